@@ -1,0 +1,3 @@
+//! The events that cross from the eBPF programs to user space.
+
+#![no_std]

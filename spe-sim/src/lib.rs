@@ -1,0 +1,1 @@
+//! Writes SPE traces and perf.data files.

@@ -1,0 +1,3 @@
+//! The `spe-exporter` command.
+
+fn main() {}

@@ -1,0 +1,21 @@
+//! The vocabulary that the stages share.
+
+mod class;
+mod clock;
+mod ids;
+mod input;
+mod period;
+mod record;
+mod sample;
+mod status;
+mod task;
+
+pub use class::{Class, Level, Op, PerVerdict, Verdict};
+pub use clock::{Clock, PerfTime, Ticks};
+pub use ids::{CgroupId, Cpu, Midr, Pid, Tid};
+pub use input::{BuildId, Chunk, Input, Loss, Mapping, Origin, ProcessEvent, Sink};
+pub use period::{Period, Weight};
+pub use record::{Events, Fields, Operation, Record};
+pub use sample::{Cost, Run, Sample};
+pub use status::{CollectorStatus, CpuState, CpuStatus, Status};
+pub use task::{Comm, Interval, Owner, Task, Workload, escape};
