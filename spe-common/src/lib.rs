@@ -1,3 +1,7 @@
-//! The events that cross from the eBPF programs to user space.
+//! What the agent shares with its eBPF programs and its build tool.
 
 #![no_std]
+
+mod parts;
+
+pub use parts::implements_spe;

@@ -1,3 +1,39 @@
 //! Builds, runs, tests and packages spe-exporter.
 
-fn main() {}
+mod ebpf;
+mod run;
+mod test;
+mod tools;
+
+use std::path::Path;
+
+use anyhow::Result;
+use clap::Parser;
+use xshell::Shell;
+
+/// Builds, runs, tests and packages spe-exporter.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Serve metrics: live on a CPU with SPE, and from the demo elsewhere
+    Run(run::Args),
+    /// Rebuild the committed eBPF object
+    BuildEbpf,
+    /// Install what the checks need, and run them
+    Test(test::Args),
+}
+
+fn main() -> Result<()> {
+    let sh = Shell::new()?;
+    sh.change_dir(root());
+    match Task::parse() {
+        Task::Run(args) => run::run(&sh, args),
+        Task::BuildEbpf => ebpf::update(&sh),
+        Task::Test(args) => test::run(&sh, args),
+    }
+}
+
+/// The top of the checkout.
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies inside the workspace")
+}

@@ -1,0 +1,63 @@
+//! The eBPF object. It is committed, so that the agent builds with stable Rust alone.
+
+use std::env;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use xshell::{Cmd, Shell, cmd};
+
+use crate::tools::{Arch, rust};
+
+const COMMITTED: &str = "spe-user/src/source/live/hooks.bpf.o";
+const TARGET: &str = "bpfel-unknown-none";
+
+pub fn update(sh: &Shell) -> Result<()> {
+    Ok(sh.write_file(COMMITTED, build(sh)?)?)
+}
+
+pub fn check_fresh(sh: &Shell) -> Result<()> {
+    let is_fresh = build(sh)? == sh.read_binary_file(COMMITTED)?;
+    ensure!(is_fresh, "{COMMITTED} is stale: run `cargo xtask build-ebpf` and commit it");
+    Ok(())
+}
+
+pub fn clippy(sh: &Shell) -> Result<()> {
+    Ok(cargo(sh, "clippy")?.args(["--", "-D", "warnings"]).run()?)
+}
+
+fn build(sh: &Shell) -> Result<Vec<u8>> {
+    cargo(sh, "build")?.run()?;
+    let sysroot = rust::sysroot(sh)?;
+    let objcopy = sysroot.join("lib/rustlib").join(Arch::HOST.triple()).join("bin/rust-objcopy");
+    let built = format!("target/ebpf/{TARGET}/release/spe-ebpf");
+    // DWARF was needed only to derive the BTF, which stays.
+    let strip = cmd!(sh, "{objcopy} --strip-debug {built} {built}.o");
+    strip.env("LD_LIBRARY_PATH", sysroot.join("lib")).quiet().run()?;
+    Ok(sh.read_binary_file(format!("{built}.o"))?)
+}
+
+fn cargo<'a>(sh: &'a Shell, verb: &str) -> Result<Cmd<'a>> {
+    // The programs read no registers, so the object serves every little-endian architecture.
+    let mut flags = vec![
+        r#"--cfg=bpf_target_arch="aarch64""#.to_owned(),
+        "-Cdebuginfo=2".to_owned(),
+        "-Clink-arg=--btf".to_owned(),
+        format!("-Clinker={}", rust::bpf_linker(sh)?.display()),
+    ];
+    // BTF names source files, and must not say where this machine keeps them.
+    let mut places = vec![(crate::root().to_owned(), "."), (rust::sysroot(sh)?, "/rust")];
+    places.extend(registries(sh)?.into_iter().map(|registry| (registry, "/cargo")));
+    let remap = |(from, to): &(PathBuf, _)| format!("--remap-path-prefix={}={to}", from.display());
+    flags.extend(places.iter().map(remap));
+
+    Ok(rust::pinned_cargo(sh, verb)?
+        .args(["--release", "--package", "spe-ebpf", "--target", TARGET, "-Zbuild-std=core"])
+        .args(["--target-dir", "target/ebpf"])
+        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")))
+}
+
+/// The folders into which cargo unpacks crates.
+fn registries(sh: &Shell) -> Result<Vec<PathBuf>> {
+    let home = env::var_os("CARGO_HOME").context("run xtask through cargo")?;
+    Ok(sh.read_dir(PathBuf::from(home).join("registry/src"))?)
+}

@@ -1,0 +1,78 @@
+//! `cargo xtask test`: every check, in stages.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use xshell::{Shell, cmd};
+
+use crate::ebpf;
+use crate::tools::{self, Arch, debian, rust};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The stages to run [default: all]
+    stages: Vec<Stage>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Stage {
+    /// rustfmt, cargo check, and clippy with warnings denied
+    Lint,
+    /// The committed eBPF object equals a fresh build
+    Ebpf,
+    /// Unit, property and end-to-end tests, with the programs that they compare against
+    Unit,
+    /// The decoder's tests, built for arm64
+    Arm64,
+}
+
+pub fn run(sh: &Shell, args: Args) -> Result<()> {
+    let stages = if args.stages.is_empty() { Stage::value_variants() } else { &args.stages };
+    let mut summary = String::new();
+    let mut all_passed = true;
+    for stage in stages {
+        let started = Instant::now();
+        let outcome = match stage {
+            Stage::Lint => lint(sh),
+            Stage::Ebpf => ebpf::check_fresh(sh),
+            Stage::Unit => unit(sh),
+            Stage::Arm64 => arm64(sh),
+        };
+        all_passed &= outcome.is_ok();
+        let verdict = outcome.map_or_else(|error| format!("FAILED: {error:#}"), |()| "ok".into());
+        let name = format!("{stage:?}").to_lowercase();
+        summary += &format!("{name:<8}{:>5} s  {verdict}\n", started.elapsed().as_secs());
+    }
+    eprint!("\n{summary}");
+    ensure!(all_passed, "a stage failed");
+    Ok(())
+}
+
+fn lint(sh: &Shell) -> Result<()> {
+    let native = ["--locked", "--workspace", "--exclude", "spe-ebpf", "--all-targets"];
+    cmd!(sh, "cargo fmt --all --check").run()?;
+    cmd!(sh, "cargo check {native...}").run()?;
+    cmd!(sh, "cargo clippy {native...} -- -D warnings").run()?;
+    ebpf::clippy(sh)
+}
+
+fn unit(sh: &Shell) -> Result<()> {
+    cmd!(sh, "cargo test --locked --workspace --exclude spe-ebpf --no-fail-fast")
+        .env("SPE_TEST_PERF", tools::perf(sh)?)
+        .env("SPE_TEST_PROMTOOL", tools::promtool(sh)?)
+        .env("SPE_TEST_CHROMIUM", tools::chromium(sh)?)
+        .run()?;
+    Ok(())
+}
+
+fn arm64(sh: &Shell) -> Result<()> {
+    let mut test = rust::static_cargo(sh, "test", Arch::Arm64)?;
+    if Arch::HOST != Arch::Arm64 {
+        let alone = tools::Dependencies::Without;
+        let qemu = debian::unpack(sh, debian::NEWEST, Arch::HOST, &["qemu-user"], alone)?;
+        let runner = rust::target_variable(Arch::Arm64, "RUNNER");
+        test = test.env(runner, qemu.join("usr/bin/qemu-aarch64"));
+    }
+    Ok(test.args(["--package", "spe-user", "--lib", "decode::"]).run()?)
+}

@@ -1,0 +1,94 @@
+//! Rust for other targets. Their standard libraries are built from source, which needs no nightly
+//! toolchain and no download for each target.
+
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use xshell::{Cmd, Shell, cmd};
+
+use super::{Arch, Dependencies, conda, gcc, once, which};
+
+/// The release that builds the committed eBPF object. Any other would give other bytes.
+const RUST: &str = "1.95.0";
+/// The LLVM inside that release.
+const LLVM_FEATURE: &str = "llvm-22";
+const BPF_LINKER: &str = "0.13.0";
+
+/// The root of a toolchain of the pinned release that has the standard library's source.
+pub fn sysroot(sh: &Shell) -> Result<PathBuf> {
+    let folder = once(&format!("rust-{RUST}"), |folder| {
+        let is_pinned = cmd!(sh, "rustc --version").read()?.split(' ').nth(1) == Some(RUST);
+        let with_conda = is_pinned && which("micromamba").is_some();
+        if !with_conda {
+            cmd!(sh, "rustup toolchain install {RUST} --profile minimal -c rust-src -c clippy")
+                .run()?;
+        }
+        let toolchain = (!with_conda).then(|| format!("+{RUST}"));
+        let from = cmd!(sh, "rustc {toolchain...} --print sysroot").read()?;
+        cmd!(sh, "cp -a {from}/bin {from}/lib {folder}").run()?;
+        if with_conda {
+            let source = conda(sh, &format!("rust-src={RUST}"), Dependencies::Without)?;
+            cmd!(sh, "cp -a {source}/lib/rustlib/src {folder}/lib/rustlib").run()?;
+        }
+        Ok(())
+    });
+    folder.with_context(|| format!("cannot get Rust {RUST} with its rust-src component"))
+}
+
+/// bpf-linker, linked against rustc's own LLVM so that it can read rustc's bitcode.
+pub fn bpf_linker(sh: &Shell) -> Result<PathBuf> {
+    let libraries = sysroot(sh)?.join("lib");
+    let prefix = once(&format!("bpf-linker-{BPF_LINKER}-rust-{RUST}"), |prefix| {
+        let mut files = sh.read_dir(&libraries)?.into_iter();
+        let llvm = files.find(|file| file.to_string_lossy().contains("/libLLVM.so."));
+        let llvm = llvm.context("this rustc has no shared LLVM")?;
+        let links = sh.create_dir(prefix.join("lib"))?;
+        symlink(&llvm, links.join(llvm.strip_prefix(&libraries)?))?;
+        symlink(&llvm, links.join("libLLVM.so"))?;
+        cmd!(sh, "cargo install bpf-linker --version {BPF_LINKER} --locked --root {prefix}")
+            .args(["--no-default-features", "--features", LLVM_FEATURE])
+            .env("LLVM_PREFIX", prefix)
+            .run()?;
+        Ok(())
+    })?;
+    Ok(prefix.join("bin/bpf-linker"))
+}
+
+/// `cargo VERB` from the pinned toolchain, able to build the standard library.
+pub fn pinned_cargo<'a>(sh: &'a Shell, verb: &str) -> Result<Cmd<'a>> {
+    let sysroot = sysroot(sh)?;
+    let path = format!("{}/bin:{}", sysroot.display(), sh.var("PATH")?);
+    let cargo = sh.cmd(sysroot.join("bin/cargo")).arg(verb).env("PATH", path);
+    Ok(cargo.env("RUSTUP_TOOLCHAIN", sysroot).env("RUSTC_BOOTSTRAP", "1"))
+}
+
+/// `cargo VERB --release` for statically linked programs of `arch`.
+pub fn static_cargo<'a>(sh: &'a Shell, verb: &str, arch: Arch) -> Result<Cmd<'a>> {
+    let cargo = if arch == Arch::HOST {
+        sh.cmd("cargo").arg(verb)
+    } else {
+        pinned_cargo(sh, verb)?
+            .arg("-Zbuild-std=std,panic_unwind")
+            .env(target_variable(arch, "LINKER"), gcc(sh, arch)?)
+    };
+    Ok(cargo
+        .args(["--release", "--target", &arch.triple(), "--target-dir", "target"])
+        .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static"))
+}
+
+/// The variable that holds one of cargo's settings for a target.
+pub fn target_variable(arch: Arch, setting: &str) -> String {
+    format!("CARGO_TARGET_{}_{setting}", arch.triple().to_uppercase().replace('-', "_"))
+}
+
+/// Builds a static release binary of a workspace package, and returns its path.
+pub fn static_binary(sh: &Shell, arch: Arch, package: &str, binary: &str) -> Result<PathBuf> {
+    static_cargo(sh, "build", arch)?.args(["--package", package, "--bin", binary]).run()?;
+    Ok(crate::root().join("target").join(arch.triple()).join("release").join(binary))
+}
+
+/// Builds a static release `spe-exporter`, and returns its path.
+pub fn agent(sh: &Shell, arch: Arch) -> Result<PathBuf> {
+    static_binary(sh, arch, "spe-user", "spe-exporter")
+}
