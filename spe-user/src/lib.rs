@@ -1,4 +1,8 @@
 //! Per-container cache-line contention metrics from Arm's Statistical Profiling Extension.
 
+mod inspect;
 mod model;
+mod report;
+mod sharing;
 mod source;
+mod symbols;

@@ -1,0 +1,69 @@
+//! The symbols thread, and what it looks after.
+
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
+
+use crate::model::Pid;
+use crate::report::{self, Evidence};
+use crate::sharing::{Address, Widths};
+use crate::symbols::{Source, Symbolizer};
+
+use super::findings::Findings;
+use super::lock;
+
+pub struct Analyst {
+    pub symbolizer: Symbolizer,
+    pub findings: Findings,
+}
+
+pub enum Errand {
+    /// Take hold of a process's files before it exits.
+    Capture(Pid),
+    /// Decode these instructions, and answer.
+    Measure(Vec<Address>),
+    /// Note these lines among the findings, and let go of every process but these.
+    Review(Box<Evidence>, Vec<Pid>),
+}
+
+impl Analyst {
+    const QUEUE: usize = 1024;
+
+    pub fn new(symbols: Source) -> Self {
+        Self { symbolizer: Symbolizer::new(symbols), findings: Findings::default() }
+    }
+
+    /// Starts the thread, which answers each `Measure` and `Review`, and ends with its sender.
+    pub fn spawn(analyst: Arc<Mutex<Self>>) -> (SyncSender<Errand>, Receiver<Widths>) {
+        let (errands, queue) = mpsc::sync_channel(Self::QUEUE);
+        let (answers, widths) = mpsc::channel();
+        let work = move || {
+            for errand in queue {
+                if let Some(answer) = lock(&analyst).run(errand) {
+                    // The observer is gone only when the agent is stopping.
+                    answers.send(answer).ok();
+                }
+            }
+        };
+        if let Err(error) = std::thread::Builder::new().name("spe-symbols".into()).spawn(work) {
+            tracing::warn!(%error, "cannot start the symbols thread, so there will be no findings");
+        }
+        (errands, widths)
+    }
+
+    fn run(&mut self, errand: Errand) -> Option<Widths> {
+        match errand {
+            Errand::Capture(pid) => {
+                self.symbolizer.capture(pid);
+                None
+            }
+            Errand::Measure(code) => Some(self.symbolizer.widths(&code)),
+            Errand::Review(evidence, pids) => {
+                let found = report::findings(&evidence, &mut self.symbolizer);
+                self.findings.note(found, SystemTime::now());
+                self.symbolizer.keep_only(&pids);
+                Some(Widths::default())
+            }
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The sites of the last 24 hours, with their symbols, for when the pod is gone.
+
+use std::time::{Duration, SystemTime};
+
+use crate::report::{Line, Matched, Moment, Place, Query, Report, Site, explains};
+
+/// A site in one set of workloads, at its costliest.
+struct Finding {
+    site: Site,
+    line: Line,
+    first_seen: SystemTime,
+    last_seen: SystemTime,
+}
+
+#[derive(Default)]
+pub struct Findings {
+    all: Vec<Finding>,
+}
+
+impl Findings {
+    const RETENTION: Duration = Duration::from_secs(24 * 3600);
+    const LIMIT: usize = 512;
+    /// The accesses that a finding keeps of its line.
+    const ACCESSES: usize = 32;
+
+    /// Takes in what is true now, and logs what is new.
+    pub fn note(&mut self, found: Vec<(Site, Line)>, now: SystemTime) {
+        self.all.retain(|finding| finding.age(now) < Self::RETENTION);
+        for (mut site, mut line) in found {
+            if line.accesses.len() > Self::ACCESSES {
+                line.accesses
+                    .sort_by_key(|a| std::cmp::Reverse((a.counts.cycles, a.counts.samples)));
+                line.accesses.truncate(Self::ACCESSES);
+                line.accesses.shrink_to_fit();
+            }
+            if let Some(known) = self.all.iter_mut().find(|known| is_same(&known.site, &site)) {
+                known.last_seen = now;
+                if site.counts.cycles >= known.site.counts.cycles {
+                    // The id that was logged must still lead here.
+                    site.id.clone_from(&known.site.id);
+                    line.site = Some(site.id.clone());
+                    (known.site, known.line) = (site, line);
+                }
+            } else if self.make_room(now) {
+                log(&site);
+                self.all.push(Finding { site, line, first_seen: now, last_seen: now });
+            }
+        }
+    }
+
+    /// Drops the finding that was seen longest ago. One that is still being seen stays, or it would
+    /// be logged again at every review.
+    fn make_room(&mut self, now: SystemTime) -> bool {
+        const ACTIVE: Duration = Duration::from_secs(60);
+        if self.all.len() == Self::LIMIT
+            && let Some(oldest) = (0..Self::LIMIT).min_by_key(|&index| self.all[index].last_seen)
+            && self.all[oldest].age(now) > ACTIVE
+        {
+            self.all.remove(oldest);
+        }
+        self.all.len() < Self::LIMIT
+    }
+
+    pub fn report(&self, query: &Query, since: Duration, now: SystemTime) -> Report {
+        let wanted = |finding: &&Finding| {
+            finding.age(now) <= since.min(Self::RETENTION)
+                && finding.site.workloads.iter().any(|workload| query.matches(workload))
+        };
+        let mut found: Vec<_> = self.all.iter().filter(wanted).collect();
+        let verdicts = found.iter().map(|finding| finding.site.verdict).collect();
+        found.sort_by_key(|finding| std::cmp::Reverse(finding.site.counts.cycles));
+        found.truncate(query.limit());
+
+        let site = |finding: &&Finding| Site {
+            first_seen: Some(Moment(finding.first_seen)),
+            last_seen: Some(Moment(finding.last_seen)),
+            ..finding.site.clone()
+        };
+        let mut lines: Vec<_> = found.iter().map(|finding| finding.line.clone()).collect();
+        lines.sort_by_key(|line| std::cmp::Reverse(line.counts.cycles));
+        let full = self.all.len() == Self::LIMIT;
+        let note =
+            || format!("The agent keeps {} findings, and has no room for more.", Self::LIMIT);
+        Report {
+            matched: Matched { lines: verdicts, sites: verdicts },
+            sites: found.iter().map(site).collect(),
+            lines,
+            notes: full.then(note).into_iter().collect(),
+            ..Report::default()
+        }
+    }
+}
+
+impl Finding {
+    fn age(&self, now: SystemTime) -> Duration {
+        now.duration_since(self.last_seen).unwrap_or_default()
+    }
+}
+
+/// Ids can shift as evidence grows, so this also asks whether the code is much the same.
+fn is_same(known: &Site, site: &Site) -> bool {
+    let places = |site: &Site| -> Vec<_> {
+        let uses = site.readers.iter().chain(&site.writers);
+        uses.map(|at| (Place::of(&at.code, at.pc.0), at.counts.samples)).collect()
+    };
+    let covers = |a: &[(Place, u64)], b: &[(Place, u64)]| {
+        explains(|place| a.iter().any(|&(known, _)| known == place), b.iter().copied())
+    };
+    let alike = || {
+        let (known, site) = (places(known), places(site));
+        covers(&known, &site) || covers(&site, &known)
+    };
+    (known.verdict, &known.variable, &known.workloads)
+        == (site.verdict, &site.variable, &site.workloads)
+        && (known.id == site.id || alike())
+}
+
+/// Logs are read more widely than reports, so they hold no address.
+fn log(site: &Site) {
+    let Some(workload) = site.workloads.first() else { return };
+    let writer = site.writers.first().map(|at| &at.code);
+    let reader = site.readers.first().map(|at| &at.code);
+    tracing::info!(
+        site = site.id,
+        verdict = <&str>::from(site.verdict),
+        namespace = workload.namespace,
+        pod = workload.pod,
+        container = workload.container,
+        cgroup = workload.cgroup,
+        variable = site.variable.as_deref(),
+        function = writer.and_then(|code| code.function.as_deref()),
+        source = writer.and_then(|code| code.source()),
+        reader_function = reader.and_then(|code| code.function.as_deref()),
+        reader_source = reader.and_then(|code| code.source()),
+        advice = site.advice,
+        "new finding"
+    );
+}

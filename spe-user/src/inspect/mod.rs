@@ -1,0 +1,101 @@
+//! Runs the detector beside the pipeline, and answers questions about what it has found.
+//!
+//! ```text
+//! pipeline thread           symbols thread (live only)        any thread
+//! Observer ── errands ────> Analyst <──────── locks ───────── Inspector
+//!          <─ widths ──────
+//! ```
+//!
+//! Reading a workload's files can be slow, so the pipeline never waits for it while samples are
+//! arriving. A recording has no such hurry: its symbols are read in place, once it has ended.
+
+mod analyst;
+mod findings;
+mod observer;
+mod web;
+
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use crate::report::{self, Evidence, Query, Report};
+use crate::sharing::{Detector, LineSize, Span};
+use crate::symbols::Source;
+
+pub use observer::Observer;
+pub use web::router;
+
+use analyst::Analyst;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub line_size: LineSize,
+    pub evidence: Span,
+    pub symbols: Source,
+}
+
+pub fn start(options: Options) -> (Observer, Inspector) {
+    let Options { line_size, evidence: span, symbols } = options;
+    let analyst = Arc::new(Mutex::new(Analyst::new(symbols)));
+    let desk = Arc::new(Desk::default());
+    let detector = Detector::new(line_size, span);
+    let observer = Observer::new(detector, span, analyst.clone(), Arc::downgrade(&desk));
+    (observer, Inspector { analyst, desk, line_size, span })
+}
+
+/// Where an [`Inspector`] asks for evidence, and the [`Observer`] leaves it at its next tick.
+#[derive(Default)]
+struct Desk {
+    tray: Mutex<Tray>,
+    filled: Condvar,
+}
+
+#[derive(Default)]
+struct Tray {
+    /// The inspectors that are waiting.
+    waiting: usize,
+    evidence: Option<Arc<Evidence>>,
+}
+
+#[derive(Clone)]
+pub struct Inspector {
+    analyst: Arc<Mutex<Analyst>>,
+    desk: Arc<Desk>,
+    line_size: LineSize,
+    span: Span,
+}
+
+impl Inspector {
+    /// How long to wait for a tick, which is due every second.
+    const PATIENCE: Duration = Duration::from_secs(3);
+
+    /// Blocks until the observer's next tick, and while symbols are read.
+    pub fn report(&self, query: &Query) -> Report {
+        let mut report = if let Some(since) = query.since {
+            lock(&self.analyst).findings.report(query, since.0, SystemTime::now())
+        } else if let Some(evidence) = self.evidence() {
+            report::build(&evidence, query, &mut lock(&self.analyst).symbolizer)
+        } else {
+            let notes = vec!["The agent was too busy to list its lines. Ask again.".to_owned()];
+            Report { notes, ..Report::default() }
+        };
+        (report.schema, report.line_size) = (report::SCHEMA, self.line_size.bytes());
+        report
+    }
+
+    fn evidence(&self) -> Option<Arc<Evidence>> {
+        let mut tray = lock(&self.desk.tray);
+        tray.waiting += 1;
+        let waited =
+            self.desk.filled.wait_timeout_while(tray, Self::PATIENCE, |t| t.evidence.is_none());
+        let (mut tray, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        tray.waiting -= 1;
+        // Live evidence is stale by the next request, and too large to keep for nothing.
+        let is_last = self.span == Span::Recent && tray.waiting == 0;
+        if is_last { tray.evidence.take() } else { tray.evidence.clone() }
+    }
+}
+
+/// Locks even after a panic: what these mutexes guard are caches, and half an update harms none.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

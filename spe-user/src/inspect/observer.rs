@@ -1,0 +1,258 @@
+//! The pipeline's side: the detector, and the traffic to and from it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::mpsc::{Receiver, SyncSender};
+use std::sync::{Arc, Mutex, Weak};
+
+use crate::model::{CgroupId, Cost, PerVerdict, PerfTime, ProcessEvent, Run, Verdict, Workload};
+use crate::report::Evidence;
+use crate::sharing::{Detector, Line, Span, Widths};
+
+use super::analyst::{Analyst, Errand};
+use super::{Desk, lock};
+
+/// A cgroup's labels, once they are known.
+pub type Namer<'a> = &'a dyn Fn(Option<CgroupId>) -> Option<Arc<Workload>>;
+
+type Workloads = HashMap<Option<CgroupId>, Arc<Workload>>;
+
+pub struct Observer {
+    detector: Detector,
+    link: Link,
+    desk: Weak<Desk>,
+    /// The names on lines with a verdict, which can outlast their cgroups.
+    workloads: Workloads,
+    false_sharing: BTreeMap<Arc<Workload>, u64>,
+}
+
+enum Link {
+    Direct(Arc<Mutex<Analyst>>),
+    Thread(Courier),
+}
+
+/// Keeps at most one large errand in flight, so that a stuck thread holds no growing queue.
+struct Courier {
+    errands: SyncSender<Errand>,
+    answers: Receiver<Widths>,
+    awaiting: bool,
+    ticks_since_review: u32,
+    /// The lines that had a verdict at the last review.
+    reviewed: usize,
+}
+
+impl Courier {
+    /// The ticks between reviews, while no line gains a verdict.
+    const REVIEW_TICKS: u32 = 10;
+    /// The lines that one review takes, and the instructions that one errand measures.
+    const BATCH: usize = 1024;
+
+    fn send(&mut self, errand: Errand) {
+        self.awaiting = self.errands.try_send(errand).is_ok();
+    }
+}
+
+impl Observer {
+    pub(super) fn new(
+        detector: Detector,
+        span: Span,
+        analyst: Arc<Mutex<Analyst>>,
+        desk: Weak<Desk>,
+    ) -> Self {
+        let link = match span {
+            Span::WholeInput => Link::Direct(analyst),
+            Span::Recent => {
+                let (errands, answers) = Analyst::spawn(analyst);
+                let (awaiting, ticks_since_review, reviewed) = Default::default();
+                Link::Thread(Courier { errands, answers, awaiting, ticks_since_review, reviewed })
+            }
+        };
+        Self { detector, link, desk, workloads: HashMap::new(), false_sharing: BTreeMap::new() }
+    }
+
+    /// Takes in a run, and adds each contended load to `contended` under its line's verdict.
+    #[inline]
+    pub fn observe(&mut self, run: Run<'_>, contended: &mut PerVerdict<Cost>) {
+        self.detector.observe(run, contended);
+        if self.detector.has_newcomers() {
+            self.announce_newcomers();
+        }
+    }
+
+    #[cold]
+    fn announce_newcomers(&mut self) {
+        let mut last = None;
+        for pid in self.detector.take_newcomers().filter(|&pid| last.replace(pid) != Some(pid)) {
+            if let Link::Thread(courier) = &self.link {
+                // If the queue is full, the process is captured when its widths are asked for.
+                courier.errands.try_send(Errand::Capture(pid)).ok();
+            }
+        }
+    }
+
+    pub fn process(&mut self, event: ProcessEvent) {
+        if let Link::Direct(analyst) = &self.link {
+            lock(analyst).symbolizer.record(event);
+        }
+    }
+
+    pub fn advance(&mut self, horizon: PerfTime) {
+        self.detector.advance(horizon);
+    }
+
+    /// Brings verdicts up to date, and serves whoever is waiting for a report. Call it about once
+    /// a second when live, and at the end of a file.
+    pub fn tick(&mut self, name: Namer<'_>) {
+        match &mut self.link {
+            Link::Direct(analyst) => {
+                let widths = lock(analyst).symbolizer.widths(&self.detector.unmeasured());
+                self.detector.learn(widths);
+            }
+            Link::Thread(courier) => {
+                if let Ok(widths) = courier.answers.try_recv() {
+                    courier.awaiting = false;
+                    self.detector.learn(widths);
+                }
+            }
+        }
+        self.detector.review();
+        self.workloads = self.name_cgroups(cgroups_of(self.judged()), name);
+        self.count_false_sharing();
+        self.send_errand();
+        self.serve(name);
+    }
+
+    /// The falsely shared lines that each workload has a part in, as of the last tick.
+    pub fn false_sharing_lines(&self) -> impl Iterator<Item = (Arc<Workload>, u64)> {
+        self.false_sharing.iter().map(|(workload, &lines)| (workload.clone(), lines))
+    }
+
+    fn judged(&self) -> impl Iterator<Item = &Line> {
+        self.detector.lines().filter(|line| line.judgement.verdict != Verdict::Undetermined)
+    }
+
+    fn name_cgroups(
+        &self,
+        ids: impl Iterator<Item = Option<CgroupId>>,
+        name: Namer<'_>,
+    ) -> Workloads {
+        let mut workloads = Workloads::new();
+        for id in ids {
+            if !workloads.contains_key(&id) {
+                let known = name(id).or_else(|| self.workloads.get(&id).cloned());
+                workloads.extend(known.map(|workload| (id, workload)));
+            }
+        }
+        workloads
+    }
+
+    fn count_false_sharing(&mut self) {
+        let mut counts = BTreeMap::new();
+        let mut seen = Vec::new();
+        for line in self.judged().filter(|line| line.judgement.verdict == Verdict::FalseSharing) {
+            seen.clear();
+            for workload in line.parties.iter().filter_map(|p| self.workloads.get(&p.cgroup)) {
+                if !seen.contains(&workload) {
+                    seen.push(workload);
+                    *counts.entry(workload.clone()).or_default() += 1;
+                }
+            }
+        }
+        self.false_sharing = counts;
+    }
+
+    /// Asks for missing widths, or else for a review of the findings. A review that is overdue
+    /// goes first, so that a stream of new code cannot starve it.
+    fn send_errand(&mut self) {
+        let Link::Thread(courier) = &self.link else { return };
+        if courier.awaiting {
+            return;
+        }
+        let overdue = courier.ticks_since_review >= Courier::REVIEW_TICKS;
+        let mut unmeasured = if overdue { Vec::new() } else { self.detector.unmeasured() };
+        unmeasured.truncate(Courier::BATCH);
+        let settled = self.settled();
+        let count = settled.len();
+        let errand = if !unmeasured.is_empty() {
+            Some(Errand::Measure(unmeasured))
+        } else {
+            (overdue || count > courier.reviewed).then(|| self.review(settled))
+        };
+
+        let Link::Thread(courier) = &mut self.link else { return };
+        courier.ticks_since_review += 1;
+        if let Some(errand) = errand {
+            if let Errand::Review(..) = errand {
+                (courier.ticks_since_review, courier.reviewed) = (0, count);
+            }
+            courier.send(errand);
+        }
+    }
+
+    /// The lines with a verdict whose widths and workloads are known, so that a finding is not
+    /// logged and then withdrawn.
+    fn settled(&self) -> Vec<&Line> {
+        let widths = self.detector.widths();
+        let named = |line: &&Line| {
+            line.parties
+                .iter()
+                .all(|p| p.cgroup.is_none() || self.workloads.contains_key(&p.cgroup))
+        };
+        // A rare instruction turns up now and then, and must not hold back its line.
+        let measured = |line: &&Line| {
+            let unmeasured = line.accesses().filter(|(p, a)| !widths.contains_key(&p.code(a)));
+            let samples: u64 = unmeasured.map(|(_, access)| access.tally.total().samples).sum();
+            20 * samples < line.tally.total().samples
+        };
+        self.judged().filter(named).filter(measured).collect()
+    }
+
+    fn review(&self, mut lines: Vec<&Line>) -> Errand {
+        // Cgroups take turns, so that one with thousands of lines does not hide the others.
+        lines.sort_by_key(|line| std::cmp::Reverse(line.tally.total().cycles));
+        let mut taken = HashMap::<_, usize>::new();
+        lines.sort_by_cached_key(|line| {
+            let taken = taken.entry(line.parties[0].cgroup).or_default();
+            *taken += 1;
+            *taken
+        });
+        let evidence = Evidence {
+            line_size: self.detector.line_size(),
+            lines: lines.into_iter().take(Courier::BATCH).map(Line::summary).collect(),
+            widths: self.detector.widths().clone(),
+            workloads: self.workloads.clone(),
+            ..Evidence::default()
+        };
+        let candidates = self.detector.lines().filter(|line| line.is_candidate());
+        let mut pids: Vec<_> =
+            candidates.flat_map(|line| &line.parties).filter_map(|party| party.task.pid).collect();
+        pids.sort_unstable();
+        pids.dedup();
+        Errand::Review(Box::new(evidence), pids)
+    }
+
+    fn serve(&self, name: Namer<'_>) {
+        let Some(desk) = self.desk.upgrade() else { return };
+        if matches!(self.link, Link::Thread(_)) && lock(&desk.tray).waiting == 0 {
+            return;
+        }
+        let strays: Vec<_> = self.detector.strays().iter().collect();
+        let ids = cgroups_of(self.detector.lines()).chain(strays.iter().map(|(s, _)| s.cgroup));
+        let evidence = Evidence {
+            line_size: self.detector.line_size(),
+            lines: self.detector.lines().map(Line::summary).collect(),
+            unlisted: self.detector.strays().unlisted(),
+            widths: self.detector.widths().clone(),
+            workloads: self.name_cgroups(ids, name),
+            strays,
+        };
+        let mut tray = lock(&desk.tray);
+        if matches!(self.link, Link::Direct(_)) || tray.waiting > 0 {
+            tray.evidence = Some(Arc::new(evidence));
+            desk.filled.notify_all();
+        }
+    }
+}
+
+fn cgroups_of<'a>(lines: impl Iterator<Item = &'a Line>) -> impl Iterator<Item = Option<CgroupId>> {
+    lines.flat_map(|line| &line.parties).map(|party| party.cgroup)
+}

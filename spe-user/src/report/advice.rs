@@ -1,0 +1,55 @@
+//! One sentence on what to do about a line.
+
+use crate::model::Verdict;
+use crate::sharing::{Bytes, Line};
+
+use super::evidence::Selection;
+use super::words::list;
+
+pub fn advise(selection: &Selection<'_>, line: &Line) -> Option<String> {
+    let name = |offsets: Bytes| name_fields(selection, line, offsets);
+    let size = selection.evidence.line_size;
+    let shared = line.judgement.shared;
+    let tally = line.tally.total();
+    let writers = line
+        .parties
+        .chunk_by(|a, b| a.actor == b.actor)
+        .filter(|parties| parties.iter().flat_map(|p| &p.accesses).any(|a| a.form.writes()))
+        .count();
+    let relief = match (writers > 1, 2 * tally.remote >= tally.contended) {
+        (true, false) => format!("shard {} by thread, or batch the updates", name(shared)),
+        (true, true) => {
+            format!("shard {} by thread, or keep these threads on one socket", name(shared))
+        }
+        (false, false) => format!("write {} less often, or in batches", name(shared)),
+        (false, true) => {
+            format!("keep these threads on one socket, or write {} less often", name(shared))
+        }
+    };
+    match line.judgement.verdict {
+        Verdict::FalseSharing => Some(format!(
+            "Pad {} apart, so that what one thread writes has a {size}-byte line to itself.",
+            name(line.starts())
+        )),
+        Verdict::TrueSharing => Some(format!("Padding will not help: {relief}.")),
+        Verdict::Mixed => Some(format!(
+            "Move {} off this {size}-byte line, then {relief}.",
+            name(line.starts().without(shared))
+        )),
+        Verdict::Undetermined => None,
+    }
+}
+
+fn name_fields(selection: &Selection<'_>, line: &Line, offsets: Bytes) -> String {
+    let names: Option<Vec<_>> = offsets
+        .iter()
+        .map(|offset| selection.datum(line, offset).map(ToString::to_string))
+        .collect();
+    if let Some(mut names) = names {
+        names.dedup();
+        return list(&names, 4);
+    }
+    let offsets: Vec<_> = offsets.iter().collect();
+    let s = if offsets.len() == 1 { "" } else { "s" };
+    format!("the field{s} at offset{s} {}", list(&offsets, 4))
+}

@@ -1,0 +1,100 @@
+//! What the detector knew at one moment, and the same with its names.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
+use crate::model::{CgroupId, Workload};
+use crate::sharing::{self, Address, LineSize, Stray, Tally, Widths};
+use crate::symbols::{Code, Datum, Names, Symbolizer};
+
+use super::Query;
+
+#[derive(Clone, Debug, Default)]
+pub struct Evidence {
+    pub line_size: LineSize,
+    pub lines: Vec<sharing::Line>,
+    pub strays: Vec<(Stray, Tally)>,
+    /// Contended loads that are on no line and under no instruction.
+    pub unlisted: Tally,
+    pub widths: Widths,
+    pub workloads: HashMap<Option<CgroupId>, Arc<Workload>>,
+}
+
+impl Evidence {
+    pub fn workload(&self, cgroup: Option<CgroupId>) -> &Arc<Workload> {
+        static UNKNOWN: LazyLock<Arc<Workload>> =
+            LazyLock::new(|| Arc::new(Workload { cgroup: "unknown".into(), ..<_>::default() }));
+        self.workloads.get(&cgroup).unwrap_or(&UNKNOWN)
+    }
+
+    /// The workloads that use a line, in order and each once.
+    pub fn workloads_of(&self, line: &sharing::Line) -> Vec<Arc<Workload>> {
+        let mut cgroups: Vec<_> = line.parties.iter().map(|party| party.cgroup).collect();
+        cgroups.dedup();
+        if cgroups.is_empty() {
+            cgroups.push(None);
+        }
+        let mut workloads: Vec<_> = cgroups.iter().map(|&id| self.workload(id).clone()).collect();
+        workloads.sort_unstable();
+        workloads.dedup();
+        workloads
+    }
+
+    /// Picks what matches the query, costliest first, and looks up its names.
+    pub fn select(&self, query: &Query, symbolizer: &mut Symbolizer) -> Selection<'_> {
+        let matches =
+            |line: &&sharing::Line| self.workloads_of(line).iter().any(|w| query.matches(w));
+        let mut lines: Vec<_> = self.lines.iter().filter(matches).collect();
+        lines.sort_by_cached_key(|line| {
+            let Tally { cycles, contended, .. } = line.tally.total();
+            (std::cmp::Reverse((cycles, contended)), line.address, line.physical)
+        });
+        let mut strays = self.strays.clone();
+        strays.retain(|(stray, _)| query.matches(self.workload(stray.cgroup)));
+        strays.sort_unstable_by_key(|&(stray, _)| stray);
+
+        let mut code: Vec<_> = strays.iter().map(|(stray, _)| stray.code).collect();
+        let mut data = Vec::new();
+        for (rank, line) in lines.iter().enumerate() {
+            let wanted = rank < query.limit() || line.judgement.doubt.is_none();
+            let accesses = line.accesses().filter(|(_, a)| wanted || a.tally.total().contended > 0);
+            code.extend(accesses.map(|(party, access)| party.code(access)));
+            if wanted {
+                data.extend(line.starts().iter().map(|offset| line.address.plus(offset)));
+            }
+        }
+        code.sort_unstable();
+        code.dedup();
+        Selection { evidence: self, lines, strays, names: symbolizer.resolve(&code, &data) }
+    }
+}
+
+pub struct Selection<'a> {
+    pub evidence: &'a Evidence,
+    pub lines: Vec<&'a sharing::Line>,
+    pub strays: Vec<(Stray, Tally)>,
+    pub names: Names,
+}
+
+impl Selection<'_> {
+    pub fn code(&self, address: Address) -> Code {
+        self.names.code.get(&address).cloned().unwrap_or_default()
+    }
+
+    pub fn datum(&self, line: &sharing::Line, offset: u8) -> Option<&Datum> {
+        self.names.data.get(&line.address.plus(offset))
+    }
+
+    /// The first global variable that is used on a line.
+    pub fn variable(&self, line: &sharing::Line) -> Option<Arc<str>> {
+        let datum = line.starts().iter().find_map(|offset| self.datum(line, offset))?;
+        Some(datum.variable.clone())
+    }
+}
+
+/// The cgroup paths of some workloads, which are in order.
+pub fn cgroups(workloads: &[Arc<Workload>]) -> Vec<String> {
+    let mut cgroups: Vec<_> = workloads.iter().map(|workload| workload.cgroup.clone()).collect();
+    cgroups.dedup();
+    cgroups
+}

@@ -1,0 +1,67 @@
+//! Turns the detector's evidence into a report, and a report into text or a page.
+
+mod advice;
+mod evidence;
+mod lines;
+mod query;
+mod schema;
+mod sites;
+mod words;
+
+use std::collections::HashMap;
+
+use crate::model::Verdict;
+use crate::symbols::Symbolizer;
+
+pub use evidence::Evidence;
+pub use query::{Age, Query};
+pub use schema::{Line, Matched, Moment, Report, SCHEMA, Site};
+pub use sites::{Place, explains};
+
+/// The lines and sites of a report.
+pub fn build(evidence: &Evidence, query: &Query, symbolizer: &mut Symbolizer) -> Report {
+    let selection = evidence.select(query, symbolizer);
+    let groups = sites::group(&selection, &selection.lines);
+    let mut site_of = HashMap::new();
+    for group in groups.iter().filter(|group| group.verdict() != Verdict::Undetermined) {
+        let id = group.id();
+        site_of.extend(group.lines.iter().map(|&line| (std::ptr::from_ref(line), id.clone())));
+    }
+    let describe =
+        |&line| lines::describe(&selection, line, site_of.remove(&std::ptr::from_ref(line)));
+
+    let mut notes: Vec<_> = selection.names.notes.iter().cloned().collect();
+    if let unlisted @ 1.. = evidence.unlisted.contended {
+        notes.push(format!("{unlisted} contended loads were too scattered to list."));
+    }
+    Report {
+        schema: SCHEMA,
+        line_size: evidence.line_size.bytes(),
+        matched: Matched {
+            lines: selection.lines.iter().map(|line| line.judgement.verdict).collect(),
+            sites: groups.iter().map(sites::Group::verdict).collect(),
+        },
+        sites: groups.iter().take(query.limit()).map(|group| group.describe(&selection)).collect(),
+        lines: selection.lines.iter().take(query.limit()).map(describe).collect(),
+        notes,
+        ..Report::default()
+    }
+}
+
+/// Each site that has a verdict, once for each set of workloads, with its costliest line.
+pub fn findings(evidence: &Evidence, symbolizer: &mut Symbolizer) -> Vec<(Site, Line)> {
+    let selection = evidence.select(&Query::default(), symbolizer);
+    let mut by_workloads = std::collections::BTreeMap::<_, Vec<_>>::new();
+    for &line in &selection.lines {
+        by_workloads.entry(evidence.workloads_of(line)).or_default().push(line);
+    }
+    let groups = by_workloads.values().flat_map(|lines| sites::group(&selection, lines));
+    groups
+        .filter(|group| group.verdict() != Verdict::Undetermined)
+        .map(|group| {
+            let site = group.describe(&selection);
+            let line = lines::describe(&selection, group.lines[0], Some(site.id.clone()));
+            (site, line)
+        })
+        .collect()
+}

@@ -1,0 +1,162 @@
+//! Which parts of a line carry data between threads, and which are only dragged along.
+//!
+//! A field is an offset at which some access begins. Two accesses overlap exactly when one covers
+//! the other's field, so the timeline is replayed over fields and not over bytes.
+
+use super::geometry::{Bytes, LineSize};
+use super::timeline::{Step, Timeline};
+
+/// What the replay found.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    pub steps: u32,
+    /// Turns that wrote the line.
+    pub turns: u32,
+    /// Writes whose bytes another thread went on to use.
+    pub consumed: u32,
+    /// Steps on fields that carry (almost) nothing between threads.
+    pub apart: u32,
+    /// Those of them on fields where chance is an unlikely reason.
+    pub likely_apart: u32,
+    /// Those of them on fields where it is no reason.
+    pub surely_apart: u32,
+    /// How unlikely it is that threads which share every field would seem to keep these apart, as
+    /// a negative natural logarithm.
+    pub surprise: f32,
+    /// The fields that do carry data between threads.
+    pub shared: Bytes,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Field {
+    /// The latest step that covered it.
+    touched: Option<u32>,
+    /// The latest write that covered it, until another thread uses that.
+    unread: Option<u32>,
+    written: bool,
+    steps: u32,
+    /// The writing turns whose last write covered it.
+    turns: u32,
+    consumed: u32,
+    /// The surprise that one thread keeps coming back to it, and no other.
+    if_private: f32,
+    /// The surprise that threads write the line and not this field.
+    if_constant: f32,
+}
+
+/// When a thread used the line, and what a random step from that time would be.
+#[derive(Clone, Copy, Default)]
+struct Stay {
+    first: u32,
+    last: u32,
+    steps: u32,
+    /// The writes of other threads that came before its first step, and its last.
+    foreign_writes: (u32, u32),
+    writes: u32,
+    /// The surprise at a step being its own.
+    own: f32,
+    /// The surprise at a step not being another thread's write.
+    harmless: f32,
+}
+
+fn stays(timeline: &Timeline) -> Vec<Stay> {
+    let mut stays = vec![Stay::default(); timeline.actors];
+    let mut writes = 0;
+    for (now, step) in (0..).zip(&timeline.steps) {
+        let stay = &mut stays[usize::from(step.actor)];
+        if stay.steps == 0 {
+            (stay.first, stay.foreign_writes.0) = (now, writes);
+        }
+        (stay.last, stay.foreign_writes.1) = (now, writes - stay.writes);
+        stay.steps += 1;
+        stay.writes += u32::from(step.writes);
+        writes += u32::from(step.writes);
+    }
+    for stay in stays.iter_mut().filter(|stay| stay.steps > 0) {
+        let all = (stay.last - stay.first + 1) as f32;
+        let foreign_writes = (stay.foreign_writes.1 - stay.foreign_writes.0) as f32;
+        stay.own = -(stay.steps as f32 / all).ln();
+        stay.harmless = -(1.0 - foreign_writes / all).ln();
+    }
+    stays
+}
+
+impl Usage {
+    /// A field whose writes are consumed less often than this counts as kept apart. A thread that
+    /// sums up the others' counters now and then does not make them shared.
+    const LEAK: f32 = 0.15;
+    const LIKELY: f32 = 2.5;
+    const SURE: f32 = 6.0;
+
+    pub fn replay(timeline: &Timeline) -> Self {
+        let steps = &timeline.steps[..];
+        let stays = stays(timeline);
+        let covered = |step: &Step| {
+            let rest = (Bytes::span(step.offset, step.bytes) & timeline.starts).after(step.offset);
+            [step.offset].into_iter().chain(rest.iter()).map(usize::from)
+        };
+        let mut fields = [Field::default(); LineSize::MAX_BYTES];
+        let mut usage = Self { steps: steps.len() as u32, ..Self::default() };
+        let mut counted = vec![false; steps.len()];
+        let mut previous_turn = vec![None; timeline.actors];
+        let (mut now, mut last_write) = (0, None);
+
+        for turn in steps.chunk_by(|a, b| a.actor == b.actor) {
+            let (actor, began) = (turn[0].actor, now);
+            let stay = &stays[usize::from(actor)];
+            let mut invalidated = previous_turn[usize::from(actor)]
+                .is_some_and(|ended| last_write.is_some_and(|write| write > ended));
+            for step in turn {
+                let home = &mut fields[usize::from(step.offset)];
+                home.steps += 1;
+                let returns = |then| then < began && steps[then as usize].actor == actor;
+                if home.touched.is_some_and(returns) {
+                    home.if_private += stay.own;
+                }
+                if std::mem::take(&mut invalidated) {
+                    home.if_constant += stay.harmless;
+                }
+                for field in covered(step) {
+                    let field = &mut fields[field];
+                    let foreign = |then: &mut u32| steps[*then as usize].actor != actor;
+                    if let Some(then) = field.unread.take_if(foreign) {
+                        // A thread that fills a block and leaves it to others shares nothing.
+                        let writer = &stays[usize::from(steps[then as usize].actor)];
+                        if writer.last > now && stay.first < then {
+                            field.consumed += 1;
+                            let again = std::mem::replace(&mut counted[then as usize], true);
+                            usage.consumed += u32::from(!again);
+                        }
+                    }
+                    field.touched = Some(now);
+                    if step.writes {
+                        (field.unread, field.written, last_write) = (Some(now), true, Some(now));
+                    }
+                }
+                now += 1;
+            }
+            previous_turn[usize::from(actor)] = Some(now - 1);
+            if let Some(write) = turn.iter().rfind(|step| step.writes) {
+                usage.turns += 1;
+                covered(write).for_each(|field| fields[field].turns += 1);
+            }
+        }
+
+        // An access is kept apart only if all that it covers is.
+        let carries = |field: &Field| field.consumed as f32 > Self::LEAK * field.turns as f32;
+        for step in steps {
+            if covered(step).any(|field| carries(&fields[field])) {
+                usage.shared |= Bytes::at(step.offset);
+            }
+        }
+        for offset in timeline.starts.without(usage.shared).iter() {
+            let field = &fields[usize::from(offset)];
+            let surprise = if field.written { field.if_private } else { field.if_constant };
+            usage.apart += field.steps;
+            usage.likely_apart += if surprise >= Self::LIKELY { field.steps } else { 0 };
+            usage.surely_apart += if surprise >= Self::SURE { field.steps } else { 0 };
+            usage.surprise += surprise;
+        }
+        usage
+    }
+}

@@ -1,0 +1,135 @@
+//! From a line's evidence to its verdict. docs/sharing.md explains the method.
+//!
+//! Each kind of sharing is present, absent or unknown. A verdict needs an answer for both, so that
+//! thin evidence gives `undetermined` and not half of the truth.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Verdict;
+
+use super::fields::Usage;
+use super::geometry::{Bytes, LineSize};
+use super::line::Line;
+use super::timeline::Timeline;
+use super::turns::Turns;
+use super::width::{Ruler, Widths};
+
+pub const MIN_CONTENDED: u64 = 3;
+/// Without times, contended loads are the only sign that threads ran side by side.
+const MIN_CONTENDED_UNTIMED: u64 = 16;
+/// A line that moves less than once in this many accesses is being passed on, not fought over.
+const MAX_ACCESSES_PER_MOVE: u64 = 500;
+/// The share of a line's use below which a kind of sharing is not worth naming.
+const MINOR: f32 = 0.12;
+/// From this many events on, shares are taken as measured, with no margin.
+const AMPLE: u32 = 200;
+/// One chance in a million, as a negative natural logarithm.
+const CONVINCING: f32 = 13.8;
+
+/// Why a line has no verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Doubt {
+    OneThread,
+    NoWriter,
+    LittleContention,
+    /// The threads take turns, or too few samples show that they do not.
+    NotConcurrent,
+    FewSamples,
+    /// The verdict hangs on the width of an instruction that could not be read.
+    UnknownWidth,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Judgement {
+    pub verdict: Verdict,
+    pub doubt: Option<Doubt>,
+    /// The samples whose order was examined.
+    pub examined: u32,
+    /// The times among them that the line passed from a writer to another thread.
+    pub handovers: u32,
+    /// The writes among them whose bytes another thread went on to use.
+    pub consumed: u32,
+    /// Those of them on bytes that threads do not pass to each other.
+    pub apart: u32,
+    /// The offsets of the fields that they do pass.
+    pub shared: Bytes,
+}
+
+impl Default for Judgement {
+    fn default() -> Self {
+        Self::undetermined(Doubt::LittleContention)
+    }
+}
+
+impl Judgement {
+    fn undetermined(doubt: Doubt) -> Self {
+        let (verdict, doubt) = (Verdict::Undetermined, Some(doubt));
+        Self {
+            verdict,
+            doubt,
+            examined: 0,
+            handovers: 0,
+            consumed: 0,
+            apart: 0,
+            shared: Bytes::default(),
+        }
+    }
+}
+
+pub fn judge(line: &Line, widths: &Widths, size: LineSize) -> Judgement {
+    let tally = line.tally.total();
+    let needed = if line.untimed { MIN_CONTENDED_UNTIMED } else { MIN_CONTENDED };
+    if tally.contended < needed.max(tally.samples / MAX_ACCESSES_PER_MOVE) {
+        return Judgement::undetermined(Doubt::LittleContention);
+    }
+    if line.parties.windows(2).all(|pair| pair[0].actor == pair[1].actor) {
+        return Judgement::undetermined(Doubt::OneThread);
+    }
+    if !line.accesses().any(|(_, access)| access.form.writes()) {
+        return Judgement::undetermined(Doubt::NoWriter);
+    }
+
+    let timeline = Timeline::new(line, &Ruler::new(line, widths, size));
+    let examined = timeline.steps.len() as u32;
+    let turns = Turns::count(&timeline.steps, timeline.actors);
+    let handovers = turns.handovers;
+    if !turns.are_concurrent()
+        && !Turns::count(&timeline.without_bursts(), timeline.actors).are_concurrent()
+    {
+        return Judgement { examined, handovers, ..Judgement::undetermined(Doubt::NotConcurrent) };
+    }
+
+    let usage = Usage::replay(&timeline);
+    let (verdict, doubt) = match decide(&usage) {
+        Some(Verdict::FalseSharing | Verdict::Mixed) if timeline.doubtful => {
+            (Verdict::Undetermined, Some(Doubt::UnknownWidth))
+        }
+        Some(verdict) => (verdict, None),
+        None => (Verdict::Undetermined, Some(Doubt::FewSamples)),
+    };
+    let Usage { consumed, apart, shared, .. } = usage;
+    Judgement { verdict, doubt, examined, handovers, consumed, apart, shared }
+}
+
+fn decide(usage: &Usage) -> Option<Verdict> {
+    let ample = usage.steps >= AMPLE;
+    let major = |part: u32, whole: u32| part as f32 >= MINOR * whole as f32;
+    // Whether the share would still be minor if chance had hidden some of it.
+    let surely_minor = |part: u32, whole: u32| {
+        part as f32 + 2.0 * (part as f32).sqrt() + 3.0 <= MINOR * whole as f32
+    };
+
+    if usage.consumed >= 4 && major(usage.consumed, usage.turns) {
+        if major(usage.surely_apart, usage.steps) && usage.surprise >= CONVINCING {
+            return (usage.consumed >= 6).then_some(Verdict::Mixed);
+        }
+        let pure = surely_minor(usage.apart, usage.steps)
+            || (ample && !major(usage.likely_apart, usage.steps));
+        return pure.then_some(Verdict::TrueSharing);
+    }
+    let pure = surely_minor(usage.consumed, usage.turns)
+        || (ample && !major(usage.consumed, usage.turns))
+        || (usage.consumed == 0 && usage.steps >= AMPLE / 4);
+    (pure && usage.surprise >= CONVINCING).then_some(Verdict::FalseSharing)
+}

@@ -1,0 +1,376 @@
+//! The evidence about one tracked line.
+//!
+//! Tallies count every sample. Events keep the times of a bounded random subset, chosen by a hash
+//! of the time, so that the same samples leave the same subset in whatever order they arrive.
+
+use std::ops::AddAssign;
+
+use crate::model::{CgroupId, Cpu, Level, Owner, PerfTime, Pid, Sample, Task, Tid};
+
+use super::geometry::{Bytes, scramble};
+use super::judge::Judgement;
+use super::touch::{Form, Touch};
+
+/// An instruction or a datum, in a process or (with no pid) in the kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Address {
+    pub pid: Option<Pid>,
+    pub va: u64,
+}
+
+impl Address {
+    pub fn new(pid: Option<Pid>, va: u64) -> Self {
+        let address = Self { pid, va };
+        if address.is_kernel() { Self { pid: None, va } } else { address }
+    }
+
+    pub fn plus(self, offset: u8) -> Self {
+        Self { va: self.va.wrapping_add(offset.into()), ..self }
+    }
+
+    pub fn is_kernel(self) -> bool {
+        self.va >> 63 == 1
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub samples: u64,
+    pub contended: u64,
+    /// The contended loads that were served by the other socket.
+    pub remote: u64,
+    /// The estimated total latency of the contended loads.
+    pub cycles: u64,
+}
+
+impl Tally {
+    #[inline]
+    pub fn of(sample: &Sample) -> Self {
+        let contended = u64::from(sample.class.contended);
+        Self {
+            samples: 1,
+            contended,
+            remote: contended * u64::from(sample.class.level == Level::RemoteSocket),
+            cycles: contended * u64::from(sample.weight.0) * u64::from(sample.record.latency),
+        }
+    }
+}
+
+impl AddAssign for Tally {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        self.samples += other.samples;
+        self.contended += other.contended;
+        self.remote += other.remote;
+        self.cycles = self.cycles.saturating_add(other.cycles);
+    }
+}
+
+impl std::iter::Sum for Tally {
+    fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
+        let mut sum = Self::default();
+        tallies.for_each(|tally| sum += tally);
+        sum
+    }
+}
+
+/// A tally over the current epoch and the one before it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Aging {
+    pub current: Tally,
+    previous: Tally,
+}
+
+impl Aging {
+    pub fn total(&self) -> Tally {
+        let mut total = self.current;
+        total += self.previous;
+        total
+    }
+
+    /// Begins an epoch, and says whether anything is left.
+    pub fn age(&mut self) -> bool {
+        self.previous = std::mem::take(&mut self.current);
+        self.previous.samples > 0
+    }
+}
+
+/// What one instruction of one thread did to the line.
+#[derive(Clone, Debug)]
+pub struct Access {
+    pub pc: u64,
+    pub form: Form,
+    /// Whether a predicate ever switched off part of it.
+    pub partial: bool,
+    /// The offsets at which it began.
+    pub starts: Bytes,
+    pub tally: Aging,
+}
+
+/// One sample whose time is kept.
+#[derive(Clone, Copy, Debug)]
+#[repr(Rust, packed(4))]
+pub struct Event {
+    pub time: u64,
+    /// An index into its party's accesses.
+    pub access: u8,
+    pub offset: u8,
+    pub contended: bool,
+}
+
+impl Event {
+    /// Events whose lots are below their party's ceiling are kept.
+    fn lot(time: u64) -> u32 {
+        (scramble(scramble(time)) >> 32) as u32
+    }
+}
+
+/// What tells one party from another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Actor {
+    Thread(Tid),
+    /// The kernel divides its data among CPUs, whichever thread runs there.
+    Cpu(Cpu),
+}
+
+/// A user of the line.
+#[derive(Clone, Debug)]
+pub struct Party {
+    pub actor: Actor,
+    pub task: Task,
+    pub cgroup: Option<CgroupId>,
+    pub accesses: Vec<Access>,
+    pub events: Vec<Event>,
+    ceiling: u32,
+}
+
+impl Party {
+    pub fn code(&self, access: &Access) -> Address {
+        Address::new(self.task.pid, access.pc)
+    }
+
+    fn thin(&mut self, quota: usize) {
+        while self.events.len() > quota {
+            let ceiling = self.ceiling / 4 * 3;
+            self.events.retain(|event| Event::lot(event.time) < ceiling);
+            self.ceiling = ceiling;
+        }
+    }
+
+    fn age(&mut self, oldest: PerfTime) {
+        let mut moved_to = [None; Line::MAX_ACCESSES];
+        let (mut from, mut to) = (0, 0);
+        self.accesses.retain_mut(|access| {
+            let kept = access.tally.age();
+            moved_to[from] = kept.then_some(to);
+            from += 1;
+            to += u8::from(kept);
+            kept
+        });
+        self.events.retain_mut(|event| {
+            let access = moved_to[usize::from(event.access)];
+            event.access = access.unwrap_or_default();
+            access.is_some() && event.time >= oldest.0
+        });
+        // Lets a thread that has slowed down fill its quota again.
+        self.ceiling = self.ceiling.saturating_mul(4);
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Line {
+    /// Where the line begins. Of the processes that contend for it, the lowest pid is the one.
+    pub address: Address,
+    pub physical: Option<u64>,
+    /// Ordered by actor, then cgroup.
+    pub parties: Vec<Party>,
+    /// Every sample, including those with no thread and those beyond the limits.
+    pub tally: Aging,
+    pub first_contended: PerfTime,
+    pub last_contended: PerfTime,
+    /// Whether any sample lacked a timestamp.
+    pub untimed: bool,
+    pub judgement: Judgement,
+    /// The samples that the line had when it was last judged.
+    pub(super) judged_at: u64,
+    /// Whether it should be judged again, however little it has grown.
+    pub(super) stale: bool,
+    events: usize,
+    thinned: bool,
+}
+
+impl Line {
+    pub const MAX_PARTIES: usize = 256;
+    /// For each party.
+    pub const MAX_ACCESSES: usize = 64;
+    const MIN_QUOTA: usize = 8;
+
+    pub(super) fn new(address: Address, physical: Option<u64>, time: PerfTime) -> Self {
+        Self {
+            address,
+            physical,
+            parties: Vec::new(),
+            tally: Aging::default(),
+            first_contended: time,
+            last_contended: time,
+            untimed: false,
+            judgement: Judgement::default(),
+            judged_at: 0,
+            stale: false,
+            events: 0,
+            thinned: false,
+        }
+    }
+
+    /// Adds a sample, keeping about `depth` events. Returns the bytes that this allocated.
+    #[inline]
+    pub(super) fn add(
+        &mut self,
+        touch: &Touch,
+        tally: Tally,
+        owner: &Owner,
+        depth: usize,
+    ) -> usize {
+        self.tally.current += tally;
+        let Some(task) = owner.task else { return 0 };
+        let mut grown = 0;
+        let Some(index) = self.party(task, owner.cgroup, touch.cpu(), &mut grown) else { return 0 };
+        let parties = self.parties.len();
+        let party = &mut self.parties[index];
+
+        let (pc, form) = (touch.pc(), touch.form());
+        let access = match party.accesses.iter().position(|a| (a.pc == pc) & (a.form == form)) {
+            Some(access) => access,
+            None if party.accesses.len() == Self::MAX_ACCESSES => return grown,
+            None => {
+                let (starts, tally) = Default::default();
+                grown +=
+                    push(&mut party.accesses, Access { pc, form, partial: false, starts, tally });
+                party.accesses.len() - 1
+            }
+        };
+        let known = &mut party.accesses[access];
+        known.starts |= Bytes::at(touch.offset);
+        known.partial |= touch.is_partial();
+        known.tally.current += tally;
+
+        // Samples without times are shuffled together, as if their threads ran side by side.
+        self.untimed |= !touch.is_timed();
+        let time =
+            if touch.is_timed() { touch.time.0 } else { scramble(self.tally.current.samples) };
+        if Event::lot(time) < party.ceiling {
+            let (access, contended) = (access as u8, touch.is_contended());
+            grown +=
+                push(&mut party.events, Event { time, access, offset: touch.offset, contended });
+            self.events += 1;
+            let over_quota = self.thinned && party.events.len() > Self::quota(depth, parties);
+            if over_quota || (!self.thinned && self.events > depth) {
+                self.thin(depth);
+            }
+        }
+        grown
+    }
+
+    #[inline]
+    fn party(
+        &mut self,
+        task: Task,
+        cgroup: Option<CgroupId>,
+        cpu: Option<Cpu>,
+        grown: &mut usize,
+    ) -> Option<usize> {
+        let actor = match cpu {
+            Some(cpu) if self.address.is_kernel() || task.tid == Tid(0) => Actor::Cpu(cpu),
+            _ => Actor::Thread(task.tid),
+        };
+        match self.parties.binary_search_by_key(&(actor, cgroup), |p| (p.actor, p.cgroup)) {
+            Ok(index) => Some(index),
+            Err(_) if self.parties.len() == Self::MAX_PARTIES => None,
+            Err(index) => {
+                let (accesses, events) = Default::default();
+                let party = Party { actor, task, cgroup, accesses, events, ceiling: u32::MAX };
+                *grown += push(&mut self.parties, party);
+                self.parties[index..].rotate_right(1);
+                Some(index)
+            }
+        }
+    }
+
+    /// Parties get equal shares, so that a rare writer is not lost among busy readers.
+    fn quota(depth: usize, parties: usize) -> usize {
+        (depth / parties.max(1)).max(Self::MIN_QUOTA)
+    }
+
+    pub(super) fn thin(&mut self, depth: usize) {
+        if self.thinned || self.events > depth {
+            let quota = Self::quota(depth, self.parties.len());
+            self.parties.iter_mut().for_each(|party| party.thin(quota));
+            self.events = self.parties.iter().map(|party| party.events.len()).sum();
+            self.thinned = true;
+        }
+    }
+
+    /// Begins an epoch, and forgets what happened before `oldest`.
+    pub(super) fn age(&mut self, oldest: PerfTime) {
+        self.tally.age();
+        self.first_contended = self.first_contended.max(oldest).min(self.last_contended);
+        self.parties.iter_mut().for_each(|party| party.age(oldest));
+        self.parties.retain(|party| !party.accesses.is_empty());
+        self.events = self.parties.iter().map(|party| party.events.len()).sum();
+        self.judged_at = 0;
+    }
+
+    pub(super) fn shrink(&mut self) {
+        self.parties.iter_mut().for_each(|party| party.events.shrink_to_fit());
+    }
+
+    pub(super) fn event_bytes(&self) -> usize {
+        self.parties.iter().map(|party| heap(&party.events)).sum()
+    }
+
+    /// The memory that the line takes.
+    pub(super) fn bytes(&self) -> usize {
+        let accesses: usize = self.parties.iter().map(|party| heap(&party.accesses)).sum();
+        size_of::<Self>() + heap(&self.parties) + accesses + self.event_bytes()
+    }
+
+    pub fn accesses(&self) -> impl Iterator<Item = (&Party, &Access)> + Clone {
+        self.parties.iter().flat_map(|party| party.accesses.iter().map(move |a| (party, a)))
+    }
+
+    /// The offsets at which any access begins.
+    pub fn starts(&self) -> Bytes {
+        self.accesses().fold(Bytes::default(), |starts, (_, access)| starts | access.starts)
+    }
+
+    /// Whether there is enough contention for a verdict to be possible.
+    pub fn is_candidate(&self) -> bool {
+        self.parties.len() > 1 && self.tally.total().contended >= super::judge::MIN_CONTENDED
+    }
+
+    /// A copy without the events, which only judging needs.
+    pub fn summary(&self) -> Self {
+        let summarise = |party: &Party| Party {
+            accesses: party.accesses.clone(),
+            events: Vec::new(),
+            ..*party
+        };
+        Self { parties: self.parties.iter().map(summarise).collect(), events: 0, ..*self }
+    }
+}
+
+fn heap<T>(items: &Vec<T>) -> usize {
+    const ALLOCATOR_OVERHEAD: usize = 16;
+    if items.capacity() == 0 { 0 } else { items.capacity() * size_of::<T>() + ALLOCATOR_OVERHEAD }
+}
+
+/// Pushes, and returns the bytes that this allocated. Most lines stay tiny, so growth starts at 1.
+#[inline]
+fn push<T>(items: &mut Vec<T>, item: T) -> usize {
+    let before = heap(items);
+    if items.len() == items.capacity() {
+        items.reserve_exact(items.len().max(1));
+    }
+    items.push(item);
+    heap(items) - before
+}

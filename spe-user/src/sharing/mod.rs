@@ -1,0 +1,316 @@
+//! Tells false sharing from true sharing, in bounded memory. It does no I/O and reads no clock.
+//!
+//! ```text
+//! sample ─┬─ untracked line ──> recent ──┐ on the line's first contended load
+//!         └─ tracked line ────> table <──┘
+//!                                 └──> timeline ──> turns, fields ──> judge
+//! ```
+
+mod fields;
+mod geometry;
+mod judge;
+mod line;
+mod recent;
+mod strays;
+mod table;
+mod timeline;
+mod touch;
+mod turns;
+mod width;
+
+use std::time::Duration;
+
+use crate::model::{
+    Cost, Fields, Op, Owner, PerVerdict, PerfTime, Pid, Run, Sample, Task, Tid, Verdict,
+};
+
+pub use geometry::{Bytes, LineSize};
+pub use judge::{Doubt, Judgement};
+pub use line::{Access, Actor, Address, Line, Party, Tally};
+pub use strays::{Stray, Strays};
+pub use width::{Ruler, Width, Widths};
+
+use geometry::LineKey;
+use recent::Recent;
+use table::Table;
+use touch::{Taker, Touch};
+
+/// The time that verdicts cover.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Span {
+    /// The last five to ten minutes.
+    Recent,
+    WholeInput,
+}
+
+/// Evidence lasts for the rest of its epoch and the next one.
+const EPOCH: Duration = Duration::from_secs(300);
+/// The shortest silence after which a line is forgotten.
+const MIN_SILENCE: Duration = Duration::from_secs(30);
+/// How often silent lines are looked for, and slowly changing ones judged again.
+const SWEEP: Duration = Duration::from_secs(5);
+/// The threads whose names are remembered, for the sake of their recent accesses.
+const OWNERS: usize = 4096;
+
+pub struct Detector {
+    size: LineSize,
+    span: Span,
+    table: Table,
+    /// Reads, then writes. Writes are kept longer, since a verdict cannot do without them.
+    recent: [Recent; 2],
+    owners: Box<[Owner]>,
+    strays: Strays,
+    widths: Widths,
+    /// The processes of lines that have just become candidates for a verdict.
+    newcomers: Vec<Pid>,
+    epoch: Option<PerfTime>,
+    swept: PerfTime,
+}
+
+impl Detector {
+    pub fn new(size: LineSize, span: Span) -> Self {
+        // A file's evidence does not age, and cannot be made up for by waiting.
+        let (budget, reads, writes) = match span {
+            Span::Recent => (8 << 20, 1 << 14, 1 << 16),
+            Span::WholeInput => (24 << 20, 1 << 15, 1 << 18),
+        };
+        Self {
+            size,
+            span,
+            table: Table::new(budget),
+            recent: [Recent::new(reads), Recent::new(writes)],
+            owners: vec![Owner::default(); OWNERS].into(),
+            strays: Strays::default(),
+            widths: Widths::default(),
+            newcomers: Vec::new(),
+            epoch: None,
+            swept: PerfTime(0),
+        }
+    }
+
+    /// Takes in a run, and adds each contended load to `contended` under its line's verdict.
+    #[inline]
+    pub fn observe(&mut self, run: Run<'_>, contended: &mut PerVerdict<Cost>) {
+        let task = run.owner.task;
+        let space = LineKey::space(task.and_then(|task| task.pid));
+        let taker = Taker::new(task.map(|task| task.tid), run.origin.cpu);
+        if let Some(task) = task {
+            self.owners[task.tid.0 as usize % OWNERS] = *run.owner;
+        }
+        for sample in run.samples {
+            let accesses_memory = matches!(sample.class.op, Op::Load | Op::Store);
+            if !(accesses_memory & sample.record.present.contains(Fields::VA)) {
+                if sample.class.contended {
+                    self.add_stray(sample, run.owner);
+                    contended[Verdict::Undetermined as usize] += sample.cost();
+                }
+                continue;
+            }
+            let key = LineKey::of(&sample.record, space, self.size);
+            let touch = Touch::new(sample, taker, self.size);
+            if self.table.may_hold(key) | sample.class.contended
+                && self.track(key, &touch, sample, run.owner, contended)
+            {
+                continue;
+            }
+            self.recent[usize::from(touch.form().writes())].push(key, touch);
+        }
+    }
+
+    /// Adds a sample to its line, and says whether that line is tracked.
+    #[inline(never)]
+    fn track(
+        &mut self,
+        key: LineKey,
+        touch: &Touch,
+        sample: &Sample,
+        owner: &Owner,
+        contended: &mut PerVerdict<Cost>,
+    ) -> bool {
+        let Some(line) = self.table.lines.get_mut(&key) else {
+            if !sample.class.contended {
+                return false;
+            }
+            if self.table.admits(key) {
+                self.admit(key, sample, owner);
+                return self.track(key, touch, sample, owner, contended);
+            }
+            self.add_stray(sample, owner);
+            contended[Verdict::Undetermined as usize] += sample.cost();
+            return false;
+        };
+        self.table.bytes += line.add(touch, Tally::of(sample), owner, self.table.depth);
+        if sample.class.contended {
+            line.first_contended = line.first_contended.min(sample.time);
+            line.last_contended = line.last_contended.max(sample.time);
+            let address = address_of(sample, owner, self.size);
+            if address.pid.is_some() && (line.address.pid.is_none() || address < line.address) {
+                line.address = address;
+            }
+            // Judging at each doubling, or less often, costs a constant time for each sample.
+            let growth = if line.judgement.verdict == Verdict::Undetermined { 2 } else { 8 };
+            if line.tally.total().samples >= growth * line.judged_at && line.is_candidate() {
+                if line.judged_at == 0 && self.span == Span::Recent {
+                    self.newcomers.extend(line.parties.iter().filter_map(|party| party.task.pid));
+                }
+                rejudge(line, &self.widths, self.size);
+            }
+            contended[line.judgement.verdict as usize] += sample.cost();
+        }
+        if self.table.is_full() {
+            self.table.make_room(|line| {
+                for (party, access) in line.accesses() {
+                    let stray = Stray { code: party.code(access), cgroup: party.cgroup };
+                    let tally = access.tally.total();
+                    if tally.contended > 0 {
+                        self.strays.add(stray, tally);
+                    }
+                }
+            });
+        }
+        true
+    }
+
+    /// Starts to track a line, with what is remembered of it.
+    fn admit(&mut self, key: LineKey, sample: &Sample, owner: &Owner) {
+        let physical = sample.record.pa().map(|pa| self.size.base(pa));
+        let mut line = Line::new(address_of(sample, owner, self.size), physical, sample.time);
+        let oldest = match self.span {
+            Span::Recent => sample.time.0.saturating_sub(nanoseconds(EPOCH)),
+            Span::WholeInput => 0,
+        };
+        let earlier = self.recent.iter().flat_map(|recent| recent.find(key));
+        for touch in earlier.filter(|touch| touch.time.0 >= oldest) {
+            let owner = touch.tid().map_or_else(Owner::default, |tid| self.owner_of(tid));
+            // The cost of a contended load among these is with the strays already.
+            line.add(touch, Tally { samples: 1, ..Tally::default() }, &owner, self.table.depth);
+        }
+        self.table.insert(key, line);
+    }
+
+    fn owner_of(&self, tid: Tid) -> Owner {
+        let known = self.owners[tid.0 as usize % OWNERS];
+        if known.task.is_some_and(|task| task.tid == tid) {
+            return known;
+        }
+        Owner { task: Some(Task { tid, pid: None, comm: None }), cgroup: None }
+    }
+
+    fn add_stray(&mut self, sample: &Sample, owner: &Owner) {
+        let pid = owner.task.and_then(|task| task.pid);
+        let code = Address::new(pid, sample.record.pc().unwrap_or_default());
+        self.strays.add(Stray { code, cgroup: owner.cgroup }, Tally::of(sample));
+    }
+
+    /// Lets evidence age, now that every sample from before `horizon` has been seen.
+    pub fn advance(&mut self, horizon: PerfTime) {
+        let since = |time: PerfTime| horizon.0.saturating_sub(time.0);
+        if self.span == Span::WholeInput || since(self.swept) < nanoseconds(SWEEP) {
+            return;
+        }
+        self.swept = horizon;
+        let began = *self.epoch.get_or_insert(horizon);
+        let new_epoch = since(began) >= nanoseconds(EPOCH);
+        if new_epoch {
+            self.epoch = Some(horizon);
+            self.strays.age();
+        }
+        self.table.retain(|line| {
+            if new_epoch {
+                line.age(began);
+            }
+            if line.tally.total().samples != line.judged_at && line.is_candidate() || new_epoch {
+                line.stale = true;
+            }
+            since(line.last_contended) < patience(line)
+        });
+    }
+
+    /// Judges the lines whose evidence has changed enough to matter. For a whole input, any has.
+    pub fn review(&mut self) {
+        for line in self.table.lines.values_mut() {
+            let samples = line.tally.total().samples;
+            let grown = match self.span {
+                Span::Recent => samples > line.judged_at + line.judged_at / 4,
+                Span::WholeInput => samples > line.judged_at,
+            };
+            if line.stale || (grown && line.tally.total().contended >= judge::MIN_CONTENDED) {
+                rejudge(line, &self.widths, self.size);
+            }
+        }
+    }
+
+    /// The instructions on candidate lines whose widths have not been looked up.
+    pub fn unmeasured(&self) -> Vec<Address> {
+        let accesses = self.lines().filter(|line| line.is_candidate()).flat_map(Line::accesses);
+        let mut code: Vec<_> = accesses
+            .map(|(party, access)| party.code(access))
+            .filter(|code| !self.widths.contains_key(code))
+            .collect();
+        code.sort_unstable();
+        code.dedup();
+        code
+    }
+
+    /// Takes widths, and forgets those of instructions that no line refers to any more.
+    pub fn learn(&mut self, learned: Widths) {
+        let known = std::mem::take(&mut self.widths);
+        for line in self.table.lines.values_mut().filter(|line| line.is_candidate()) {
+            let mut stale = false;
+            for code in line.accesses().map(|(party, access)| party.code(access)) {
+                stale |= learned.get(&code).is_some_and(Option::is_some);
+                if let Some(&width) = learned.get(&code).or(known.get(&code)) {
+                    self.widths.insert(code, width);
+                }
+            }
+            line.stale |= stale;
+        }
+    }
+
+    pub fn take_newcomers(&mut self) -> impl Iterator<Item = Pid> {
+        self.newcomers.drain(..)
+    }
+
+    pub fn has_newcomers(&self) -> bool {
+        !self.newcomers.is_empty()
+    }
+
+    pub fn lines(&self) -> impl Iterator<Item = &Line> {
+        self.table.lines.values().map(|line| &**line)
+    }
+
+    pub fn line_size(&self) -> LineSize {
+        self.size
+    }
+
+    pub fn strays(&self) -> &Strays {
+        &self.strays
+    }
+
+    pub fn widths(&self) -> &Widths {
+        &self.widths
+    }
+}
+
+fn address_of(sample: &Sample, owner: &Owner, size: LineSize) -> Address {
+    let va = size.base(sample.record.va().unwrap_or_default());
+    Address::new(owner.task.and_then(|task| task.pid), va)
+}
+
+fn rejudge(line: &mut Line, widths: &Widths, size: LineSize) {
+    line.judgement = judge::judge(line, widths, size);
+    line.judged_at = line.tally.total().samples;
+    line.stale = false;
+}
+
+/// How long a line may go without a contended load: twenty of its usual gaps, within limits.
+fn patience(line: &Line) -> u64 {
+    let gaps = line.tally.total().contended.saturating_sub(1);
+    let usual = (line.last_contended.0 - line.first_contended.0).checked_div(gaps);
+    let patience = usual.map_or(u64::MAX, |gap| gap.saturating_mul(20));
+    patience.clamp(nanoseconds(MIN_SILENCE), nanoseconds(EPOCH))
+}
+
+const fn nanoseconds(duration: Duration) -> u64 {
+    duration.as_nanos() as u64
+}

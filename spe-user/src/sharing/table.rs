@@ -1,0 +1,129 @@
+//! The tracked lines, within a fixed amount of memory.
+//!
+//! While there is room, one contended load admits a line. Once the table has filled it takes two,
+//! so a flood of lines that are seen once costs a tag each and displaces nothing. When room must be
+//! made, the lines with the fewest contended loads go.
+
+use std::collections::HashMap;
+
+use foldhash::fast::FixedState;
+
+use crate::model::Verdict;
+
+use super::geometry::LineKey;
+use super::line::Line;
+
+pub struct Table {
+    pub lines: HashMap<LineKey, Box<Line>, FixedState>,
+    /// A bit for each hash of a tracked line: 32 KiB that answer for most samples.
+    filter: Box<[u64; Self::FILTER_WORDS]>,
+    /// Tags of lines that were turned away.
+    door: Box<[u16; Self::DOOR_TAGS]>,
+    crowded: bool,
+    /// The events that a line keeps.
+    pub depth: usize,
+    pub bytes: usize,
+    budget: usize,
+}
+
+impl Table {
+    const FILTER_WORDS: usize = 1 << 12;
+    const DOOR_TAGS: usize = 1 << 16;
+    /// As many as a hash table of 2^14 slots holds.
+    pub const MAX_LINES: usize = 14_336;
+    const MAX_DEPTH: usize = 768;
+    const MIN_DEPTH: usize = 192;
+
+    pub fn new(budget: usize) -> Self {
+        Self {
+            lines: HashMap::default(),
+            filter: Box::new([0; _]),
+            door: Box::new([0; _]),
+            crowded: false,
+            depth: Self::MAX_DEPTH,
+            bytes: 0,
+            budget,
+        }
+    }
+
+    #[inline]
+    fn filter_bit(key: LineKey) -> (usize, u64) {
+        ((key.0 >> 20) as usize % Self::FILTER_WORDS, 1 << ((key.0 >> 14) % 64))
+    }
+
+    #[inline]
+    pub fn may_hold(&self, key: LineKey) -> bool {
+        let (word, bit) = Self::filter_bit(key);
+        self.filter[word] & bit != 0
+    }
+
+    /// Whether a line that has just had a contended load is worth tracking.
+    pub fn admits(&mut self, key: LineKey) -> bool {
+        let tag = (key.0 >> 48) as u16 | 1;
+        !self.crowded
+            || std::mem::replace(&mut self.door[key.0 as usize % Self::DOOR_TAGS], tag) == tag
+    }
+
+    pub fn insert(&mut self, key: LineKey, line: Line) {
+        let (word, bit) = Self::filter_bit(key);
+        self.filter[word] |= bit;
+        self.bytes += line.bytes();
+        self.lines.insert(key, Box::new(line));
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.bytes > self.budget || self.lines.len() >= Self::MAX_LINES
+    }
+
+    /// Frees a quarter of the table: by keeping fewer events if they fill it, or else by evicting.
+    #[cold]
+    pub fn make_room(&mut self, mut evicted: impl FnMut(&Line)) {
+        let events = |table: &Self| table.lines.values().map(|l| l.event_bytes()).sum::<usize>();
+        let target = self.budget / 4 * 3;
+        self.lines.values_mut().for_each(|line| line.shrink());
+        while self.depth > Self::MIN_DEPTH && events(self) > self.budget / 2 {
+            self.depth /= 2;
+            for line in self.lines.values_mut() {
+                line.thin(self.depth);
+                line.shrink();
+            }
+        }
+
+        let worth = |line: &Line| {
+            let judged = line.judgement.verdict != Verdict::Undetermined;
+            (line.tally.total().contended << (2 * u8::from(judged)), line.last_contended)
+        };
+        let mut ranked: Vec<_> = self.lines.iter().map(|(&key, l)| (worth(l), key)).collect();
+        ranked.sort_unstable();
+        self.bytes = self.lines.values().map(|line| line.bytes()).sum();
+        for (_, key) in ranked {
+            if self.bytes <= target && self.lines.len() <= Self::MAX_LINES / 4 * 3 {
+                break;
+            }
+            if let Some(line) = self.lines.remove(&key) {
+                self.crowded = true;
+                self.bytes -= line.bytes();
+                evicted(&line);
+            }
+        }
+        self.rebuild_filter();
+    }
+
+    pub fn retain(&mut self, mut keep: impl FnMut(&mut Line) -> bool) {
+        self.lines.retain(|_, line| keep(line));
+        self.bytes = self.lines.values().map(|line| line.bytes()).sum();
+        if self.bytes < self.budget / 4 && self.lines.len() < Self::MAX_LINES / 4 {
+            (self.crowded, self.depth) = (false, Self::MAX_DEPTH);
+        }
+        self.rebuild_filter();
+    }
+
+    fn rebuild_filter(&mut self) {
+        self.filter.fill(0);
+        for &key in self.lines.keys() {
+            let (word, bit) = Self::filter_bit(key);
+            self.filter[word] |= bit;
+        }
+    }
+}

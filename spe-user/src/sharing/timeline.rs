@@ -1,0 +1,90 @@
+//! A line's events in time order.
+
+use super::geometry::Bytes;
+use super::line::Line;
+use super::width::Ruler;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Step {
+    time: u64,
+    /// Parties with one actor have one number.
+    pub actor: u8,
+    pub offset: u8,
+    pub bytes: u8,
+    pub writes: bool,
+    pub contended: bool,
+}
+
+#[derive(Default)]
+pub struct Timeline {
+    pub steps: Vec<Step>,
+    pub actors: usize,
+    /// The offsets at which any step begins.
+    pub starts: Bytes,
+    /// Whether any width was inferred.
+    pub inferred: bool,
+    /// Whether any width was [`super::width::Extent::doubtful`].
+    pub doubtful: bool,
+}
+
+impl Timeline {
+    /// Samples of one thread that are closer than this many nanoseconds can be a burst.
+    const BURST: u64 = 50_000;
+
+    pub fn new(line: &Line, ruler: &Ruler<'_>) -> Self {
+        let mut timeline = Self { starts: ruler.starts(), ..Self::default() };
+        timeline.steps.reserve(line.parties.iter().map(|party| party.events.len()).sum());
+        for parties in line.parties.chunk_by(|a, b| a.actor == b.actor) {
+            let actor = timeline.actors as u8;
+            timeline.actors += 1;
+            for party in parties {
+                // Most instructions keep to one offset.
+                let mut measured = [(u8::MAX, 0); Line::MAX_ACCESSES];
+                for event in &party.events {
+                    let access = &party.accesses[usize::from(event.access)];
+                    let (offset, bytes) = &mut measured[usize::from(event.access)];
+                    if *offset != event.offset {
+                        let extent = ruler.extent(party, access, event.offset);
+                        timeline.inferred |= extent.inferred;
+                        timeline.doubtful |= extent.doubtful;
+                        (*offset, *bytes) = (event.offset, extent.bytes);
+                    }
+                    timeline.steps.push(Step {
+                        time: event.time,
+                        actor,
+                        offset: *offset,
+                        bytes: *bytes,
+                        writes: access.form.writes(),
+                        contended: event.contended,
+                    });
+                }
+            }
+        }
+        timeline.steps.sort_unstable_by_key(|step| {
+            let rest = [step.actor, step.writes.into(), step.offset, step.contended.into()];
+            u128::from(step.time) << 32 | u128::from(u32::from_be_bytes(rest))
+        });
+        timeline
+    }
+
+    /// The steps with each burst merged into one. A coarse timer bunches up the samples of threads
+    /// that ran side by side, which then seem to take turns.
+    pub fn without_bursts(&self) -> Vec<Step> {
+        let mut merged: Vec<Step> = Vec::with_capacity(self.steps.len());
+        let mut latest = vec![None::<usize>; self.actors];
+        for step in &self.steps {
+            let latest = &mut latest[usize::from(step.actor)];
+            match latest.map(|index| &mut merged[index]) {
+                Some(first) if step.time - first.time < Self::BURST => {
+                    first.writes |= step.writes;
+                    first.contended |= step.contended;
+                }
+                _ => {
+                    *latest = Some(merged.len());
+                    merged.push(*step);
+                }
+            }
+        }
+        merged
+    }
+}
