@@ -1,7 +1,7 @@
 # promtool test rules deploy/prometheus/rules.test.yaml
 #
 # Each alert firing and not firing, with its whole text. The spike alert's many histories are in
-# deploy/tests/tests/spike.rs, which plays each one at several intervals.
+# deploy/tests/tests/deploy/spike.rs, which plays each one at several intervals.
 rule_files: [rules.yaml]
 evaluation_interval: 1m
 tests:

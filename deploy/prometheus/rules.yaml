@@ -63,20 +63,23 @@ groups:
           )
           and on (cluster, job, namespace, workload, container) cgroup:spe_remote_hitm:peak
 
-      # A spike lifts the peak at once. Taking the lowest recent peak holds the baseline where it was
-      # for as long as the spike is fresh.
-      #
-      # A young container answers to its workload's peak, and any other to its own. One that only
-      # looks young, because its agent is new or was out of reach, counts among the others.
+      # A container that has just joined a workload with a past, as in a restart or a rollout. One
+      # that only looks new, because its agent is new or was out of reach, is left out.
+      - record: cgroup:spe_remote_hitm:newcomer
+        expr: |
+          cgroup:spe_remote_hitm:rate
+          and on (cluster, job, namespace, workload, container)
+            last_over_time(workload:spe_remote_hitm:peak[30m])
+          unless on (cluster, job, instance, cgroup) spe_hitm_total{level="remote_socket"} offset 10m
+          unless on (cluster, job, instance) (
+            spe_sampled_cpu_seconds_total unless spe_sampled_cpu_seconds_total offset 10m
+          )
+
+      # A recent newcomer answers to its workload's peak, and any other container to its own. A spike
+      # lifts a peak at once, so the lowest recent one is taken: that holds while the spike is fresh.
       - record: cgroup:spe_remote_hitm:baseline
         expr: |
-          0 * (
-            cgroup:spe_remote_hitm:rate
-            unless on (cluster, job, instance, cgroup) spe_hitm_total{level="remote_socket"} offset 45m
-            unless on (cluster, job, instance) (
-              spe_sampled_cpu_seconds_total unless spe_sampled_cpu_seconds_total offset 45m
-            )
-          )
+          0 * (cgroup:spe_remote_hitm:rate and last_over_time(cgroup:spe_remote_hitm:newcomer[45m]))
           + on (cluster, job, namespace, workload, container) group_left ()
           min_over_time(workload:spe_remote_hitm:peak[30m])
           or
