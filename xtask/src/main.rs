@@ -1,5 +1,6 @@
 //! Builds, runs, tests and packages spe-exporter.
 
+mod dist;
 mod ebpf;
 mod run;
 mod test;
@@ -21,6 +22,10 @@ enum Task {
     BuildEbpf,
     /// Install what the checks need, and run them
     Test(test::Args),
+    /// Build the tarballs and the image into target/dist
+    Dist(dist::Args),
+    /// Regenerate the plain manifests, and the chart's copies of the rules and the dashboard
+    Manifests,
 }
 
 fn main() -> Result<()> {
@@ -30,6 +35,8 @@ fn main() -> Result<()> {
         Task::Run(args) => run::run(&sh, args),
         Task::BuildEbpf => ebpf::update(&sh),
         Task::Test(args) => test::run(&sh, args),
+        Task::Dist(args) => dist::run(&sh, args),
+        Task::Manifests => dist::manifests::update(&sh),
     }
 }
 

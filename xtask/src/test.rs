@@ -25,6 +25,8 @@ enum Stage {
     Unit,
     /// The decoder's tests, built for arm64
     Arm64,
+    /// The rules, chart and packages, against Prometheus, Alertmanager and kube-apiserver
+    Deploy,
 }
 
 pub fn run(sh: &Shell, args: Args) -> Result<()> {
@@ -38,6 +40,7 @@ pub fn run(sh: &Shell, args: Args) -> Result<()> {
             Stage::Ebpf => ebpf::check_fresh(sh),
             Stage::Unit => unit(sh),
             Stage::Arm64 => arm64(sh),
+            Stage::Deploy => crate::dist::check::run(sh),
         };
         all_passed &= outcome.is_ok();
         let verdict = outcome.map_or_else(|error| format!("FAILED: {error:#}"), |()| "ok".into());
@@ -59,6 +62,7 @@ fn lint(sh: &Shell) -> Result<()> {
 
 fn unit(sh: &Shell) -> Result<()> {
     cmd!(sh, "cargo test --locked --workspace --exclude spe-ebpf --no-fail-fast")
+        .args(["--exclude", "spe-deploy-tests"])
         .env("SPE_TEST_PERF", tools::perf(sh)?)
         .env("SPE_TEST_PROMTOOL", tools::promtool(sh)?)
         .env("SPE_TEST_CHROMIUM", tools::chromium(sh)?)

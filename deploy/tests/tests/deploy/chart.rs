@@ -1,0 +1,132 @@
+//! What the chart makes of its values.
+
+use serde_json::{Value, json};
+use xshell::cmd;
+
+use crate::support::{
+    CHART, HOST_ARCH, RULES, Rendered, VERSION, alerts, document, items, outcome, shell, stdout,
+    text, unpack,
+};
+
+/// Values that turn on everything that is off by default.
+pub fn everything() -> Value {
+    document("deploy/tests/everything.yaml")
+}
+
+#[test]
+fn helm_lint_passes() {
+    let helm = need!("SPE_TEST_HELM");
+    let sh = shell();
+    for values in [json!({}), everything()] {
+        stdout(cmd!(sh, "{helm} lint --strict {CHART} -f -").stdin(values.to_string()));
+    }
+}
+
+#[test]
+fn the_chart_names_this_version() {
+    assert_eq!(document(&format!("{CHART}/Chart.yaml"))["appVersion"], VERSION);
+}
+
+#[test]
+fn a_wrong_value_is_refused_by_name() {
+    let helm = need!("SPE_TEST_HELM");
+    for (values, name) in [
+        (json!({ "podmonitor": { "enabled": true } }), "podmonitor"),
+        (json!({ "collectors": { "symbols": "yes" } }), "symbols"),
+        (json!({ "collectors": { "spe": false } }), "nothing to collect"),
+        (json!({ "sampling": { "period": 100 } }), "period"),
+        (json!({ "namespaces": { "include": ["a,b"] } }), "include"),
+        (json!({ "prometheusRule": { "durations": { "window": "5 min" } } }), "window"),
+        (json!({ "prometheusRule": { "disabled": ["SpeNoSuchAlert"] } }), "disabled"),
+    ] {
+        let error = Rendered::new(&helm, "spe-exporter", &values).err().expect(name);
+        assert!(error.contains(name), "{error}");
+    }
+}
+
+#[test]
+fn by_default_the_pod_has_three_capabilities_and_can_write_nothing_of_the_hosts() {
+    let helm = need!("SPE_TEST_HELM");
+    let daemon_set = Rendered::new(&helm, "spe-exporter", &json!({})).unwrap().object("DaemonSet");
+    let pod = &daemon_set["spec"]["template"]["spec"];
+    assert_eq!(pod["nodeSelector"]["kubernetes.io/arch"], "arm64");
+    assert_eq!([&pod["hostPID"], &pod["automountServiceAccountToken"]], [false, false]);
+
+    let container = &pod["containers"][0];
+    let rights = &container["securityContext"];
+    assert_eq!([&rights["privileged"], &rights["allowPrivilegeEscalation"]], [false, false]);
+    assert_eq!(rights["readOnlyRootFilesystem"], true);
+    let capabilities = json!({ "drop": ["ALL"], "add": ["BPF", "PERFMON", "IPC_LOCK"] });
+    assert_eq!(rights["capabilities"], capabilities);
+    for (volume, mount) in items(&pod["volumes"]).iter().zip(items(&container["volumeMounts"])) {
+        assert_eq!(volume["name"], mount["name"]);
+        assert_eq!(volume["hostPath"].is_object(), mount["readOnly"] == true, "{mount}");
+    }
+}
+
+#[test]
+fn the_agent_knows_every_flag_and_variable_that_the_chart_writes() {
+    let (helm, dist) = (need!("SPE_TEST_HELM"), need!("SPE_TEST_DIST"));
+    let (sh, prefix) = (shell(), unpack(&dist, HOST_ARCH));
+    let agent = prefix.path().join("bin/spe-exporter");
+    for values in [json!({}), everything()] {
+        let daemon_set = Rendered::new(&helm, "spe-exporter", &values).unwrap().object("DaemonSet");
+        let container = &daemon_set["spec"]["template"]["spec"]["containers"][0];
+        // The parser stops at `--help`, having refused anything unknown before it.
+        let arguments = || items(&container["args"]).iter().map(text);
+        let help = stdout(sh.cmd(&agent).args(arguments()).arg("--help"));
+        assert!(outcome(sh.cmd(&agent).args(arguments()).args(["--unknown", "--help"])).is_err());
+        for variable in items(&container["env"]) {
+            assert!(help.contains(text(&variable["name"])), "{variable}");
+        }
+    }
+}
+
+#[test]
+fn the_default_values_leave_the_rules_as_shipped() {
+    let helm = need!("SPE_TEST_HELM");
+    let values = json!({ "prometheusRule": { "enabled": true } });
+    let rendered = Rendered::new(&helm, "spe-exporter", &values).unwrap();
+    let shipped = shell().read_file(RULES).unwrap();
+    let lines = shipped.lines().map(|line| line.split_once(" # ").map_or(line, |(code, _)| code));
+    let shipped: Value = serde_norway::from_str(&lines.collect::<Vec<_>>().join("\n")).unwrap();
+    assert_eq!(rendered.object("PrometheusRule")["spec"], shipped);
+}
+
+#[test]
+fn every_duration_and_threshold_reaches_the_rules() {
+    let helm = need!("SPE_TEST_HELM");
+    let defaults = &document(&format!("{CHART}/values.yaml"))["prometheusRule"];
+    // `30m` is also how another duration is spelled, which must not carry it further.
+    for (table, value) in [("durations", json!("30m77s")), ("thresholds", json!(0.77))] {
+        for name in defaults[table].as_object().unwrap().keys() {
+            let value = if name == "spikeFactor" { json!(7.77) } else { value.clone() };
+            let rule = json!({ "enabled": true, table: { name: value } });
+            let rendered = Rendered::new(&helm, "x", &json!({ "prometheusRule": rule })).unwrap();
+            assert!(rendered.0.contains(value.to_string().trim_matches('"')), "{name}");
+        }
+    }
+}
+
+#[test]
+fn alerts_follow_the_release_and_the_values() {
+    let helm = need!("SPE_TEST_HELM");
+    let rule = Rendered::new(&helm, "monitoring", &everything()).unwrap().object("PrometheusRule");
+    let rendered: Vec<_> = alerts(&rule["spec"]).collect();
+    assert_eq!(rendered.len(), alerts(&document(RULES)).count() - 1);
+    assert!(rendered.iter().all(|alert| alert["alert"] != "SpeExporterCollectorDown"));
+
+    let spike = rendered[0];
+    assert_eq!(spike["labels"], json!({ "severity": "warning", "team": "platform" }));
+    let runbook = "https://wiki.example/runbooks#speremotesockethitmspike";
+    assert_eq!(spike["annotations"]["runbook_url"], runbook);
+    assert_eq!(text(&spike["annotations"]["command"]).matches("kubectl -n monitoring ").count(), 2);
+}
+
+#[test]
+fn the_config_map_holds_the_dashboard() {
+    let helm = need!("SPE_TEST_HELM");
+    let config_map = Rendered::new(&helm, "x", &everything()).unwrap().object("ConfigMap");
+    let held: Value = serde_json::from_str(text(&config_map["data"]["spe-exporter.json"])).unwrap();
+    assert_eq!(held, document("deploy/grafana/dashboard.json"));
+}
