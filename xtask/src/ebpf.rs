@@ -1,9 +1,6 @@
 //! The eBPF object. It is committed, so that the agent builds with stable Rust alone.
 
-use std::env;
-use std::path::PathBuf;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
 use crate::tools::{Arch, rust};
@@ -44,20 +41,10 @@ fn cargo<'a>(sh: &'a Shell, verb: &str) -> Result<Cmd<'a>> {
         "-Clink-arg=--btf".to_owned(),
         format!("-Clinker={}", rust::bpf_linker(sh)?.display()),
     ];
-    // BTF names source files, and must not say where this machine keeps them.
-    let mut places = vec![(crate::root().to_owned(), "."), (rust::sysroot(sh)?, "/rust")];
-    places.extend(registries(sh)?.into_iter().map(|registry| (registry, "/cargo")));
-    let remap = |(from, to): &(PathBuf, _)| format!("--remap-path-prefix={}={to}", from.display());
-    flags.extend(places.iter().map(remap));
+    flags.extend(rust::anonymous_paths(sh, Some(rust::sysroot(sh)?))?);
 
     Ok(rust::pinned_cargo(sh, verb)?
         .args(["--release", "--package", "spe-ebpf", "--target", TARGET, "-Zbuild-std=core"])
         .args(["--target-dir", "target/ebpf"])
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")))
-}
-
-/// The folders into which cargo unpacks crates.
-fn registries(sh: &Shell) -> Result<Vec<PathBuf>> {
-    let home = env::var_os("CARGO_HOME").context("run xtask through cargo")?;
-    Ok(sh.read_dir(PathBuf::from(home).join("registry/src"))?)
 }

@@ -5,6 +5,7 @@ mod ebpf;
 mod run;
 mod test;
 mod tools;
+mod vm;
 
 use std::path::Path;
 
@@ -26,6 +27,8 @@ enum Task {
     Dist(dist::Args),
     /// Regenerate the plain manifests, and the chart's copies of the rules and the dashboard
     Manifests,
+    /// Churn 20,000 cgroups past the agent in a guest, and check that nothing grows
+    Soak,
 }
 
 fn main() -> Result<()> {
@@ -37,6 +40,7 @@ fn main() -> Result<()> {
         Task::Test(args) => test::run(&sh, args),
         Task::Dist(args) => dist::run(&sh, args),
         Task::Manifests => dist::manifests::update(&sh),
+        Task::Soak => vm::soak(&sh),
     }
 }
 

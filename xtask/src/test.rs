@@ -6,13 +6,15 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use xshell::{Shell, cmd};
 
-use crate::ebpf;
 use crate::tools::{self, Arch, debian, rust};
+use crate::{ebpf, vm};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The stages to run [default: all]
     stages: Vec<Stage>,
+    #[command(flatten)]
+    guest: vm::Args,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -27,6 +29,8 @@ enum Stage {
     Arm64,
     /// The rules, chart and packages, against Prometheus, Alertmanager and kube-apiserver
     Deploy,
+    /// The release agent in emulated arm64 guests
+    Vm,
 }
 
 pub fn run(sh: &Shell, args: Args) -> Result<()> {
@@ -41,6 +45,7 @@ pub fn run(sh: &Shell, args: Args) -> Result<()> {
             Stage::Unit => unit(sh),
             Stage::Arm64 => arm64(sh),
             Stage::Deploy => crate::dist::check::run(sh),
+            Stage::Vm => vm::test(sh, &args.guest),
         };
         all_passed &= outcome.is_ok();
         let verdict = outcome.map_or_else(|error| format!("FAILED: {error:#}"), |()| "ok".into());

@@ -61,7 +61,7 @@ pub fn wrap(program: &Path, root: &Path, script: &Path) -> Result<()> {
     let libraries = root.join(format!("usr/lib/{}-linux-gnu", Arch::HOST.machine()));
     let (libraries, program) = (libraries.display(), program.display());
     let loader = format!("'{libraries}'/ld-linux-*.so.? --library-path '{libraries}'");
-    write_script(script, &format!("#!/bin/sh\nexec {loader} '{program}' \"$@\"\n"))
+    write_script(script, &format!("#!/bin/sh\nexec {loader} --argv0 \"$0\" '{program}' \"$@\"\n"))
 }
 
 /// One suite for one architecture, as apt sees it from a machine with nothing installed.

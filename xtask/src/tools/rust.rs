@@ -1,6 +1,7 @@
 //! Rust for other targets. Their standard libraries are built from source, which needs no nightly
 //! toolchain and no download for each target.
 
+use std::env;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
@@ -60,6 +61,8 @@ pub fn pinned_cargo<'a>(sh: &'a Shell, verb: &str) -> Result<Cmd<'a>> {
     let sysroot = sysroot(sh)?;
     let path = format!("{}/bin:{}", sysroot.display(), sh.var("PATH")?);
     let cargo = sh.cmd(sysroot.join("bin/cargo")).arg(verb).env("PATH", path);
+    // rustc finds its sysroot through the library that it loads, and rustup has set this path.
+    let cargo = cargo.env("LD_LIBRARY_PATH", sysroot.join("lib"));
     Ok(cargo.env("RUSTUP_TOOLCHAIN", sysroot).env("RUSTC_BOOTSTRAP", "1"))
 }
 
@@ -72,9 +75,22 @@ pub fn static_cargo<'a>(sh: &'a Shell, verb: &str, arch: Arch) -> Result<Cmd<'a>
             .arg("-Zbuild-std=std,panic_unwind")
             .env(target_variable(arch, "LINKER"), gcc(sh, arch)?)
     };
+    let mut flags = anonymous_paths(sh, (arch != Arch::HOST).then(|| sysroot(sh)).transpose()?)?;
+    flags.push("-Ctarget-feature=+crt-static".into());
     Ok(cargo
         .args(["--release", "--target", &arch.triple(), "--target-dir", "target"])
-        .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static"))
+        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")))
+}
+
+/// Flags that keep this machine's folders out of what rustc writes.
+pub fn anonymous_paths(sh: &Shell, sysroot: Option<PathBuf>) -> Result<Vec<String>> {
+    let home = PathBuf::from(env::var_os("CARGO_HOME").context("run xtask through cargo")?);
+    let registries = sh.read_dir(home.join("registry/src"))?.into_iter();
+    let places = [(crate::root().to_owned(), ".")]
+        .into_iter()
+        .chain(sysroot.map(|sysroot| (sysroot, "/rust")))
+        .chain(registries.map(|registry| (registry, "/cargo")));
+    Ok(places.map(|(from, to)| format!("--remap-path-prefix={}={to}", from.display())).collect())
 }
 
 /// The variable that holds one of cargo's settings for a target.

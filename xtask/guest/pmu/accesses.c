@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/*
+ * What each thread is said to access. A timer cannot see a data address, so a thread writes its
+ * own to /proc/vspe/accesses, one line for each write():
+ *
+ *	PC ADDRESS load|store|atomic SOURCE LATENCY
+ *
+ * The addresses are hex and the rest decimal. While that thread runs, records take turns among
+ * its lines. Any other thread loads from its stack and hits L1.
+ */
+#include <linux/sched.h>
+#include <linux/spinlock.h>
+#include <linux/uaccess.h>
+
+#include <asm/irq_regs.h>
+
+#include "vspe.h"
+
+#define HIP12_L1 18
+/* The oldest line gives way to a new one. */
+#define LINES 256
+
+static struct line {
+	/* A start time tells a thread from an earlier one with its id. */
+	pid_t tid;
+	u64 started;
+	u64 last_turn;
+	struct access access;
+} lines[LINES];
+static u64 written, turn;
+static DEFINE_RAW_SPINLOCK(lock);
+
+/* Called from the timer's interrupt. */
+struct access next_access(void)
+{
+	struct pt_regs *regs = get_irq_regs();
+	struct access access = { regs->pc, regs->sp, OP_LOAD, HIP12_L1, 4 };
+	struct line *line, *due = NULL;
+
+	raw_spin_lock(&lock);
+	for (line = lines; line < lines + min_t(u64, written, LINES); line++) {
+		if (line->tid != current->pid || line->started != current->start_time)
+			continue;
+		if (!due || line->last_turn < due->last_turn)
+			due = line;
+	}
+	if (due) {
+		due->last_turn = ++turn;
+		access = due->access;
+	}
+	raw_spin_unlock(&lock);
+	return access;
+}
+
+static ssize_t add_line(struct file *file, const char __user *from, size_t len, loff_t *position)
+{
+	struct line line = { .tid = current->pid, .started = current->start_time };
+	struct access *access = &line.access;
+	char text[96] = "", operation[8];
+	unsigned long flags;
+
+	if (len >= sizeof(text) || copy_from_user(text, from, len))
+		return -EINVAL;
+	if (sscanf(text, "%llx %llx %7s %hu %hu", &access->pc, &access->address, operation,
+		   &access->source, &access->latency) != 5)
+		return -EINVAL;
+	if (!strcmp(operation, "store"))
+		access->operation = OP_STORE;
+	else if (!strcmp(operation, "atomic"))
+		access->operation = OP_ATOMIC;
+	else if (strcmp(operation, "load"))
+		return -EINVAL;
+
+	raw_spin_lock_irqsave(&lock, flags);
+	lines[written++ % LINES] = line;
+	raw_spin_unlock_irqrestore(&lock, flags);
+	return len;
+}
+
+void accesses_publish(struct proc_dir_entry *folder)
+{
+	static const struct proc_ops operations = { .proc_write = add_line };
+
+	proc_create("accesses", 0222, folder, &operations);
+}

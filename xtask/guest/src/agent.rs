@@ -1,0 +1,110 @@
+//! The agent under test.
+
+use std::fs::{self, File};
+use std::process::{Child, Command};
+
+use anyhow::{Result, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::eventually;
+use crate::pmu::Pmu;
+use crate::scrape::{self, Scrape};
+
+pub const ADDRESS: &str = "127.0.0.1:10912";
+const LOG: &str = "/tmp/agent.log";
+
+pub struct Agent(Child);
+
+impl Agent {
+    /// Starts `spe-exporter run FLAGS`, and waits until it is ready.
+    pub fn start(flags: &str) -> Result<Self> {
+        Self::from_script(&format!("exec spe-exporter run {flags}"))
+    }
+
+    /// The same for a shell script that ends by becoming the agent.
+    pub fn from_script(script: &str) -> Result<Self> {
+        let mut agent = Self::spawn(script)?;
+        let exit = eventually(|| match agent.0.try_wait()? {
+            None => scrape::get(ADDRESS, "/-/ready").map(|_| None),
+            exit => Ok(exit),
+        })?;
+        match exit {
+            None => Ok(agent),
+            Some(status) => bail!("the agent ended with {status}"),
+        }
+    }
+
+    /// Runs a script whose agent must exit with status 1, and say all of `words`.
+    pub fn refuses(script: &str, words: &[&str]) -> Result<()> {
+        let mut agent = Self::spawn(script)?;
+        let (code, log) = (agent.exit_code()?, agent.log()?);
+        ensure!(code == Some(1), "{script}: exit code {code:?}");
+        ensure!(words.iter().all(|word| log.contains(word)), "{script}: expected {words:?}");
+        Ok(())
+    }
+
+    fn spawn(script: &str) -> Result<Self> {
+        let mut command = Command::new("sh");
+        command.args(["-ec", script]).env("SPE_WEB_LISTEN_ADDRESS", ADDRESS);
+        Ok(Self(command.stderr(File::create(LOG)?).spawn()?))
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.0.id()
+    }
+
+    pub fn log(&self) -> Result<String> {
+        Ok(fs::read_to_string(LOG)?)
+    }
+
+    pub fn scrape(&self) -> Result<Scrape> {
+        Scrape::take(ADDRESS)
+    }
+
+    /// Scrapes until `is_reached` holds.
+    pub fn until(&self, goal: &str, is_reached: impl Fn(&Scrape) -> bool) -> Result<Scrape> {
+        eventually(|| {
+            let scrape = self.scrape()?;
+            ensure!(is_reached(&scrape), "not reached: {goal}\n{scrape:#?}");
+            Ok(scrape)
+        })
+    }
+
+    /// Silences the PMU, and waits until every record that it ever wrote is counted.
+    pub fn settle(&self, pmu: &Pmu) -> Result<Scrape> {
+        pmu.set("operations", 0)?;
+        eventually(|| {
+            let scrape = self.scrape()?;
+            let (counted, written) =
+                (scrape.count("spe_samples_total", &[]), pmu.tally("records")?);
+            ensure!(counted == written, "counted {counted} of {written} records\n{scrape:#?}");
+            Ok(scrape)
+        })
+    }
+
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(kill_process(Pid::from_child(&self.0), signal)?)
+    }
+
+    /// Ends the agent with a signal upon which it must exit cleanly.
+    pub fn stop(mut self, signal: Signal) -> Result<()> {
+        self.signal(signal)?;
+        let code = self.exit_code()?;
+        ensure!(code == Some(0), "{signal:?} gave exit code {code:?}");
+        Ok(())
+    }
+
+    fn exit_code(&mut self) -> Result<Option<i32>> {
+        eventually(|| match self.0.try_wait()? {
+            Some(status) => Ok(status.code()),
+            None => bail!("the agent still runs"),
+        })
+    }
+}
+
+impl Drop for Agent {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+        print!("{}", self.log().unwrap_or_default());
+    }
+}

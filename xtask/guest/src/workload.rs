@@ -1,0 +1,98 @@
+//! Processes with a known way of using the CPU, and known accesses.
+
+use std::process::Child;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use rustix::thread::{CpuSet, sched_setaffinity};
+
+use crate::cgroups::Cgroups;
+use crate::pmu;
+
+/// Workloads of every process claim accesses to this one line.
+pub const LINE: u64 = 0x10_0000;
+
+/// The instruction that a thread claims, which tells its samples from any other thread's.
+pub fn pc_of(tid: u32) -> u64 {
+    0x40_0000 + 4 * u64::from(tid)
+}
+
+pub struct Workload(Child);
+
+impl Workload {
+    /// Starts a process in `cgroup`, with one thread for each description `HABIT:SOURCE[@CPU]`.
+    ///
+    /// A thread takes turns to store, and to load from that data source. Its habit is `busy`,
+    /// `waking` (it sleeps between bursts), `yielding` (it switches all the time), or `brief` (it
+    /// ends after 50 ms).
+    pub fn start(cgroups: &mut Cgroups, cgroup: &str, threads: &str) -> Result<Self> {
+        let mut command = cgroups.command(cgroup, "spe-guest")?;
+        Ok(Self(command.arg("work").args(threads.split(' ')).spawn()?))
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.0.id()
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        anyhow::ensure!(self.0.wait()?.success(), "a workload failed");
+        Ok(())
+    }
+}
+
+impl Drop for Workload {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+/// The body of a workload's process.
+pub fn work(threads: &[String]) -> Result<()> {
+    thread::scope(|scope| {
+        let start = |(index, thread)| scope.spawn(move || work_as(index, thread));
+        let threads: Vec<_> = (0..).zip(threads.iter().map(String::as_str)).map(start).collect();
+        threads.into_iter().try_for_each(|thread| thread.join().expect("workloads do not panic"))
+    })
+}
+
+fn work_as(index: u64, description: &str) -> Result<()> {
+    let fields: Vec<_> = description.split([':', '@']).collect();
+    let [habit, source, ref cpu @ ..] = fields[..] else { bail!("bad workload {description}") };
+    if let [cpu] = cpu {
+        pin(cpu.parse()?)?;
+    }
+    let pc = pc_of(rustix::thread::gettid().as_raw_pid() as u32);
+    for operation in ["load", "store"] {
+        pmu::register(pc, LINE + 8 * index, operation, source.parse()?, 100)?;
+    }
+    loop {
+        match habit {
+            "busy" => spin(Duration::from_secs(1)),
+            "waking" => {
+                spin(Duration::from_micros(700));
+                thread::sleep(Duration::from_micros(1500));
+            }
+            "yielding" => thread::yield_now(),
+            "brief" => {
+                spin(Duration::from_millis(50));
+                return Ok(());
+            }
+            _ => bail!("no habit is named {habit}"),
+        }
+    }
+}
+
+/// Keeps the calling thread, and whatever it starts from now on, on one CPU.
+pub fn pin(cpu: usize) -> Result<()> {
+    let mut cpus = CpuSet::new();
+    cpus.set(cpu);
+    Ok(sched_setaffinity(None, &cpus)?)
+}
+
+fn spin(duration: Duration) {
+    let started = Instant::now();
+    while started.elapsed() < duration {
+        (0..1000).for_each(|turn| _ = std::hint::black_box(turn));
+    }
+}
