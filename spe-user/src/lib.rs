@@ -1,5 +1,6 @@
 //! Per-container cache-line contention metrics from Arm's Statistical Profiling Extension.
 
+mod host;
 mod inspect;
 mod model;
 mod report;

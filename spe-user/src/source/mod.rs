@@ -1,5 +1,7 @@
 //! Where SPE bytes come from. No later stage knows which source feeds it.
 
+pub mod live;
+
 use std::time::Duration;
 
 use crate::model::{Cpu, Period, Sink, Status};

@@ -1,0 +1,98 @@
+//! Tells user space who ran on each CPU, and until when.
+//!
+//! All three programs do the same: they end the current task's interval. Since it is always the
+//! current task, helpers know all about it, and no layout of a kernel structure is compiled in.
+//! perf stamps each record with its own clock, which is the one that SPE's timestamps convert to.
+
+#![no_std]
+#![no_main]
+#![expect(unsafe_code, reason = "the kernel's helpers, and names that the loader looks up")]
+
+use core::ptr;
+
+use aya_ebpf::bindings::BPF_F_CURRENT_CPU;
+use aya_ebpf::helpers::{bpf_get_current_pid_tgid, generated as kernel};
+use aya_ebpf::macros::{kprobe, map, raw_tracepoint};
+use aya_ebpf::maps::PerfEventArray;
+use aya_ebpf::programs::{ProbeContext, RawTracePointContext};
+use aya_ebpf::{EbpfContext, Global};
+use aya_log_ebpf::debug;
+use spe_common::{MAX_COUNTERS, Switch};
+
+/// Each CPU's output event.
+#[map]
+static INTERVALS: PerfEventArray<Message> = PerfEventArray::new(0);
+
+/// Each CPU's counting events, from index `cpu * MAX_COUNTERS` on.
+#[map]
+static COUNTERS: PerfEventArray<()> = PerfEventArray::new(0);
+
+/// Set at load time, so the verifier removes the reads that are not needed.
+#[unsafe(no_mangle)]
+static COUNTERS_IN_USE: Global<u32> = Global::new(0);
+
+#[repr(C)]
+struct Message {
+    switch: Switch,
+    readings: [u64; MAX_COUNTERS as usize],
+}
+
+/// On `sched_switch`, where the current task is still the one that leaves. It never logs, since
+/// that could wake a reader, and so cause a switch.
+#[raw_tracepoint]
+fn on_switch(context: RawTracePointContext) {
+    end_interval(&context);
+}
+
+/// On `perf_aux_output_end`, just before trace is published. This is what ends the interval of a
+/// task that never leaves its CPU.
+#[kprobe]
+fn on_aux_end(context: ProbeContext) {
+    end_interval(&context);
+}
+
+/// Attached to nothing. User space runs it on a CPU when no other program has.
+#[raw_tracepoint]
+fn on_request(context: RawTracePointContext) {
+    let status = end_interval(&context);
+    debug!(&context, "ended the interval of thread {}, with status {}", context.pid(), status);
+}
+
+/// The kernel itself counts what a full ring loses.
+#[inline(always)]
+fn end_interval(context: &impl EbpfContext) -> i64 {
+    let ids = bpf_get_current_pid_tgid();
+    let switch = Switch { cgroup: 0, tid: ids as u32, pid: (ids >> 32) as u32, comm: [0; 16] };
+    let mut message = Message { switch, readings: [0; _] };
+    let in_use = COUNTERS_IN_USE.load().min(MAX_COUNTERS);
+    let size = size_of::<Switch>() + in_use as usize * size_of::<u64>();
+
+    // SAFETY: each pointer is to a map of the kind that its helper takes, or to as many bytes as
+    // are passed with it. The verifier checks both.
+    unsafe {
+        message.switch.cgroup = kernel::bpf_get_current_cgroup_id();
+        kernel::bpf_get_current_comm(message.switch.comm.as_mut_ptr().cast(), 16);
+        for (index, reading) in (0..in_use).zip(&mut message.readings) {
+            let slot = kernel::bpf_get_smp_processor_id() * MAX_COUNTERS + index;
+            // Unlike its successor, this helper works on every kernel that we support.
+            *reading = kernel::bpf_perf_event_read(address(&COUNTERS), slot.into());
+        }
+        let (output, cpu) = (address(&INTERVALS), BPF_F_CURRENT_CPU);
+        kernel::bpf_perf_event_output(context.as_ptr(), output, cpu, address(&message), size as u64)
+    }
+}
+
+fn address<T>(value: &T) -> *mut core::ffi::c_void {
+    ptr::from_ref(value).cast_mut().cast()
+}
+
+/// `bpf_perf_event_output` is offered only to programs whose licence suits the GPL.
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
+
+/// Never reached: the verifier would refuse a program that could get here.
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
+    loop {}
+}

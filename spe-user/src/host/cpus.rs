@@ -1,0 +1,38 @@
+//! The host's CPUs.
+
+use std::path::PathBuf;
+
+use super::{CpuList, Error, Paths, read};
+use crate::model::{Cpu, Midr};
+
+impl Paths {
+    pub fn online_cpus(&self) -> Result<CpuList, Error> {
+        read(&self.sysfs.join("devices/system/cpu/online"))
+    }
+
+    /// The CPUs that exist, online or not.
+    pub fn present_cpus(&self) -> Result<CpuList, Error> {
+        read(&self.sysfs.join("devices/system/cpu/present"))
+    }
+
+    /// One more than the highest number that a CPU can ever have here.
+    pub fn cpu_numbers(&self) -> Result<u32, Error> {
+        let possible: CpuList = read(&self.sysfs.join("devices/system/cpu/possible"))?;
+        Ok(possible.iter().last().map_or(0, |cpu| cpu.0 + 1))
+    }
+
+    /// Only an arm64 CPU that is online shows one.
+    pub fn midr(&self, cpu: Cpu) -> Option<Midr> {
+        read(&self.cpu_folder(cpu).join("regs/identification/midr_el1")).ok()
+    }
+
+    /// The line size of the first online CPU's innermost cache, where firmware describes it.
+    pub fn cache_line_size(&self) -> Option<u32> {
+        let cpu = self.online_cpus().ok()?.iter().next()?;
+        read(&self.cpu_folder(cpu).join("cache/index0/coherency_line_size")).ok()
+    }
+
+    pub fn cpu_folder(&self, cpu: Cpu) -> PathBuf {
+        self.sysfs.join(format!("devices/system/cpu/cpu{cpu}"))
+    }
+}

@@ -1,0 +1,169 @@
+//! All that is open on one online CPU.
+
+use std::time::{Duration, Instant};
+
+use perf_event_open_sys::bindings::{
+    PERF_COUNT_SW_BPF_OUTPUT, PERF_SAMPLE_CGROUP, PERF_SAMPLE_RAW, PERF_SAMPLE_TIME,
+};
+
+use super::Error;
+use super::hooks::Hooks;
+use super::meter::Meter;
+use super::ring::Ring;
+use super::sys::{self, Event};
+use super::timebase::Timebase;
+use super::timeline::Timeline;
+use super::trace::Trace;
+use crate::host::{Cgroups, EventCode};
+use crate::model::{Clock, Cpu, Sink};
+
+/// The switch hook wakes nobody, so we look at its ring: this often when it fills slowly...
+pub const SLOWEST_LOOK: Duration = Duration::from_millis(100);
+/// ...and at most this often.
+const FASTEST_LOOK: Duration = Duration::from_millis(4);
+
+pub struct Lane {
+    cpu: Cpu,
+    /// Receives the hooks' intervals, and the kernel's announcements of cgroups made on this CPU.
+    output: Event,
+    ring: Ring,
+    /// Whether the hooks send anything. A CPU that is spared only announces.
+    is_watched: bool,
+    pub timeline: Timeline,
+    pub trace: Option<Trace>,
+    /// A pinned group, its leader first.
+    counters: Vec<Event>,
+    pub next_look: Instant,
+    /// The time of the last look, and the ring's head then.
+    last_look: (Instant, u64),
+}
+
+/// The lane's events will never run again, because its CPU has been offline.
+pub struct Detached;
+
+impl Lane {
+    pub fn open(
+        cpu: Cpu,
+        cgroups: &Cgroups,
+        timebase: Timebase,
+        size: usize,
+    ) -> Result<Self, Error> {
+        let mut attr = sys::software(PERF_COUNT_SW_BPF_OUTPUT);
+        attr.__bindgen_anon_1.sample_period = 1;
+        let cgroup = if cgroups.is_v1 { PERF_SAMPLE_CGROUP } else { 0 };
+        attr.sample_type = (PERF_SAMPLE_TIME | PERF_SAMPLE_RAW | cgroup).into();
+        // The kernel overlooks an event that asks for cgroups and no other side-band record.
+        attr.set_cgroup(cgroups.is_announced.into());
+        attr.set_ksymbol(cgroups.is_announced.into());
+        timebase.apply(&mut attr);
+
+        let output = Event::open(attr, cpu, None)?;
+        let ring = Ring::map(&output, size)?;
+        output.enable()?;
+        let now = Instant::now();
+        Ok(Self {
+            cpu,
+            output,
+            ring,
+            is_watched: false,
+            timeline: Timeline::new(cpu, cgroups.is_v1),
+            trace: None,
+            counters: Vec::new(),
+            next_look: now,
+            last_look: (now, 0),
+        })
+    }
+
+    /// Has the hooks report on this CPU from now on, with the readings of these counters.
+    pub fn watch(&mut self, counters: &[EventCode], hooks: &Hooks) -> Result<(), Error> {
+        if let Err(error) = self.count(counters, hooks) {
+            let error: &dyn std::error::Error = &error;
+            tracing::warn!(cpu = %self.cpu, error, "cannot open the counting events");
+        }
+        hooks.connect(self.cpu, &self.output)?;
+        // The first interval has no known start, so it must hold no samples.
+        hooks.end_interval(self.cpu);
+        self.is_watched = true;
+        Ok(())
+    }
+
+    /// Starts counters that the hooks read. Pinned, they either count all the time or not at all.
+    fn count(&mut self, codes: &[EventCode], hooks: &Hooks) -> Result<(), Error> {
+        let mut group = Vec::new();
+        for &code in codes {
+            let mut attr = sys::attributes(code);
+            attr.set_pinned(group.is_empty().into());
+            attr.set_disabled(group.is_empty().into());
+            group.push(Event::open(attr, self.cpu, group.first())?);
+        }
+        let Some(leader) = group.first() else { return Ok(()) };
+        leader.enable()?;
+        hooks.connect_counters(self.cpu, &group)?;
+        self.timeline.meter = Some(Meter::new(group.len()));
+        self.counters = group;
+        Ok(())
+    }
+
+    /// Tries again to schedule counters that lost their place to another user's.
+    pub fn revive_counters(&self) -> Result<(), Error> {
+        let is_stalled = self.timeline.meter.as_ref().is_some_and(|meter| meter.is_stalled);
+        self.counters.first().filter(|_| is_stalled).map_or(Ok(()), Event::enable)
+    }
+
+    /// Returns whether the ring of switches needs draining, and plans the next look for when it
+    /// will have filled by another quarter.
+    pub fn look(&mut self, now: Instant) -> bool {
+        let (head, size) = (self.ring.head(), self.ring.size() as u64);
+        let (then, head_then) = std::mem::replace(&mut self.last_look, (now, head));
+        let quarters = ((head - head_then) * 4) as f64 / size as f64;
+        // The shortest wait also follows an overflow, which hides the true rate.
+        let wait =
+            if quarters > 2.0 { Duration::ZERO } else { (now - then).div_f64(quarters.max(1e-3)) };
+        self.next_look = now + wait.clamp(FASTEST_LOOK, SLOWEST_LOOK);
+        head - self.ring.tail() > size / 3
+    }
+
+    /// Yields what the kernel has published, while sampling goes on. Returns whether it does not.
+    pub fn drain(&mut self, hooks: &Hooks, clock: Option<Clock>, sink: &mut impl Sink) -> bool {
+        // Taking the head first means that the intervals of all trace before it can be had.
+        let Some(head) = self.trace.as_ref().map(Trace::head) else { return false };
+        if !hooks.follows_trace() {
+            hooks.end_interval(self.cpu);
+        }
+        self.drain_switches(sink);
+        self.trace.as_mut().is_some_and(|trace| trace.drain(head, clock, sink))
+    }
+
+    /// Stops sampling, yields everything up to now, and adds to the time `sampled`.
+    pub fn flush(
+        &mut self,
+        hooks: &Hooks,
+        clock: Option<Clock>,
+        sampled: &mut Duration,
+        sink: &mut impl Sink,
+    ) -> Result<(), Detached> {
+        let before = self.ring.head();
+        let ran = self.trace.as_mut().map(Trace::stop);
+        let stop_ended_interval = hooks.follows_trace() && self.ring.head() != before;
+        self.drain_switches(sink);
+
+        // The kprobe is skipped during a BPF system call, and its record is lost in a full ring.
+        let mut is_alive = true;
+        if self.is_watched && !(ran.is_some() && stop_ended_interval) {
+            let before = self.ring.head();
+            hooks.end_interval(self.cpu);
+            is_alive = self.ring.head() != before;
+            self.drain_switches(sink);
+        }
+        if let Some(trace) = &mut self.trace {
+            trace.drain(trace.head(), clock, sink);
+        }
+        *sampled += ran.transpose().map_err(|_| Detached)?.unwrap_or_default();
+        if is_alive { Ok(()) } else { Err(Detached) }
+    }
+
+    fn drain_switches(&mut self, sink: &mut impl Sink) {
+        self.timeline.yields_intervals = self.trace.is_some();
+        self.ring.drain(|bytes| self.timeline.parse(bytes, sink));
+    }
+}

@@ -1,0 +1,222 @@
+//! Keeps a lane open on every online CPU, and a trace on every one that should have it.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use rustix::buffer::spare_capacity;
+use rustix::event::{Timespec, epoll};
+use rustix::param::page_size;
+
+use super::hooks::Hooks;
+use super::lane::SLOWEST_LOOK;
+use super::meter::Sums;
+use super::sizes::RingSizes;
+use super::slot::{Shared, Slot};
+use super::timebase::Timebase;
+use super::{Config, Error, SPE, rlimits};
+use crate::host::{Cgroups, CpuList, EventCode, SpePmu};
+use crate::model::{
+    CollectorStatus, Cpu, CpuState, CpuStatus, Input, PerfTime, Period, Sink, Status,
+};
+use crate::source::Limits;
+
+pub struct Lanes {
+    pub is_paused: bool,
+    slots: BTreeMap<Cpu, Slot>,
+    shared: Shared,
+    online: CpuList,
+    woken: Vec<epoll::Event>,
+}
+
+/// The PMUs to sample with, each with its event. There are none only if none were asked for.
+pub fn find_pmus(config: &Config) -> Result<Vec<(SpePmu, EventCode)>, Error> {
+    let Some(sampling) = config.sampling else { return Ok(Vec::new()) };
+    let pmus = config.paths.spe_pmus()?;
+    if pmus.is_empty() {
+        return Err(Error::NoSpe(config.paths.why_no_spe()));
+    }
+    let present = config.paths.present_cpus()?;
+    let has_spe = |cpu| pmus.iter().any(|pmu| pmu.cpus.contains(cpu));
+    if !present.iter().any(|cpu| has_spe(cpu) && config.selects(cpu)) {
+        return Err(Error::NoCpus);
+    }
+    let with_event =
+        |pmu: SpePmu| Ok((pmu.clone(), pmu.memory_event(sampling.physical_addresses)?));
+    pmus.into_iter().map(with_event).collect()
+}
+
+impl Lanes {
+    pub fn open(
+        config: Config,
+        pmus: Vec<(SpePmu, EventCode)>,
+        cgroups: Cgroups,
+    ) -> Result<Self, Error> {
+        let (present, online) = (config.paths.present_cpus()?, config.paths.online_cpus()?);
+        let first = online.iter().find(|&cpu| config.selects(cpu)).or(online.iter().next());
+        rlimits::raise(present.len() * (2 + config.counters().len()))?;
+        let mut hooks = Hooks::attach(config.paths.cpu_numbers()?, config.counters().len())?;
+        let timebase = match config.sampling {
+            Some(_) => {
+                hooks.attach_to_trace();
+                Timebase::find(first.ok_or(Error::NoCpus)?)?
+            }
+            None => Timebase::Unused,
+        };
+        let max_rate = config.sampling.map_or(0, |sampling| sampling.max_rate);
+        let shared = Shared {
+            sizes: RingSizes::plan(present.len(), page_size(), max_rate),
+            epoll: epoll::create(epoll::CreateFlags::CLOEXEC)
+                .map_err(|errno| Error::call("epoll_create", errno))?,
+            config,
+            pmus,
+            cgroups,
+            hooks,
+            timebase,
+            counts: Sums::default(),
+            sampled: Duration::ZERO,
+            flushes: 0,
+        };
+        let slots = present.iter().map(|cpu| (cpu, Slot::new(cpu, &shared))).collect();
+        let woken = Vec::with_capacity(present.len().max(1));
+        let mut lanes = Self { is_paused: false, slots, shared, online, woken };
+        lanes.open_all()?;
+        Ok(lanes)
+    }
+
+    /// Shrinks the rings until they fit the limit on locked memory.
+    fn open_all(&mut self) -> Result<(), Error> {
+        let Self { slots, shared, online, .. } = self;
+        let planned = shared.sizes;
+        while let Err(error) =
+            slots.values_mut().try_for_each(|slot| slot.mend(shared, online, false))
+        {
+            slots.values_mut().for_each(|slot| slot.close(shared));
+            let can_shrink = matches!(error, Error::LockedMemory);
+            shared.sizes = shared.sizes.shrink().filter(|_| can_shrink).ok_or(error)?;
+        }
+        let kib_per_cpu = shared.sizes.per_cpu() / 1024;
+        if shared.sizes != planned {
+            tracing::warn!(kib_per_cpu, "rings are smaller than planned; grant CAP_IPC_LOCK");
+        }
+        tracing::info!(cpus = %online, cgroups = %shared.cgroups.layout, kib_per_cpu, "collecting");
+        Ok(())
+    }
+
+    /// Waits for a ring to fill, at the latest until `deadline`, and drains those that need it.
+    pub fn drain(&mut self, deadline: Instant, sink: &mut impl Sink) {
+        let looks = self.slots.values().filter_map(|slot| Some(slot.lane.as_ref()?.next_look));
+        let wait = looks.fold(deadline, Ord::min).saturating_duration_since(Instant::now());
+        let wait = Timespec::try_from(wait.min(SLOWEST_LOOK)).unwrap_or_default();
+        // It fails only when a signal cuts the wait short.
+        let _ = epoll::wait(&self.shared.epoll, spare_capacity(&mut self.woken), Some(&wait));
+
+        let shared = &mut self.shared;
+        for event in self.woken.drain(..) {
+            if let Some(slot) = self.slots.get_mut(&Cpu(event.data.u64() as u32))
+                && let Some(lane) = &mut slot.lane
+                && lane.drain(&shared.hooks, shared.timebase.clock(), sink)
+            {
+                slot.flush(shared, true, sink);
+            }
+        }
+        // Intervals are yielded with their trace, so that nothing downstream has to hoard them.
+        let now = Instant::now();
+        for slot in self.slots.values_mut() {
+            if slot.lane.as_mut().is_some_and(|lane| lane.next_look <= now && lane.look(now)) {
+                slot.flush(shared, true, sink);
+            }
+        }
+    }
+
+    /// Yields all that every CPU has sampled and counted so far.
+    pub fn flush(&mut self, sink: &mut impl Sink) {
+        let shared = &mut self.shared;
+        shared.timebase.refresh();
+        // Without a fresh list the old one serves: a lane notices by itself that it is detached.
+        if let Ok(online) = shared.config.paths.online_cpus() {
+            self.online = online;
+        }
+        let mut horizon = PerfTime::MAX;
+        for slot in self.slots.values_mut() {
+            let sampled_until = slot.flush(shared, !self.is_paused, sink);
+            horizon = horizon.min(sampled_until.unwrap_or(PerfTime::MAX));
+            if !self.online.contains(slot.cpu) {
+                slot.close(shared);
+            }
+        }
+        if horizon != PerfTime::MAX {
+            sink.accept(Input::Horizon(horizon));
+        }
+        if let Some(set) = &shared.config.counting {
+            for (cgroup, counts) in shared.counts.drain() {
+                sink.accept((set.report)(cgroup, &counts[..set.events.len()]));
+            }
+        }
+        shared.hooks.forward_log();
+    }
+
+    /// Opens whatever is missing, and returns whether an online CPU had no lane.
+    pub fn mend(&mut self) -> bool {
+        for cpu in self.online.iter() {
+            self.slots.entry(cpu).or_insert_with(|| Slot::new(cpu, &self.shared));
+        }
+        let mut was_deaf = false;
+        for slot in self.slots.values_mut() {
+            was_deaf |= slot.lane.is_none() && self.online.contains(slot.cpu);
+            let outcome = slot.mend(&self.shared, &self.online, self.is_paused);
+            if let (Err(error), None) = (&outcome, slot.fault) {
+                let error: &dyn std::error::Error = error;
+                tracing::warn!(cpu = %slot.cpu, error, "cannot collect on this CPU; retrying");
+            }
+            slot.fault = outcome.err().map(|error| error.reason());
+        }
+        was_deaf
+    }
+
+    pub fn set_period(&mut self, cpu: Cpu, period: Period, sink: &mut impl Sink) {
+        let Some(slot) = self.slots.get_mut(&cpu) else { return };
+        slot.period = self.shared.allowed_period(cpu, period);
+        if slot.period_in_force().is_some_and(|in_force| in_force != slot.period) {
+            slot.flush(&mut self.shared, true, sink);
+        }
+    }
+
+    pub fn limits(&self) -> Limits {
+        let min_periods = self.shared.pmus.iter().map(|(pmu, _)| pmu.min_period);
+        let min_period = min_periods.max().unwrap_or(Period::MIN);
+        Limits { min_period, max_cpu_rate: self.shared.sizes.max_cpu_rate() }
+    }
+
+    pub fn status(&self) -> Status {
+        let Shared { config, hooks, sampled, flushes, .. } = &self.shared;
+        let (mut cpus, mut collectors) = (Vec::new(), config.unavailable.clone());
+        if config.sampling.is_some() {
+            collectors.push(CollectorStatus { name: SPE, fault: self.sampling_fault() });
+        }
+        if collectors.iter().any(|collector| collector.name == SPE) {
+            cpus.extend(self.slots.values().map(|slot @ &Slot { cpu, midr, state, .. }| {
+                CpuStatus { cpu, midr, state, period: slot.period_in_force() }
+            }));
+        }
+        if let Some(set) = &config.counting {
+            collectors.push(CollectorStatus { name: set.collector, fault: self.counting_fault() });
+        }
+        Status { cpus, sampled: *sampled, flushes: *flushes, collectors, hooks: hooks.status() }
+    }
+
+    fn sampling_fault(&self) -> Option<&'static str> {
+        let any_is = |state| self.slots.values().any(|slot| slot.state == state);
+        let is_shut_out = any_is(CpuState::Busy) && !any_is(CpuState::Sampling);
+        self.slots.values().find_map(|slot| slot.fault).or(is_shut_out.then_some("busy"))
+    }
+
+    fn counting_fault(&self) -> Option<&'static str> {
+        let counts_here = |cpu| self.shared.config.selects(cpu) && self.online.contains(cpu);
+        self.slots.values().filter(|slot| counts_here(slot.cpu)).find_map(|slot| {
+            match slot.lane.as_ref().and_then(|lane| lane.timeline.meter.as_ref()) {
+                None => Some("cannot_open"),
+                Some(meter) => meter.is_stalled.then_some("unschedulable"),
+            }
+        })
+    }
+}

@@ -1,0 +1,137 @@
+//! Samples this host. docs/kernel.md tells how.
+
+mod directory;
+mod error;
+mod hooks;
+mod idle;
+mod lane;
+mod lanes;
+mod meter;
+mod ring;
+mod rlimits;
+mod sizes;
+mod slot;
+mod sys;
+mod timebase;
+pub mod timeline;
+mod trace;
+
+use std::time::Instant;
+
+use self::directory::Directory;
+pub use self::error::Error;
+pub use self::idle::Idle;
+use self::lanes::Lanes;
+use super::{FLUSH_INTERVAL, Limits, Progress, Sampler};
+use crate::host::{CpuList, EventCode, Paths};
+use crate::model::{CgroupId, CollectorStatus, Cpu, Input, Period, Sink, Status};
+
+/// The name of the collector that samples.
+pub const SPE: &str = "spe";
+
+#[derive(Clone)]
+pub struct Config {
+    pub paths: Paths,
+    /// The CPUs to sample and count on, unless all of them.
+    pub cpus: Option<CpuList>,
+    pub sampling: Option<Sampling>,
+    pub counting: Option<EventSet>,
+    /// Collectors that were asked for and cannot run, to be reported with the others.
+    pub unavailable: Vec<CollectorStatus>,
+}
+
+impl Config {
+    fn selects(&self, cpu: Cpu) -> bool {
+        self.cpus.as_ref().is_none_or(|cpus| cpus.contains(cpu))
+    }
+
+    fn counters(&self) -> &[EventCode] {
+        self.counting.as_ref().map_or(&[], |set| &set.events)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Sampling {
+    /// Every CPU's, until [`Sampler::set_periods`] says otherwise.
+    pub period: Period,
+    /// The samples a second for which rings are sized.
+    pub max_rate: u32,
+    pub physical_addresses: bool,
+}
+
+#[derive(Clone)]
+pub struct EventSet {
+    pub collector: &'static str,
+    pub events: Vec<EventCode>,
+    pub report: fn(Option<CgroupId>, &[u64]) -> Input<'static>,
+}
+
+pub struct Live {
+    lanes: Lanes,
+    directory: Directory,
+    next_flush: Instant,
+}
+
+impl Live {
+    /// Starts on every CPU that is free. Those that are busy or offline join when they can.
+    pub fn start(config: Config) -> Result<Self, Error> {
+        let pmus = lanes::find_pmus(&config)?;
+        let paths = &config.paths;
+        let cgroups = paths.cgroups().ok_or_else(|| Error::NoCgroups(paths.cgroupfs.clone()))?;
+        if !cgroups.starts_at_host_root() {
+            return Err(Error::PartOfCgroups(cgroups.root));
+        }
+        Ok(Self {
+            lanes: Lanes::open(config, pmus, cgroups.clone())?,
+            directory: Directory::new(cgroups),
+            next_flush: Instant::now(),
+        })
+    }
+
+    fn flush(&mut self, sink: &mut dyn Sink) {
+        // A cgroup that is gone before the flush has no samples after it.
+        let gone = self.directory.refresh(sink);
+        self.lanes.flush(&mut self.directory.overhear(sink));
+        gone.into_iter().for_each(|id| sink.accept(Input::CgroupRemoved(id)));
+        if self.lanes.mend() {
+            self.directory.distrust();
+        }
+    }
+}
+
+impl Sampler for Live {
+    fn poll(&mut self, sink: &mut dyn Sink) -> Progress {
+        if Instant::now() < self.next_flush {
+            self.lanes.drain(self.next_flush, &mut self.directory.overhear(sink));
+            return Progress::Drained;
+        }
+        self.next_flush = Instant::now() + FLUSH_INTERVAL;
+        self.flush(sink);
+        Progress::Flushed
+    }
+
+    fn set_periods(&mut self, periods: &[(Cpu, Period)], sink: &mut dyn Sink) {
+        let mut sink = self.directory.overhear(sink);
+        periods.iter().for_each(|&(cpu, period)| self.lanes.set_period(cpu, period, &mut sink));
+    }
+
+    fn pause(&mut self, sink: &mut dyn Sink) {
+        self.lanes.is_paused = true;
+        self.flush(sink);
+    }
+
+    fn resume(&mut self) {
+        self.lanes.is_paused = false;
+        if self.lanes.mend() {
+            self.directory.distrust();
+        }
+    }
+
+    fn status(&self) -> Status {
+        self.lanes.status()
+    }
+
+    fn limits(&self) -> Limits {
+        self.lanes.limits()
+    }
+}

@@ -1,0 +1,167 @@
+//! Turns the bytes of one CPU's ring of switches into intervals. It does no I/O.
+//!
+//! The body of a `PERF_RECORD_SAMPLE`, where the brackets are optional:
+//!
+//! ```text
+//! | time: 8 | size: 4 | Switch: 32 | [readings: 8 each] | padding: 4 | [v1 cgroup: 8] |
+//! ```
+
+use perf_event_open_sys::bindings::{PERF_RECORD_CGROUP, PERF_RECORD_LOST, PERF_RECORD_SAMPLE};
+use spe_common::Switch;
+
+use super::meter::Meter;
+use super::ring::{field, for_each_record};
+use crate::model::{
+    CgroupId, Comm, Cpu, Input, Interval, Loss, Owner, PerfTime, Pid, Sink, Task, Tid,
+};
+
+/// Where the program's data starts.
+const RAW: usize = 12;
+
+pub struct Timeline {
+    cpu: Cpu,
+    /// Whether samples end with an id of v1's `perf_event` hierarchy.
+    is_v1: bool,
+    /// Set while the start of the open interval is in doubt.
+    is_broken: bool,
+    /// When the last interval ended.
+    pub end: PerfTime,
+    /// Unset while no trace needs intervals.
+    pub yields_intervals: bool,
+    pub meter: Option<Meter>,
+}
+
+impl Timeline {
+    pub fn new(cpu: Cpu, is_v1: bool) -> Self {
+        Self { cpu, is_v1, is_broken: true, end: PerfTime(0), yields_intervals: true, meter: None }
+    }
+
+    /// Yields what the whole records in `bytes` say, and returns their length.
+    pub fn parse(&mut self, bytes: &[u8], sink: &mut (impl Sink + ?Sized)) -> usize {
+        for_each_record(bytes, |kind, body| {
+            let lost = match kind {
+                PERF_RECORD_SAMPLE => self.end_interval(body, sink).map_or(1, |()| 0),
+                PERF_RECORD_CGROUP => announce(body, sink).map_or(1, |()| 0),
+                PERF_RECORD_LOST => field(body, 1).unwrap_or(1),
+                _ => 0,
+            };
+            if lost > 0 {
+                self.is_broken = true;
+                sink.accept(Input::Loss(Loss::SideBand, lost));
+            }
+        })
+    }
+
+    #[inline]
+    fn end_interval(&mut self, body: &[u8], sink: &mut (impl Sink + ?Sized)) -> Option<()> {
+        let (switch, readings) = body.get(RAW..)?.split_at_checked(size_of::<Switch>())?;
+        let switch: Switch = bytemuck::pod_read_unaligned(switch);
+        let cgroup =
+            if self.is_v1 { u64::from_le_bytes(*body.last_chunk()?) } else { switch.cgroup };
+        let task = Task {
+            tid: Tid(switch.tid),
+            pid: Some(Pid(switch.pid)),
+            comm: Some(Comm(switch.comm)),
+        };
+        // After a loss, others may have run since the last interval that we know of.
+        let owner = match std::mem::take(&mut self.is_broken) {
+            true => Owner::default(),
+            false => Owner { task: Some(task), cgroup: Some(CgroupId(cgroup)) },
+        };
+
+        self.end = PerfTime(field(body, 0)?);
+        if self.yields_intervals {
+            sink.accept(Input::Interval(self.cpu, Interval { end: self.end, owner }));
+        }
+        if let Some(meter) = &mut self.meter {
+            meter.read(owner.cgroup, readings);
+        }
+        Some(())
+    }
+}
+
+fn announce(body: &[u8], sink: &mut (impl Sink + ?Sized)) -> Option<()> {
+    let path = body.get(8..)?.split(|&byte| byte == 0).next()?;
+    sink.accept(Input::Cgroup(CgroupId(field(body, 0)?), path));
+    Some(())
+}
+
+/// Appends a switch as the kernel writes it on a cgroup v2 host, for simulated hosts.
+pub fn write_switch(ring: &mut Vec<u8>, time: PerfTime, switch: &Switch) {
+    let size = (size_of::<Switch>() as u32 + 4).to_le_bytes();
+    let body = [&time.0.to_le_bytes()[..], &size, bytemuck::bytes_of(switch), &[0; 4]];
+    write_record(ring, PERF_RECORD_SAMPLE, &body);
+}
+
+fn write_record(ring: &mut Vec<u8>, kind: u32, body: &[&[u8]]) {
+    let size = 8 + body.iter().map(|part| part.len() as u64).sum::<u64>();
+    ring.extend_from_slice(&(size << 48 | u64::from(kind)).to_le_bytes());
+    body.iter().for_each(|part| ring.extend_from_slice(part));
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn switch(tid: u32) -> Switch {
+        Switch { cgroup: 100 + u64::from(tid), tid, pid: 1, comm: Comm::new(b"worker").0 }
+    }
+
+    /// Everything yielded after the first interval, whose start nobody saw.
+    fn parse(is_v1: bool, ring: &[u8]) -> Vec<String> {
+        let mut timeline = Timeline { is_broken: false, ..Timeline::new(Cpu(0), is_v1) };
+        let mut yielded = Vec::new();
+        timeline.parse(ring, &mut |input: Input<'_>| {
+            yielded.push(match input {
+                Input::Interval(_, Interval { end, owner: Owner { task, cgroup } }) => {
+                    let (tid, cgroup) = (task.map(|task| task.tid.0), cgroup.map(|id| id.0));
+                    format!("until {}: {tid:?} in {cgroup:?}", end.0)
+                }
+                Input::Cgroup(id, path) => format!("{id} is {}", path.escape_ascii()),
+                other => format!("{other:?}"),
+            });
+        });
+        yielded
+    }
+
+    #[test]
+    fn the_span_of_a_loss_belongs_to_nobody() {
+        let mut ring = Vec::new();
+        write_switch(&mut ring, PerfTime(10), &switch(1));
+        assert_eq!(ring.len(), spe_common::BYTES_PER_SWITCH);
+        write_record(&mut ring, PERF_RECORD_LOST, &[&[0; 8], &5u64.to_le_bytes()]);
+        write_record(&mut ring, PERF_RECORD_CGROUP, &[&7u64.to_le_bytes(), b"/a\xe9\0\0\0\0\0"]);
+        write_switch(&mut ring, PerfTime(20), &switch(2));
+        write_switch(&mut ring, PerfTime(30), &switch(3));
+        let expected = [
+            "until 10: Some(1) in Some(101)",
+            "Loss(SideBand, 5)",
+            r"7 is /a\xe9",
+            "until 20: None in None",
+            "until 30: Some(3) in Some(103)",
+        ];
+        assert_eq!(parse(false, &ring), expected);
+    }
+
+    #[test]
+    fn on_v1_the_sampled_id_wins_over_the_v2_one() {
+        let (mut ring, switch) = (Vec::new(), switch(1));
+        let body = [&[0; 12][..], bytemuck::bytes_of(&switch), &[0; 4], &9u64.to_le_bytes()];
+        write_record(&mut ring, PERF_RECORD_SAMPLE, &body);
+        assert_eq!(parse(true, &ring), ["until 0: Some(1) in Some(9)"]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_sample_of_any_length_is_an_interval_or_a_loss(is_v1: bool, body: Vec<u8>) {
+            let mut ring = Vec::new();
+            write_record(&mut ring, PERF_RECORD_SAMPLE, &[&body]);
+            prop_assert_eq!(parse(is_v1, &ring).len(), 1);
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! The SPE event of one CPU.
+
+use std::time::Duration;
+
+use perf_event_open_sys::bindings::{
+    PERF_AUX_FLAG_COLLISION, PERF_AUX_FLAG_PARTIAL, PERF_AUX_FLAG_TRUNCATED, PERF_RECORD_AUX,
+    PERF_RECORD_LOST,
+};
+
+use super::Error;
+use super::ring::{AuxRing, Head, field, for_each_record};
+use super::sys::{self, Event};
+use crate::host::{EventCode, SpePmu};
+use crate::model::{Chunk, Clock, Cpu, Input, Loss, Midr, Origin, Period, Sink};
+
+const LOSSES: [(u32, Loss); 3] = [
+    (PERF_AUX_FLAG_TRUNCATED, Loss::Truncated),
+    (PERF_AUX_FLAG_PARTIAL, Loss::Partial),
+    (PERF_AUX_FLAG_COLLISION, Loss::Collision),
+];
+
+pub struct Trace {
+    pub event: Event,
+    ring: AuxRing,
+    origin: Origin,
+    period: Period,
+    jitter_lengthens: bool,
+    time_running: Duration,
+}
+
+impl Trace {
+    /// Takes the PMU, but does not yet sample. The kernel wakes us when half the ring has filled.
+    pub fn open(
+        (pmu, code): &(SpePmu, EventCode),
+        cpu: Cpu,
+        midr: Option<Midr>,
+        period: Period,
+        ring_size: usize,
+    ) -> Result<Self, Error> {
+        let mut attr = sys::attributes(*code);
+        attr.__bindgen_anon_1.sample_period = period.get().into();
+        let event = Event::open(attr, cpu, None)?;
+        Ok(Self {
+            ring: AuxRing::map(&event, ring_size)?,
+            event,
+            origin: Origin { cpu: Some(cpu), midr, snoop_event: pmu.snoop_event, clock: None },
+            period,
+            jitter_lengthens: !pmu.unbiased_jitter,
+            time_running: Duration::ZERO,
+        })
+    }
+
+    pub fn period(&self) -> Period {
+        self.period
+    }
+
+    /// Has the hardware publish all that it holds, and returns how long it ran since the last stop.
+    pub fn stop(&mut self) -> Result<Duration, Error> {
+        self.event.disable()?;
+        let before = std::mem::replace(&mut self.time_running, self.event.time_running()?);
+        Ok(self.time_running.saturating_sub(before))
+    }
+
+    /// Call it only once the ring is drained. Then no chunk mixes two periods, and the garbage of
+    /// a PARTIAL window always ends its chunk.
+    pub fn start(&mut self, period: Period) -> Result<(), Error> {
+        if period != self.period {
+            self.event.set_period(period)?;
+            self.period = period;
+        }
+        self.event.enable()
+    }
+
+    pub fn head(&self) -> Head {
+        self.ring.head()
+    }
+
+    /// Yields the trace before `head`, and returns whether the kernel has disabled the event.
+    pub fn drain(&mut self, head: Head, clock: Option<Clock>, sink: &mut impl Sink) -> bool {
+        let origin = Origin { clock, ..self.origin };
+        let weight = self.period.weight(self.jitter_lengthens);
+        // The driver lets no record straddle the ring's end.
+        self.ring.drain(head, |bytes| {
+            sink.accept(Input::Trace(Chunk { origin, weight, owner: None, bytes }));
+        });
+
+        let mut was_truncated = false;
+        self.ring.data.drain(|bytes| {
+            for_each_record(bytes, |kind, body| match kind {
+                PERF_RECORD_AUX => {
+                    let flags = field(body, 2).unwrap_or(0) as u32;
+                    was_truncated |= flags & PERF_AUX_FLAG_TRUNCATED != 0;
+                    for (_, loss) in LOSSES.into_iter().filter(|(flag, _)| flags & flag != 0) {
+                        sink.accept(Input::Loss(loss, 1));
+                    }
+                }
+                PERF_RECORD_LOST => {
+                    sink.accept(Input::Loss(Loss::SideBand, field(body, 1).unwrap_or(1)));
+                }
+                _ => {}
+            })
+        });
+        was_truncated
+    }
+}
