@@ -1,1 +1,15 @@
-//! Writes SPE traces and perf.data files.
+//! Writes SPE traces and perf.data files, for spe-exporter's demo, tests and benchmarks.
+//!
+//! It shares no code with the decoder, so the two can be tested against each other, and both
+//! against perf.
+
+mod host;
+mod perf_data;
+mod record;
+mod recorder;
+mod scenes;
+
+pub use host::{Access, Behaviour, Container, Format, Host, SharedLine, Slice, Switch, Thread};
+pub use perf_data::{CpuModel, Metadata, PerfData, Session};
+pub use record::{Record, events, hip12};
+pub use scenes::{Symbol, fleet, shop};
