@@ -46,6 +46,20 @@ impl Cpu {
     }
 }
 
+impl CgroupId {
+    const STAND_IN: u64 = 1 << 63;
+
+    /// The `n`th id that stands in for a cgroup which is not known yet. The kernel's ids count up
+    /// from 1, and never get this far.
+    pub fn stand_in(n: u64) -> Self {
+        Self(Self::STAND_IN | n)
+    }
+
+    pub fn is_stand_in(self) -> bool {
+        self.0 & Self::STAND_IN != 0
+    }
+}
+
 /// The Main ID Register, which names a CPU model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Midr(pub u32);

@@ -4,11 +4,16 @@ use std::path::PathBuf;
 
 use strum::{EnumCount, IntoStaticStr, VariantArray};
 
-use super::{CgroupId, Clock, Cpu, Interval, Midr, Owner, PerfTime, Pid, Tid, Weight};
+use super::{CgroupId, Clock, Cpu, Interval, Midr, Owner, PerfTime, Pid, Task, Tid, Weight};
 
 /// Takes what a source yields.
 pub trait Sink {
     fn accept(&mut self, input: Input<'_>);
+
+    /// Whether it wants no more, so that a recording need not be read to its end.
+    fn is_closed(&self) -> bool {
+        false
+    }
 }
 
 impl<F: FnMut(Input<'_>)> Sink for F {
@@ -21,6 +26,9 @@ impl<F: FnMut(Input<'_>)> Sink for F {
 #[derive(Clone, Debug)]
 pub enum Input<'a> {
     Trace(Chunk<'a>),
+    /// A piece of a chunk, cut anywhere. The next input is the following piece, and the last
+    /// piece is a [`Input::Trace`].
+    TracePiece(Chunk<'a>),
     /// An interval ended on this CPU. One with a default [`Owner`] marks a span that was lost.
     /// Intervals are cheapest just before the trace that they cover.
     Interval(Cpu, Interval),
@@ -29,6 +37,11 @@ pub enum Input<'a> {
     Running(Cpu, Owner),
     /// Every trace and interval from before this time has been yielded.
     Horizon(PerfTime),
+    /// perf made one more pass over its rings. The switches that came before the previous pass's
+    /// samples have now been yielded, but trace may lag without limit.
+    Round,
+    /// What a recording tells of a thread outside its intervals, which name it by id alone.
+    Thread(PerfTime, ThreadEvent),
     /// A cgroup's path from the root of its hierarchy. It may come after the cgroup's samples,
     /// and more than once.
     Cgroup(CgroupId, &'a [u8]),
@@ -42,7 +55,7 @@ pub enum Input<'a> {
     Prefetches(Option<CgroupId>, [u64; 3]),
 }
 
-/// SPE bytes that begin at a record boundary. No record continues in another chunk.
+/// SPE bytes that begin and end at record boundaries.
 #[derive(Clone, Copy, Debug)]
 pub struct Chunk<'a> {
     pub origin: Origin,
@@ -61,6 +74,14 @@ pub struct Origin {
     /// Whether the CPU is known to implement the "data snooped" event, bit 23.
     pub snoop_event: bool,
     pub clock: Option<Clock>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ThreadEvent {
+    /// A thread was born, with its parent's name and no known cgroup.
+    Fork { parent: Tid, child: Task },
+    /// A thread had this name, or was in this cgroup.
+    Seen(Owner),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -44,6 +44,18 @@ pub struct Owner {
     pub cgroup: Option<CgroupId>,
 }
 
+impl Owner {
+    /// A thread that is known by its id alone.
+    pub fn thread(tid: Tid) -> Self {
+        Self { task: Some(Task { tid, pid: None, comm: None }), cgroup: None }
+    }
+
+    #[inline]
+    pub fn tid(&self) -> Option<Tid> {
+        self.task.map(|task| task.tid)
+    }
+}
+
 /// A stretch of one CPU's time. It began where that CPU's previous interval ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Interval {
