@@ -1,0 +1,34 @@
+//! Counters per cgroup, and the snapshot that scrapes and reports read.
+
+mod ledger;
+mod roster;
+mod tally;
+#[cfg(test)]
+mod tests;
+
+pub use ledger::{Ledger, Wait};
+pub use roster::Series;
+pub use tally::{Latencies, Tally, add_counts};
+
+use strum::EnumCount;
+
+use crate::classify::C2c;
+use crate::model::Loss;
+
+/// Everything that has been counted, at one moment.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    /// By path, then `other` and `unknown`.
+    pub series: Vec<Series>,
+    /// Every record decoded, whether its series is exported, still to come or retired.
+    pub samples: u64,
+    /// The samples of series that are no longer exported.
+    pub retired: u64,
+    pub intervals: u64,
+    pub c2c: C2c,
+    pub latencies: Latencies,
+    /// Indexed by `loss as usize`.
+    pub losses: [u64; Loss::COUNT],
+    /// Whether a CPU is known to report HITM, or has done so.
+    pub reports_hitm: bool,
+}

@@ -1,0 +1,160 @@
+use std::time::Duration;
+
+use super::*;
+use crate::model::{CgroupId, Class, Fields, Level, Op, Record, Sample, Weight, Workload};
+use crate::naming::Namespaces;
+
+struct Test {
+    ledger: Ledger,
+    /// The namespace of every container, once the kubelet has named them.
+    namespace: Option<&'static str>,
+}
+
+fn pod_path(n: u64) -> String {
+    format!("/kubepods/pod1/{n:064x}")
+}
+
+impl Test {
+    fn new(max_series: usize) -> Self {
+        Self { ledger: Ledger::new(max_series, Namespaces::default()), namespace: None }
+    }
+
+    fn sample(&mut self, id: u64) -> &mut Self {
+        self.ledger.tally(Some(CgroupId(id))).add(&[Sample::default()], &mut Latencies::default());
+        self
+    }
+
+    fn cgroup(&mut self, id: u64, path: &str) -> &mut Self {
+        self.ledger.name(CgroupId(id), path.as_bytes());
+        self.sample(id)
+    }
+
+    fn remove(&mut self, id: u64) -> &mut Self {
+        self.ledger.remove(CgroupId(id));
+        self
+    }
+
+    /// Settles at this second, and lists the series as `cgroup namespace samples`.
+    fn at(&mut self, second: u64) -> Vec<String> {
+        self.ledger.settle(Duration::from_secs(second), Wait::Allowed, |place| {
+            let namespace = self.namespace.filter(|_| place.in_pod())?.into();
+            Some(Workload { cgroup: place.path().into(), namespace, ..Workload::default() })
+        });
+        let line = |s: Series| {
+            format!("{:.9} {} {}", s.workload.cgroup, s.workload.namespace, s.tally.samples())
+        };
+        self.ledger.series([]).into_iter().map(line).collect()
+    }
+}
+
+#[test]
+fn a_restarted_service_carries_on_in_one_series() {
+    let mut test = Test::new(10);
+    assert_eq!(test.cgroup(1, "/a").at(1), ["/a  1"]);
+    assert_eq!(test.remove(1).at(2), ["/a  1"]);
+    assert_eq!(test.cgroup(2, "/a").at(100), ["/a  2"]);
+    assert_eq!(test.at(1000), ["/a  2"]);
+}
+
+#[test]
+fn a_removed_cgroup_lingers_and_is_then_counted_as_retired() {
+    let mut test = Test::new(10);
+    assert_eq!(test.cgroup(1, "/a").remove(1).at(1), ["/a  1"]);
+    assert_eq!(test.at(301), ["/a  1"]);
+    assert!(test.at(302).is_empty());
+    assert_eq!((test.ledger.retired(), test.ledger.size()), (1, 0));
+}
+
+#[test]
+fn a_container_waits_for_its_name() {
+    let mut test = Test::new(10);
+    assert!(test.cgroup(1, &pod_path(1)).at(29).is_empty());
+    test.namespace = Some("shop");
+    assert_eq!(test.sample(1).at(30), ["/kubepods shop 2"]);
+}
+
+#[test]
+fn a_name_that_comes_too_late_changes_no_label() {
+    let mut test = Test::new(10);
+    assert_eq!(test.cgroup(1, &pod_path(1)).at(30), ["/kubepods  1"]);
+    test.namespace = Some("shop");
+    assert_eq!(test.cgroup(2, &format!("{}/child", pod_path(1))).at(31), ["/kubepods  2"]);
+}
+
+#[test]
+fn a_path_may_follow_its_samples_but_not_for_ever() {
+    let mut test = Test::new(10);
+    assert!(test.sample(1).sample(2).at(1).is_empty());
+    assert_eq!(test.cgroup(1, "/a").at(5), ["/a  2", "unknown  1"]);
+}
+
+#[test]
+fn at_the_limit_removed_cgroups_give_way_and_counts_never_move() {
+    let mut test = Test::new(2);
+    test.cgroup(1, "/a").cgroup(2, "/b").at(1);
+    assert_eq!(test.cgroup(3, "/c").at(2), ["/a  1", "/b  1", "other  1"]);
+    assert_eq!(test.remove(1).sample(3).at(3), ["/b  1", "/c  1", "other  1"]);
+    assert_eq!(test.ledger.retired(), 1);
+}
+
+#[test]
+fn a_flood_of_short_lived_cgroups_stays_bounded_and_fully_counted() {
+    let mut test = Test::new(100);
+    for id in 0..10_000 {
+        test.cgroup(id, &if id % 2 == 0 { format!("/job-{id}") } else { pod_path(id) }).remove(id);
+        if id % 1000 == 999 {
+            assert!(test.at(id / 1000).len() <= 101);
+            assert!(test.ledger.size() < 7000);
+        }
+    }
+    test.at(50);
+    assert_eq!(
+        test.ledger.series([]).iter().map(|series| series.tally.samples()).sum::<u64>(),
+        10_000
+    );
+}
+
+#[test]
+fn namespaces_that_are_left_out_count_under_other() {
+    let names = |names: &[&str]| names.iter().map(|&name| name.into()).collect();
+    for (include, exclude, expected) in [
+        (&[][..], &["shop"][..], ["/a  1", "other  1"]),
+        (&["shop"], &[], ["/kubepods shop 1", "other  1"]),
+    ] {
+        let namespaces = Namespaces { include: names(include), exclude: names(exclude) };
+        let mut test = Test { ledger: Ledger::new(10, namespaces), namespace: Some("shop") };
+        assert_eq!(test.cgroup(1, "/a").cgroup(2, &pod_path(2)).at(1), expected);
+    }
+}
+
+#[test]
+fn a_stand_in_waits_until_it_is_resolved() {
+    let (mut test, stand_in) = (Test::new(10), CgroupId::stand_in(1));
+    assert_eq!(test.cgroup(1, "/a").sample(stand_in.0).at(100), ["/a  1"]);
+    assert_eq!(test.ledger.workload(Some(stand_in)), None);
+    test.ledger.resolve(stand_in, Some(CgroupId(1)));
+    assert_eq!(test.at(101), ["/a  2"]);
+    assert_eq!(test.ledger.workload(Some(stand_in)).unwrap().cgroup, "/a");
+}
+
+#[test]
+fn samples_are_weighted_and_an_untimed_load_is_in_no_bucket() {
+    let load = |weight, latency: Option<u16>, hitm| Sample {
+        record: Record {
+            latency: latency.unwrap_or(0),
+            present: if latency.is_some() { Fields::LATENCY } else { Fields::empty() },
+            ..Record::default()
+        },
+        weight: Weight(weight),
+        class: Class { op: Op::Load, level: Level::L3, hitm, contended: hitm },
+        ..Sample::default()
+    };
+    let (mut tally, mut latencies) = (Tally::default(), Latencies::default());
+    tally.add(
+        &[load(10, Some(8), false), load(100, Some(9), true), load(1000, None, false)],
+        &mut latencies,
+    );
+    assert_eq!((tally.loads(Level::L3).operations, tally.loads(Level::L3).cycles), (1110, 980));
+    assert_eq!((tally.hitm(Level::L3).samples, tally.hitm(Level::L3).operations), (1, 100));
+    assert_eq!(latencies.of(Level::L3).buckets[..6], [0, 0, 0, 10, 100, 0]);
+}

@@ -1,0 +1,230 @@
+//! The join of one CPU's samples with its intervals.
+
+use super::threads::Threads;
+use super::timeline::Timeline;
+use super::{Output, Patience};
+use crate::model::{CgroupId, Interval, Origin, Owner, PerfTime, Run, Sample, ThreadEvent, Tid};
+
+/// Threads that can have provisional samples on one CPU at a time.
+const MAX_PROVISIONAL: usize = 8;
+
+/// What all lanes share.
+#[derive(Default)]
+pub struct Shared {
+    pub threads: Threads,
+    pub patience: Patience,
+    stand_ins: u64,
+}
+
+#[derive(Default)]
+pub struct Lane {
+    pub timeline: Timeline,
+    /// A guess at the owner of the open interval.
+    pub running: Owner,
+    origin: Origin,
+    /// Samples in the open interval, and any that came behind them.
+    waiting: Vec<Sample>,
+    /// How many of them were already waiting when the last round ended.
+    ripe: usize,
+    provisional: Vec<Provisional>,
+    /// The time of the last sample passed on.
+    passed: PerfTime,
+}
+
+/// Samples of the open interval that were passed on under a stand-in cgroup.
+struct Provisional {
+    stand_in: CgroupId,
+    context: Option<Tid>,
+    first: PerfTime,
+    last: PerfTime,
+}
+
+impl Lane {
+    pub fn waiting(&self) -> usize {
+        self.waiting.len()
+    }
+
+    #[inline]
+    pub fn close(&mut self, mut interval: Interval, shared: &mut Shared, out: &mut impl Output) {
+        self.running.task = None;
+        if let Some(task) = interval.owner.task.filter(|task| task.comm.is_none()) {
+            // perf tells of one switch twice, and only the first time with the cgroup.
+            if interval.owner.cgroup.is_none() && self.timeline.extend(task.tid, interval.end) {
+                return;
+            }
+            shared.threads.note(interval.end, ThreadEvent::Seen(interval.owner));
+            interval.owner = shared.threads.complete(interval.owner);
+        }
+        self.timeline.push(interval);
+        if !self.provisional.is_empty() {
+            self.resolve(&interval, &shared.threads, out);
+        }
+    }
+
+    fn resolve(&mut self, closed: &Interval, threads: &Threads, out: &mut impl Output) {
+        self.provisional.retain(|samples| {
+            let cgroup = match samples.context {
+                _ if closed.end <= samples.first => return true,
+                _ if closed.owner.task.is_none() => None,
+                Some(tid) => by_context(&self.timeline, threads, tid, samples.last).cgroup,
+                None if closed.end > samples.last => closed.owner.cgroup,
+                // They straddle a switch that was told too late, and cannot be split now.
+                None => None,
+            };
+            out.resolve(samples.stand_in, cgroup);
+            false
+        });
+    }
+
+    pub fn push(
+        &mut self,
+        origin: &Origin,
+        samples: &[Sample],
+        shared: &mut Shared,
+        out: &mut impl Output,
+    ) {
+        self.origin = *origin;
+        self.release(0, shared, out);
+        let done = if self.waiting.is_empty() { self.join(samples, 0, shared, out) } else { 0 };
+        self.waiting.extend_from_slice(&samples[done..]);
+    }
+
+    /// Forgets the intervals that the trace has passed.
+    pub fn trim(&mut self) {
+        // A damaged timestamp, far in the future, must not take every interval with it.
+        if self.passed < self.timeline.end() {
+            self.timeline.trim(self.passed);
+        }
+    }
+
+    pub fn end_round(&mut self, shared: &mut Shared, out: &mut impl Output) {
+        // Without a thread, a sample is no evidence of sharing. It does better to wait.
+        let has_thread = |sample: &Sample| sample.record.context().or(self.running.tid()).is_some();
+        let due =
+            shared.patience == Patience::OneRound && self.waiting.first().is_some_and(has_thread);
+        self.release(if due { self.ripe } else { 0 }, shared, out);
+        self.ripe = self.waiting.len();
+    }
+
+    /// Passes on the waiting samples that can be, and the `overdue` oldest in any case.
+    pub fn release(&mut self, overdue: usize, shared: &mut Shared, out: &mut impl Output) {
+        if self.waiting.is_empty() {
+            return;
+        }
+        let mut waiting = std::mem::take(&mut self.waiting);
+        let done = self.join(&waiting, overdue, shared, out);
+        waiting.drain(..done);
+        if waiting.capacity() > 4 * waiting.len().max(64) {
+            waiting.shrink_to(2 * waiting.len());
+        }
+        self.waiting = waiting;
+        self.ripe = self.ripe.saturating_sub(done);
+    }
+
+    /// Gives each open interval its thread's last known cgroup.
+    pub fn finish(&mut self, shared: &mut Shared, out: &mut impl Output) {
+        self.release(self.waiting.len(), shared, out);
+        for samples in std::mem::take(&mut self.provisional) {
+            out.resolve(
+                samples.stand_in,
+                self.guess(samples.context, samples.last, &shared.threads).cgroup,
+            );
+        }
+    }
+
+    /// Passes on runs from the front of `samples`, and returns how many samples they held.
+    fn join(
+        &mut self,
+        samples: &[Sample],
+        overdue: usize,
+        shared: &mut Shared,
+        out: &mut impl Output,
+    ) -> usize {
+        let open = self.timeline.end();
+        let mut done = 0;
+        while let Some(first) = samples.get(done) {
+            let context = first.record.context();
+            let (owner, run) = if first.time < open {
+                let (span, owner) = self.timeline.at(first.time);
+                let lost = owner.is_some_and(|owner| owner.task.is_none());
+                let owner = owner.copied().unwrap_or_default();
+                let thread = |sample: &Sample| sample.record.context().or(owner.tid());
+                let tid = thread(first);
+                let run = prefix(&samples[done..], |next| {
+                    span.contains(&next.time) && thread(next) == tid
+                });
+                match context.filter(|&tid| Some(tid) != owner.tid()) {
+                    None => (owner, run),
+                    Some(tid) => {
+                        let owner = by_context(&self.timeline, &shared.threads, tid, first.time);
+                        // The thread may have changed cgroup within a span that was lost.
+                        (Owner { cgroup: owner.cgroup.filter(|_| !lost), ..owner }, run)
+                    }
+                }
+            } else if done < overdue {
+                let is_alike =
+                    |next: &Sample| next.time >= open && next.record.context() == context;
+                let run = prefix(&samples[done..overdue], is_alike);
+                (self.provisional_owner(run, shared, out), run)
+            } else {
+                break;
+            };
+            out.run(Run { origin: &self.origin, owner: &owner, samples: run });
+            done += run.len();
+            self.passed = run[run.len() - 1].time;
+        }
+        done
+    }
+
+    fn provisional_owner(
+        &mut self,
+        run: &[Sample],
+        shared: &mut Shared,
+        out: &mut impl Output,
+    ) -> Owner {
+        let (context, first, last) =
+            (run[0].record.context(), run[0].time, run[run.len() - 1].time);
+        let guess = self.guess(context, last, &shared.threads);
+        if shared.patience == Patience::UntilFull {
+            return guess;
+        }
+        if let Some(samples) =
+            self.provisional.iter_mut().find(|samples| samples.context == context)
+        {
+            samples.last = last;
+            return Owner { cgroup: Some(samples.stand_in), ..guess };
+        }
+        if self.provisional.len() == MAX_PROVISIONAL {
+            let oldest = self.provisional.remove(0);
+            out.resolve(
+                oldest.stand_in,
+                self.guess(oldest.context, oldest.last, &shared.threads).cgroup,
+            );
+        }
+        shared.stand_ins += 1;
+        let stand_in = CgroupId::stand_in(shared.stand_ins);
+        self.provisional.push(Provisional { stand_in, context, first, last });
+        Owner { cgroup: Some(stand_in), ..guess }
+    }
+
+    /// The likeliest owner of a sample in the open interval.
+    fn guess(&self, context: Option<Tid>, time: PerfTime, threads: &Threads) -> Owner {
+        match context {
+            Some(tid) if Some(tid) != self.running.tid() => {
+                by_context(&self.timeline, threads, tid, time)
+            }
+            _ => threads.complete(self.running),
+        }
+    }
+}
+
+/// The owner of a sample whose context packet names `tid`.
+fn by_context(timeline: &Timeline, threads: &Threads, tid: Tid, time: PerfTime) -> Owner {
+    threads.complete(timeline.nearest(tid, time).unwrap_or(Owner::thread(tid)))
+}
+
+/// The first sample, and those behind it that are `alike`.
+#[inline]
+pub fn prefix(samples: &[Sample], alike: impl Fn(&Sample) -> bool) -> &[Sample] {
+    &samples[..1 + samples[1..].iter().take_while(|sample| alike(sample)).count()]
+}

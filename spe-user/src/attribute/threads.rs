@@ -1,0 +1,76 @@
+//! The last that a recording said about each thread.
+
+use crate::model::{CgroupId, Comm, Owner, PerfTime, Pid, Recent, Task, ThreadEvent, Tid};
+
+/// Threads that are sure to be remembered.
+const CAPACITY: usize = 100_000;
+
+pub struct Threads(Recent<Tid, Thread, CAPACITY>);
+
+#[derive(Clone, Copy, Default)]
+struct Thread {
+    pid: Option<Pid>,
+    comm: Latest<Comm>,
+    cgroup: Latest<CgroupId>,
+}
+
+/// A value with its time, since one CPU's records may come after another's later ones.
+#[derive(Clone, Copy)]
+struct Latest<T>(PerfTime, Option<T>);
+
+impl<T> Default for Latest<T> {
+    fn default() -> Self {
+        Self(PerfTime(0), None)
+    }
+}
+
+impl<T> Latest<T> {
+    fn set(&mut self, time: PerfTime, value: Option<T>) {
+        if time >= self.0 {
+            *self = Self(time, value);
+        }
+    }
+}
+
+impl Default for Threads {
+    fn default() -> Self {
+        let mut threads = Self(Recent::default());
+        let idle = Task { tid: Tid(0), pid: Some(Pid(0)), comm: Some(Comm::new(b"swapper")) };
+        threads.note(PerfTime(0), ThreadEvent::Seen(Owner { task: Some(idle), cgroup: None }));
+        threads
+    }
+}
+
+impl Threads {
+    pub fn note(&mut self, time: PerfTime, event: ThreadEvent) {
+        match event {
+            ThreadEvent::Fork { parent, child } => {
+                let comm = self.0.get(parent).and_then(|parent| parent.comm.1);
+                let thread = self.0.entry(child.tid);
+                thread.pid = child.pid;
+                thread.comm.set(time, comm);
+                // The id may have been another thread's.
+                thread.cgroup.set(time, None);
+            }
+            ThreadEvent::Seen(Owner { task: Some(task), cgroup }) => {
+                let thread = self.0.entry(task.tid);
+                thread.pid = task.pid.or(thread.pid);
+                if task.comm.is_some() {
+                    thread.comm.set(time, task.comm);
+                }
+                if cgroup.is_some() {
+                    thread.cgroup.set(time, cgroup);
+                }
+            }
+            ThreadEvent::Seen(_) => {}
+        }
+    }
+
+    /// Fills in what `owner` lacks.
+    pub fn complete(&self, owner: Owner) -> Owner {
+        let Some(task) = owner.task else { return owner };
+        let Some(known) = self.0.get(task.tid) else { return owner };
+        let task = Task { pid: task.pid.or(known.pid), comm: task.comm.or(known.comm.1), ..task };
+        Owner { task: Some(task), cgroup: owner.cgroup.or(known.cgroup.1) }
+    }
+}
