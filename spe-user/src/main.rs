@@ -1,3 +1,5 @@
 //! The `spe-exporter` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    spe_user::main()
+}

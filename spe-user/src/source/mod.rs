@@ -2,6 +2,9 @@
 
 pub mod live;
 
+pub mod demo;
+pub mod recording;
+
 use std::time::Duration;
 
 use crate::model::{Cpu, Period, Sink, Status};

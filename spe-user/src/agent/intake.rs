@@ -1,0 +1,167 @@
+//! The front of the pipeline: decode, classify and attribute.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use crate::attribute::{Attributor, Output, Patience};
+use crate::classify::{C2c, Classifier, Model};
+use crate::decode::{Decoder, Trace};
+use crate::model::{Chunk, Clock, Cpu, Input, PerfTime, Sample};
+
+/// Samples go from stage to stage in batches that fit the L1 cache.
+const BATCH: usize = 128;
+
+pub struct Intake {
+    decoder: Decoder,
+    /// One for each kind of CPU.
+    classifiers: Vec<Classifier>,
+    c2c: C2c,
+    attributor: Attributor,
+    batch: Box<[Sample; BATCH]>,
+    /// The start of a record that the next piece of its chunk completes.
+    carry: Vec<u8>,
+    /// By CPU, after one for the traces that have none.
+    streams: Vec<Stream>,
+    samples: u64,
+}
+
+#[derive(Clone, Default)]
+struct Stream {
+    operations: u64,
+    /// From its first sample to its latest.
+    span: Option<Range<PerfTime>>,
+}
+
+impl Intake {
+    pub fn new(patience: Patience) -> Self {
+        Self {
+            decoder: Decoder::default(),
+            classifiers: Vec::new(),
+            c2c: C2c::default(),
+            attributor: Attributor::new(patience),
+            batch: Box::new([Sample::default(); BATCH]),
+            carry: Vec::new(),
+            streams: Vec::new(),
+            samples: 0,
+        }
+    }
+
+    /// Takes the inputs that these stages need, and ignores the rest.
+    #[inline]
+    pub fn accept(&mut self, input: &Input<'_>, out: &mut impl Output) {
+        match *input {
+            Input::Trace(ref chunk) => self.chunk(chunk, false, out),
+            Input::TracePiece(ref chunk) => self.chunk(chunk, true, out),
+            Input::Interval(cpu, interval) => self.attributor.interval(cpu, interval, out),
+            Input::Running(cpu, owner) => self.attributor.running(cpu, owner),
+            Input::Thread(time, event) => self.attributor.thread(time, event),
+            Input::Horizon(time) => self.attributor.end_round(Some(time), out),
+            Input::Round => self.attributor.end_round(None, out),
+            _ => {}
+        }
+    }
+
+    pub fn finish(&mut self, out: &mut impl Output) {
+        self.attributor.finish(out);
+    }
+
+    #[inline(never)]
+    fn chunk(&mut self, chunk: &Chunk<'_>, continues: bool, out: &mut impl Output) {
+        if self.carry.is_empty() {
+            let rest = self.decode(chunk, Trace::new(chunk.bytes, continues), out);
+            self.carry.extend_from_slice(rest);
+        } else {
+            let mut bytes = std::mem::take(&mut self.carry);
+            bytes.extend_from_slice(chunk.bytes);
+            let rest = self.decode(chunk, Trace::new(&bytes, continues), out).len();
+            bytes.drain(..bytes.len() - rest);
+            self.carry = bytes;
+        }
+        if !continues {
+            self.carry.clear();
+            chunk.origin.cpu.into_iter().for_each(|cpu| self.attributor.end_chunk(cpu));
+        }
+    }
+
+    /// Returns the bytes of a record that `trace` cuts off.
+    fn decode<'a>(
+        &mut self,
+        chunk: &Chunk<'_>,
+        mut trace: Trace<'a>,
+        out: &mut impl Output,
+    ) -> &'a [u8] {
+        let Chunk { origin, weight, owner, .. } = *chunk;
+        let classifier = classifier(&mut self.classifiers, Model::of(&origin));
+        let stream = stream(&mut self.streams, origin.cpu);
+        let clock = origin.clock.unwrap_or(Clock::NANOSECONDS);
+        let mut time = stream.span.as_ref().map_or(PerfTime(0), |span| span.end);
+        loop {
+            let mut len = 0;
+            while len < BATCH
+                && let Some(record) = self.decoder.next(&mut trace)
+            {
+                time = record.timestamp().map_or(time, |ticks| clock.time(ticks));
+                let class = classifier.classify(&record, &mut self.c2c);
+                self.batch[len] = Sample { record, time, weight, class };
+                len += 1;
+            }
+            let samples = &self.batch[..len];
+            let Some(first) = samples.first() else { return trace.rest() };
+            self.samples += len as u64;
+            stream.operations = stream.operations.wrapping_add(len as u64 * u64::from(weight.0));
+            stream.span.get_or_insert(first.time..time).end = time;
+            match (origin.cpu, owner) {
+                (Some(cpu), None) => self.attributor.samples(cpu, &origin, samples, out),
+                _ => self.attributor.samples_of(owner.unwrap_or_default(), &origin, samples, out),
+            }
+        }
+    }
+
+    /// The records decoded so far.
+    pub fn samples(&self) -> u64 {
+        self.samples
+    }
+
+    pub fn damaged_records(&self) -> u64 {
+        self.decoder.damaged()
+    }
+
+    pub fn forgotten_intervals(&self) -> u64 {
+        self.attributor.forgotten()
+    }
+
+    /// The operations that this CPU's samples stand for. The count wraps.
+    pub fn operations(&self, cpu: Cpu) -> u64 {
+        self.streams.get(cpu.index() + 1).map_or(0, |stream| stream.operations)
+    }
+
+    /// The time from each CPU's first sample to its last, summed.
+    pub fn time_covered(&self) -> Duration {
+        let spans = self.streams.iter().filter_map(|stream| stream.span.as_ref());
+        spans.map(|span| Duration::from_nanos(span.end.0.saturating_sub(span.start.0))).sum()
+    }
+
+    pub fn c2c(&mut self) -> C2c {
+        self.classifiers.iter_mut().for_each(|classifier| classifier.drain_into(&mut self.c2c));
+        self.c2c
+    }
+
+    pub fn reports_hitm(&self) -> bool {
+        self.classifiers.iter().any(|classifier| classifier.model().reports_hitm())
+    }
+}
+
+fn classifier(classifiers: &mut Vec<Classifier>, model: Model) -> &mut Classifier {
+    let index = classifiers.iter().position(|classifier| classifier.model() == model);
+    let index = index.unwrap_or_else(|| {
+        classifiers.push(Classifier::new(model));
+        classifiers.len() - 1
+    });
+    &mut classifiers[index]
+}
+
+fn stream(streams: &mut Vec<Stream>, cpu: Option<Cpu>) -> &mut Stream {
+    let index = cpu.map_or(0, |cpu| cpu.index() + 1);
+    streams.resize(streams.len().max(index + 1), Stream::default());
+    &mut streams[index]
+}
