@@ -50,12 +50,11 @@ struct Stay {
     first: u32,
     last: u32,
     steps: u32,
-    /// The writes of other threads that came before its first step, and its last.
-    foreign_writes: (u32, u32),
-    writes: u32,
+    /// The writes to the line that came before its first step, and its last.
+    writes: (u32, u32),
     /// The surprise at a step being its own.
     own: f32,
-    /// The surprise at a step not being another thread's write.
+    /// The surprise at a step not being a write.
     harmless: f32,
 }
 
@@ -65,18 +64,18 @@ fn stays(timeline: &Timeline) -> Vec<Stay> {
     for (now, step) in (0..).zip(&timeline.steps) {
         let stay = &mut stays[usize::from(step.actor)];
         if stay.steps == 0 {
-            (stay.first, stay.foreign_writes.0) = (now, writes);
+            (stay.first, stay.writes.0) = (now, writes);
         }
-        (stay.last, stay.foreign_writes.1) = (now, writes - stay.writes);
+        (stay.last, stay.writes.1) = (now, writes);
         stay.steps += 1;
-        stay.writes += u32::from(step.writes);
+
         writes += u32::from(step.writes);
     }
     for stay in stays.iter_mut().filter(|stay| stay.steps > 0) {
         let all = (stay.last - stay.first + 1) as f32;
-        let foreign_writes = (stay.foreign_writes.1 - stay.foreign_writes.0) as f32;
+        let writes = (stay.writes.1 - stay.writes.0) as f32;
         stay.own = -(stay.steps as f32 / all).ln();
-        stay.harmless = -(1.0 - foreign_writes / all).ln();
+        stay.harmless = -(1.0 - writes / all).ln();
     }
     stays
 }
@@ -104,16 +103,18 @@ impl Usage {
         for turn in steps.chunk_by(|a, b| a.actor == b.actor) {
             let (actor, began) = (turn[0].actor, now);
             let stay = &stays[usize::from(actor)];
-            let mut invalidated = previous_turn[usize::from(actor)]
+            let invalidated = previous_turn[usize::from(actor)]
                 .is_some_and(|ended| last_write.is_some_and(|write| write > ended));
             for step in turn {
                 let home = &mut fields[usize::from(step.offset)];
                 home.steps += 1;
-                let returns = |then| then < began && steps[then as usize].actor == actor;
-                if home.touched.is_some_and(returns) {
-                    home.if_private += stay.own;
+                match home.touched {
+                    // This outweighs the returns that chance brings, however many threads there are.
+                    Some(then) if steps[then as usize].actor != actor => home.if_private -= 1.0,
+                    Some(then) if then < began => home.if_private += stay.own,
+                    _ => {}
                 }
-                if std::mem::take(&mut invalidated) {
+                if invalidated {
                     home.if_constant += stay.harmless;
                 }
                 for field in covered(step) {
@@ -152,11 +153,54 @@ impl Usage {
         for offset in timeline.starts.without(usage.shared).iter() {
             let field = &fields[usize::from(offset)];
             let surprise = if field.written { field.if_private } else { field.if_constant };
-            usage.apart += field.steps;
-            usage.likely_apart += if surprise >= Self::LIKELY { field.steps } else { 0 };
-            usage.surely_apart += if surprise >= Self::SURE { field.steps } else { 0 };
-            usage.surprise += surprise;
+            usage.set_apart(field.steps, surprise.max(0.0));
         }
+        usage.split_circles(timeline);
         usage
+    }
+
+    fn set_apart(&mut self, steps: u32, surprise: f32) {
+        self.apart += steps;
+        self.likely_apart += if surprise >= Self::LIKELY { steps } else { 0 };
+        self.surely_apart += if surprise >= Self::SURE { steps } else { 0 };
+        self.surprise += surprise;
+    }
+
+    /// Circles of threads that share fields among themselves, and none with each other, share the
+    /// line falsely. All but the busiest circle count as apart.
+    fn split_circles(&mut self, timeline: &Timeline) {
+        let steps = || timeline.steps.iter().filter(|step| self.shared.contains(step.offset));
+        let mut reach = vec![Bytes::default(); timeline.actors];
+        steps().for_each(|step| {
+            reach[usize::from(step.actor)] |= Bytes::span(step.offset, step.bytes)
+        });
+        let mut circles: Vec<Bytes> = Vec::new();
+        for mut circle in reach.into_iter().filter(|bytes| !bytes.is_empty()) {
+            let own = circle;
+            circles
+                .extract_if(.., |other| !(*other & own).is_empty())
+                .for_each(|other| circle |= other);
+            circles.push(circle);
+        }
+        if circles.len() < 2 {
+            return;
+        }
+        let size =
+            |circle: Bytes| steps().filter(|step| circle.contains(step.offset)).count() as u32;
+        let busiest = circles.into_iter().max_by_key(|&circle| size(circle)).unwrap_or_default();
+
+        // Circles that use the line one after the other do not get in each other's way.
+        let mut seen = vec![false; timeline.actors];
+        let (mut crossings, mut previous) = (0, None);
+        for step in steps() {
+            let side = busiest.contains(step.offset);
+            let returns = std::mem::replace(&mut seen[usize::from(step.actor)], true);
+            let crosses = previous.replace(side) == Some(!side);
+            crossings += u32::from(returns && crosses);
+        }
+        // Were the line shared evenly, each crossing would have gone the other way half the time.
+        let apart = crossings.min(size(self.shared) - size(busiest));
+        self.set_apart(apart, crossings as f32 * std::f32::consts::LN_2);
+        self.shared = self.shared & busiest;
     }
 }

@@ -92,11 +92,9 @@ pub fn judge(line: &Line, widths: &Widths, size: LineSize) -> Judgement {
 
     let timeline = Timeline::new(line, &Ruler::new(line, widths, size));
     let examined = timeline.steps.len() as u32;
-    let turns = Turns::count(&timeline.steps, timeline.actors);
+    let turns = Turns::of(&timeline);
     let handovers = turns.handovers;
-    if !turns.are_concurrent()
-        && !Turns::count(&timeline.without_bursts(), timeline.actors).are_concurrent()
-    {
+    if !turns.are_concurrent(&timeline) {
         return Judgement { examined, handovers, ..Judgement::undetermined(Doubt::NotConcurrent) };
     }
 

@@ -13,6 +13,8 @@ mod line;
 mod recent;
 mod strays;
 mod table;
+#[cfg(test)]
+pub mod tests;
 mod timeline;
 mod touch;
 mod turns;

@@ -11,6 +11,7 @@ pub struct Step {
     pub actor: u8,
     pub offset: u8,
     pub bytes: u8,
+    pub loads: bool,
     pub writes: bool,
     pub contended: bool,
 }
@@ -54,6 +55,7 @@ impl Timeline {
                         actor,
                         offset: *offset,
                         bytes: *bytes,
+                        loads: access.form.is_load(),
                         writes: access.form.writes(),
                         contended: event.contended,
                     });
@@ -61,7 +63,9 @@ impl Timeline {
             }
         }
         timeline.steps.sort_unstable_by_key(|step| {
-            let rest = [step.actor, step.writes.into(), step.offset, step.contended.into()];
+            let kind =
+                u8::from(step.writes) << 2 | u8::from(!step.contended) << 1 | u8::from(step.loads);
+            let rest = [step.actor, kind, step.offset, step.bytes];
             u128::from(step.time) << 32 | u128::from(u32::from_be_bytes(rest))
         });
         timeline

@@ -99,6 +99,10 @@ impl Form {
         Operation { class: 1, subclass: self.0 }
     }
 
+    pub fn is_load(self) -> bool {
+        self.operation().op() == Op::Load
+    }
+
     #[inline]
     pub fn is_atomic(self) -> bool {
         self.operation().is_atomic()

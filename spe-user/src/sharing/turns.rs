@@ -9,7 +9,7 @@
 //! barrier        A A A A A A B B B B B B    none is
 //! ```
 
-use super::timeline::Step;
+use super::timeline::{Step, Timeline};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Turns {
@@ -41,7 +41,7 @@ impl Turns {
     /// Of handovers and unexplained loads together.
     const MIN_MOVES: u32 = 16;
 
-    pub fn count(steps: &[Step], actors: usize) -> Self {
+    fn count(steps: &[Step], actors: usize) -> Self {
         let mut turns = Self::default();
         let mut writers = vec![Writer::default(); actors];
         let (mut seen, mut writes) = (0, 0);
@@ -52,8 +52,10 @@ impl Turns {
             let foreign_writes = writes - writer.writes;
             let explained =
                 writer.foreign_writes_then.replace(foreign_writes) != Some(foreign_writes);
+            let fetch = turn.iter().find(|step| step.loads || step.contended);
             let contended = turn.iter().filter(|step| step.contended).count() as u32;
-            turns.unexplained += contended.saturating_sub(explained.into());
+            turns.unexplained +=
+                contended - u32::from(explained && fetch.is_some_and(|step| step.contended));
 
             if written > 0 {
                 let others = seen - writer.steps;
@@ -74,7 +76,19 @@ impl Turns {
         turns
     }
 
-    pub fn are_concurrent(self) -> bool {
+    pub fn of(timeline: &Timeline) -> Self {
+        Self::count(&timeline.steps, timeline.actors)
+    }
+
+    /// Whether the threads of `timeline`, whose turns these are, use the line at the same time.
+    pub fn are_concurrent(self, timeline: &Timeline) -> bool {
+        // Long turns do not matter if there are many, and the line keeps moving within them.
+        let restless = self.handovers >= 48 && self.unexplained >= (self.handovers / 8).max(12);
+        let bursts = || Self::count(&timeline.without_bursts(), timeline.actors);
+        self.are_brief() || restless || (self.unexplained >= 2 && bursts().are_brief())
+    }
+
+    fn are_brief(self) -> bool {
         let handovers = f64::from(self.handovers);
         // Long turns, thinly sampled, also come out brief now and then. The square root is a
         // margin of two standard deviations for that.
