@@ -18,8 +18,8 @@ pub struct Analyst {
 }
 
 pub enum Errand {
-    /// Take hold of a process's files before it exits.
-    Capture(Pid),
+    /// Take hold of the file behind this address before its process exits.
+    Capture(Address),
     /// Decode these instructions, and answer.
     Measure(Vec<Address>),
     /// Note these lines among the findings, and let go of every process but these.
@@ -53,8 +53,8 @@ impl Analyst {
 
     fn run(&mut self, errand: Errand) -> Option<Widths> {
         match errand {
-            Errand::Capture(pid) => {
-                self.symbolizer.capture(pid);
+            Errand::Capture(address) => {
+                self.symbolizer.capture(address);
                 None
             }
             Errand::Measure(code) => Some(self.symbolizer.widths(&code)),

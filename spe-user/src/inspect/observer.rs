@@ -1,10 +1,12 @@
 //! The pipeline's side: the detector, and the traffic to and from it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::mpsc::{Receiver, SyncSender};
 use std::sync::{Arc, Mutex, Weak};
 
-use crate::model::{CgroupId, Cost, PerVerdict, PerfTime, ProcessEvent, Run, Verdict, Workload};
+use crate::model::{
+    CgroupId, Cost, PerVerdict, PerfTime, Pid, ProcessEvent, Run, Verdict, Workload,
+};
 use crate::report::Evidence;
 use crate::sharing::{Detector, Line, Span, Widths};
 
@@ -35,6 +37,8 @@ struct Courier {
     errands: SyncSender<Errand>,
     answers: Receiver<Widths>,
     awaiting: bool,
+    /// The pages that were sent to be captured since the last tick.
+    announced: HashSet<(Option<Pid>, u64)>,
     ticks_since_review: u32,
     /// The lines that had a verdict at the last review.
     reviewed: usize,
@@ -45,6 +49,8 @@ impl Courier {
     const REVIEW_TICKS: u32 = 10;
     /// The lines that one review takes, and the instructions that one errand measures.
     const BATCH: usize = 1024;
+    /// The captures between two ticks.
+    const ANNOUNCEMENTS: usize = 256;
 
     fn send(&mut self, errand: Errand) {
         self.awaiting = self.errands.try_send(errand).is_ok();
@@ -62,8 +68,15 @@ impl Observer {
             Span::WholeInput => Link::Direct(analyst),
             Span::Recent => {
                 let (errands, answers) = Analyst::spawn(analyst);
-                let (awaiting, ticks_since_review, reviewed) = Default::default();
-                Link::Thread(Courier { errands, answers, awaiting, ticks_since_review, reviewed })
+                let (awaiting, announced, ticks_since_review, reviewed) = Default::default();
+                Link::Thread(Courier {
+                    errands,
+                    answers,
+                    awaiting,
+                    announced,
+                    ticks_since_review,
+                    reviewed,
+                })
             }
         };
         Self { detector, link, desk, workloads: HashMap::new(), false_sharing: BTreeMap::new() }
@@ -80,11 +93,12 @@ impl Observer {
 
     #[cold]
     fn announce_newcomers(&mut self) {
-        let mut last = None;
-        for pid in self.detector.take_newcomers().filter(|&pid| last.replace(pid) != Some(pid)) {
-            if let Link::Thread(courier) = &self.link {
-                // If the queue is full, the process is captured when its widths are asked for.
-                courier.errands.try_send(Errand::Capture(pid)).ok();
+        let Link::Thread(courier) = &mut self.link else { return };
+        for address in self.detector.take_newcomers() {
+            let page = (address.pid, address.va >> 12);
+            // What is left out here is opened when its widths are asked for.
+            if courier.announced.len() < Courier::ANNOUNCEMENTS && courier.announced.insert(page) {
+                courier.errands.try_send(Errand::Capture(address)).ok();
             }
         }
     }
@@ -108,6 +122,7 @@ impl Observer {
                 self.detector.learn(widths);
             }
             Link::Thread(courier) => {
+                courier.announced.clear();
                 if let Ok(widths) = courier.answers.try_recv() {
                     courier.awaiting = false;
                     self.detector.learn(widths);

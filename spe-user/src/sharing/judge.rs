@@ -30,6 +30,7 @@ const CONVINCING: f32 = 13.8;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Doubt {
+    /// Or several, which all ran on one CPU.
     OneThread,
     NoWriter,
     LittleContention,
@@ -83,7 +84,7 @@ pub fn judge(line: &Line, widths: &Widths, size: LineSize) -> Judgement {
     if tally.contended < needed.max(tally.samples / MAX_ACCESSES_PER_MOVE) {
         return Judgement::undetermined(Doubt::LittleContention);
     }
-    if line.parties.windows(2).all(|pair| pair[0].actor == pair[1].actor) {
+    if !line.travels || line.parties.windows(2).all(|pair| pair[0].actor == pair[1].actor) {
         return Judgement::undetermined(Doubt::OneThread);
     }
     if !line.accesses().any(|(_, access)| access.form.writes()) {

@@ -190,6 +190,9 @@ pub struct Line {
     pub last_contended: PerfTime,
     /// Whether any sample lacked a timestamp.
     pub untimed: bool,
+    /// Whether it was sampled on more than one CPU, or on an unknown one.
+    pub(super) travels: bool,
+    first_cpu: Option<Cpu>,
     pub judgement: Judgement,
     /// The samples that the line had when it was last judged.
     pub(super) judged_at: u64,
@@ -214,6 +217,8 @@ impl Line {
             first_contended: time,
             last_contended: time,
             untimed: false,
+            travels: false,
+            first_cpu: None,
             judgement: Judgement::default(),
             judged_at: 0,
             stale: false,
@@ -232,6 +237,7 @@ impl Line {
         depth: usize,
     ) -> usize {
         self.tally.current += tally;
+        self.travels |= touch.cpu().is_none_or(|cpu| *self.first_cpu.get_or_insert(cpu) != cpu);
         let Some(task) = owner.task else { return 0 };
         let mut grown = 0;
         let Some(index) = self.party(task, owner.cgroup, touch.cpu(), &mut grown) else { return 0 };

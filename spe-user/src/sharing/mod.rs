@@ -23,7 +23,7 @@ mod width;
 use std::time::Duration;
 
 use crate::model::{
-    Cost, Fields, Op, Owner, PerVerdict, PerfTime, Pid, Run, Sample, Task, Tid, Verdict,
+    Cost, Fields, Op, Owner, PerVerdict, PerfTime, Run, Sample, Task, Tid, Verdict,
 };
 
 pub use geometry::{Bytes, LineSize};
@@ -63,8 +63,8 @@ pub struct Detector {
     owners: Box<[Owner]>,
     strays: Strays,
     widths: Widths,
-    /// The processes of lines that have just become candidates for a verdict.
-    newcomers: Vec<Pid>,
+    /// The lines that have just become candidates for a verdict, and their unmeasured code.
+    newcomers: Vec<Address>,
     epoch: Option<PerfTime>,
     swept: PerfTime,
 }
@@ -153,7 +153,9 @@ impl Detector {
             let growth = if line.judgement.verdict == Verdict::Undetermined { 2 } else { 8 };
             if line.tally.total().samples >= growth * line.judged_at && line.is_candidate() {
                 if line.judged_at == 0 && self.span == Span::Recent {
-                    self.newcomers.extend(line.parties.iter().filter_map(|party| party.task.pid));
+                    let code = line.accesses().map(|(party, access)| party.code(access));
+                    self.newcomers.extend(code.filter(|code| !self.widths.contains_key(code)));
+                    self.newcomers.push(line.address);
                 }
                 rejudge(line, &self.widths, self.size);
             }
@@ -269,7 +271,7 @@ impl Detector {
         }
     }
 
-    pub fn take_newcomers(&mut self) -> impl Iterator<Item = Pid> {
+    pub fn take_newcomers(&mut self) -> impl Iterator<Item = Address> {
         self.newcomers.drain(..)
     }
 

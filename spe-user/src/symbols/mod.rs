@@ -1,6 +1,22 @@
 //! Widths, functions, source lines, variables and members for addresses.
+//!
+//! Every file here is a workload's own, and so untrusted: `root` confines where it is opened, and
+//! `budget` what it may cost. A failure costs names, and leaves a note that says why.
 
+mod budget;
+mod fault;
+mod host;
+mod image;
+mod instruction;
+mod kallsyms;
+mod lookup;
+mod members;
+pub mod perf_map;
+mod process;
+mod resolve;
+mod root;
 mod table;
+mod text;
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
@@ -13,6 +29,10 @@ use crate::model::{Pid, ProcessEvent};
 use crate::sharing::{Address, Widths};
 
 pub use table::{KnownCode, KnownData, Table};
+
+use fault::Fault;
+use host::Host;
+use kallsyms::Kallsyms;
 
 /// Where symbols come from.
 #[derive(Clone, Debug)]
@@ -56,6 +76,12 @@ pub struct Datum {
     pub member: Arc<str>,
 }
 
+impl Datum {
+    fn at(variable: Arc<str>, offset: u64) -> Self {
+        Self { variable, member: if offset == 0 { "".into() } else { format!("+{offset}").into() } }
+    }
+}
+
 impl fmt::Display for Datum {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", self.variable, self.member)
@@ -71,33 +97,98 @@ pub struct Names {
     pub notes: BTreeSet<String>,
 }
 
-pub struct Symbolizer {
-    source: Source,
+impl Names {
+    const MAX_NOTES: usize = 16;
+
+    fn note(&mut self, note: String) {
+        if self.notes.len() < Self::MAX_NOTES {
+            self.notes.insert(note);
+        } else if !self.notes.contains(&note) {
+            self.notes.insert("More names are missing than these notes explain.".into());
+        }
+    }
+}
+
+pub struct Symbolizer(Backend);
+
+enum Backend {
+    /// With the reason, unless none were asked for.
+    Absent(Option<String>),
+    Table(Table),
+    Host(Box<Host>, Kallsyms),
 }
 
 impl Symbolizer {
     pub fn new(source: Source) -> Self {
-        Self { source }
+        let (host, path) = match source {
+            Source::None => return Self(Backend::Absent(None)),
+            Source::Table(table) => return Self(Backend::Table(table)),
+            Source::Live { procfs } => (Host::live(procfs.clone()), procfs),
+            Source::Recording { symfs } => {
+                let symfs = symfs.unwrap_or_else(|| "/".into());
+                (Host::recording(&symfs), symfs)
+            }
+        };
+        Self(match host {
+            Ok(host) => Backend::Host(host.into(), Kallsyms::default()),
+            Err(fault) => {
+                let reason = format!("{} {fault}.", path.display());
+                tracing::warn!(reason, "there will be no symbols");
+                Backend::Absent(Some(reason))
+            }
+        })
     }
 
-    pub fn record(&mut self, _event: ProcessEvent) {}
-
-    pub fn capture(&mut self, _pid: Pid) {}
-
-    pub fn keep_only(&mut self, _pids: &[Pid]) {}
-
-    pub fn widths(&mut self, code: &[Address]) -> Widths {
-        let width =
-            |va| if let Source::Table(table) = &self.source { table.width(va) } else { None };
-        code.iter().map(|&address| (address, width(address.va))).collect()
-    }
-
-    pub fn resolve(&mut self, code: &[Address], data: &[Address]) -> Names {
-        let mut names = Names::default();
-        if let Source::Table(table) = &self.source {
-            names.code.extend(code.iter().filter_map(|&at| Some((at, table.code(at.va)?))));
-            names.data.extend(data.iter().filter_map(|&at| Some((at, table.datum(at.va)?))));
+    /// Takes in a recording's account of its processes.
+    pub fn record(&mut self, event: ProcessEvent) {
+        if let Backend::Host(host, _) = &mut self.0 {
+            host.record(event);
         }
-        names
+    }
+
+    /// Takes hold of the file behind an instruction or a variable, which then outlasts its process.
+    pub fn capture(&mut self, address: Address) {
+        if let Backend::Host(host, _) = &mut self.0
+            && host.link_code(address).or_else(|| host.link_data(address)).is_none()
+            && let Some(process) = address.pid.and_then(|pid| host.processes.get_mut(&pid))
+            && process.region_of_code(address.va).is_some()
+        {
+            process.hold_perf_map();
+        }
+    }
+
+    /// Lets go of the files of all but these processes, which are in ascending order.
+    pub fn keep_only(&mut self, pids: &[Pid]) {
+        if let Backend::Host(host, _) = &mut self.0 {
+            host.keep_only(pids);
+        }
+    }
+
+    /// Reads only headers and the instructions themselves.
+    pub fn widths(&mut self, code: &[Address]) -> Widths {
+        let mut width = |at: Address| match &mut self.0 {
+            Backend::Absent(_) => None,
+            Backend::Table(table) => table.width(at.va),
+            Backend::Host(host, _) => {
+                let linked = host.link_code(at)?;
+                host.images[&linked.image].width(linked.address)
+            }
+        };
+        code.iter().map(|&at| (at, width(at))).collect()
+    }
+
+    /// `code` is in ascending order.
+    pub fn resolve(&mut self, code: &[Address], data: &[Address]) -> Names {
+        match &mut self.0 {
+            Backend::Absent(reason) => {
+                Names { notes: reason.iter().cloned().collect(), ..Names::default() }
+            }
+            Backend::Table(table) => Names {
+                code: code.iter().filter_map(|&at| Some((at, table.code(at.va)?))).collect(),
+                data: data.iter().filter_map(|&at| Some((at, table.datum(at.va)?))).collect(),
+                notes: BTreeSet::new(),
+            },
+            Backend::Host(host, kallsyms) => resolve::Batch::resolve(host, kallsyms, code, data),
+        }
     }
 }

@@ -28,7 +28,7 @@ pub fn trial(seed: u64, samples: usize, order: u64) -> Vec<Option<Verdict>> {
     let mut detector = Detector::new(LineSize::default(), Span::WholeInput);
     feed(&mut detector, &trace);
     detector.review();
-let mut verdicts = vec![None; SCENARIOS.len()];
+    let mut verdicts = vec![None; SCENARIOS.len()];
     for line in detector.lines().filter(|line| line.judgement.doubt.is_none()) {
         verdicts[(line.address.va as u32 >> 12) as usize - 1] = Some(line.judgement.verdict);
     }

@@ -1,0 +1,48 @@
+//! Why a name is missing.
+
+use std::io;
+
+/// Each message continues the name of a file or a process.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("was not found")]
+    Missing,
+    #[error("may not be read; symbols need CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH")]
+    Denied,
+    #[error("could not be read: {0}")]
+    Unreadable(io::ErrorKind),
+    #[error("is not a regular file")]
+    NotRegular,
+    #[error("is not a sound arm64 ELF file")]
+    Malformed,
+    #[error("has another build id than the one that was recorded, and was not used")]
+    WrongBuild,
+    #[error("has more symbols or debug information than the limits allow")]
+    TooLarge,
+    #[error("has damaged debug information")]
+    BadDwarf,
+    #[error("has no debug information, so there are no source lines or members")]
+    NoDwarf,
+    #[error("was not opened, because too many other binaries are")]
+    TooMany,
+    #[error("hides its addresses; kernel symbols need CAP_SYSLOG")]
+    Hidden,
+    #[error("shows another PID namespace than the host's; symbols need hostPID")]
+    ForeignPids,
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => Self::Missing,
+            io::ErrorKind::PermissionDenied => Self::Denied,
+            kind => Self::Unreadable(kind),
+        }
+    }
+}
+
+impl From<rustix::io::Errno> for Fault {
+    fn from(errno: rustix::io::Errno) -> Self {
+        io::Error::from(errno).into()
+    }
+}

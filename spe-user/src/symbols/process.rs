@@ -1,0 +1,162 @@
+//! One process's code: what is mapped where, and how to open it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{BufReader, Seek};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::model::{BuildId, Mapping, Pid};
+
+use super::image::FileId;
+use super::root::{self, Root};
+use super::{Fault, perf_map, text};
+
+/// An executable mapping.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Region {
+    pub start: u64,
+    pub end: u64,
+    pub offset: u64,
+    /// Absent for anonymous memory, which is where JIT code lies.
+    pub path: Option<Arc<Path>>,
+    pub build_id: Option<BuildId>,
+}
+
+impl From<Mapping> for Region {
+    fn from(Mapping { start, len, offset, path, build_id, .. }: Mapping) -> Self {
+        let path = file_path(path.as_os_str().as_bytes());
+        Self { start, end: start.saturating_add(len), offset, path, build_id }
+    }
+}
+
+fn file_path(name: &[u8]) -> Option<Arc<Path>> {
+    const ANONYMOUS: [&[u8]; 5] =
+        [b"//anon", b"/memfd:", b"/dev/zero", b"/anon_hugepage", b"/tmp/perf-"];
+    let is_file = name.starts_with(b"/") && !ANONYMOUS.iter().any(|start| name.starts_with(start));
+    is_file.then(|| Path::new(OsStr::from_bytes(name)).into())
+}
+
+pub struct Process {
+    /// By start address. A child shares its parent's until either changes them.
+    pub regions: Arc<BTreeMap<u64, Region>>,
+    pub root: Arc<Root>,
+    /// Its folder in procfs, if it is live.
+    folder: Option<PathBuf>,
+    /// Its pid as it knows it, which names its perf map.
+    own_pid: Pid,
+    /// What came of opening each region's file, by start address.
+    pub images: HashMap<u64, Result<FileId, Fault>>,
+    perf_map: Option<File>,
+    jitted: HashMap<u64, Arc<str>>,
+}
+
+impl Process {
+    pub const MAX_REGIONS: usize = 4096;
+    const MAX_PROCFS_BYTES: u64 = 64 << 20;
+    const MAX_JITTED: usize = 4096;
+
+    pub fn recorded(pid: Pid, root: Arc<Root>) -> Self {
+        let (regions, images, jitted) = Default::default();
+        Self { regions, root, folder: None, own_pid: pid, images, perf_map: None, jitted }
+    }
+
+    pub fn live(pid: Pid, procfs: &Path) -> Result<Self, Fault> {
+        let folder = procfs.join(pid.to_string());
+        let mut process = Self::recorded(pid, Root::new(&folder.join("root"))?.into());
+        let read = |name| File::open(folder.join(name)).map(BufReader::new);
+        text::for_each_line(read("maps")?, Self::MAX_PROCFS_BYTES, |line| {
+            parse_maps_line(line).into_iter().for_each(|region| process.map(region));
+        })?;
+        text::for_each_line(read("status")?, Self::MAX_PROCFS_BYTES, |line| {
+            let pids = line.strip_prefix(b"NSpid:").and_then(|pids| str::from_utf8(pids).ok());
+            let innermost = pids.and_then(|pids| pids.split_whitespace().last()?.parse().ok());
+            process.own_pid = innermost.map_or(process.own_pid, Pid);
+        })?;
+        process.folder = Some(folder);
+        // A zombie still has its folder.
+        if process.regions.is_empty() { Err(Fault::Missing) } else { Ok(process) }
+    }
+
+    /// Takes a newer reading of the same pid, and keeps what it holds of unchanged regions.
+    pub fn update(&mut self, mut newer: Self) {
+        let unchanged = |start: &u64| self.regions.get(start) == newer.regions.get(start);
+        newer.images =
+            self.images.drain().filter(|(start, id)| id.is_ok() && unchanged(start)).collect();
+        if self.regions.keys().next().is_some_and(unchanged) {
+            (newer.perf_map, newer.jitted) =
+                (self.perf_map.take(), std::mem::take(&mut self.jitted));
+        }
+        *self = newer;
+    }
+
+    /// Adds a region in place of those that it overlaps.
+    pub fn map(&mut self, region: Region) {
+        let regions = Arc::make_mut(&mut self.regions);
+        while let Some((&start, _)) =
+            regions.range(..region.end).next_back().filter(|(_, old)| old.end > region.start)
+        {
+            regions.remove(&start);
+        }
+        if regions.len() < Self::MAX_REGIONS {
+            regions.insert(region.start, region);
+        }
+    }
+
+    pub fn region_of_code(&self, pc: u64) -> Option<&Region> {
+        self.regions.range(..=pc).next_back().map(|(_, region)| region).filter(|r| pc < r.end)
+    }
+
+    /// A binary's variables follow its code, the zeroed ones in memory that names no file.
+    pub fn region_before_data(&self, va: u64) -> Option<&Region> {
+        const REACH: u64 = 4 << 30;
+        let below = self.regions.range(va.saturating_sub(REACH)..=va);
+        below.map(|(_, region)| region).rfind(|region| region.path.is_some())
+    }
+
+    /// `map_files` leads to the very file, even a deleted one, but needs CAP_CHECKPOINT_RESTORE.
+    pub fn open(&self, region: &Region, path: &Path) -> Result<File, Fault> {
+        let link = |folder: &PathBuf| {
+            folder.join(format!("map_files/{:x}-{:x}", region.start, region.end))
+        };
+        let mapped = self.folder.as_ref().and_then(|folder| root::open_link(&link(folder)).ok());
+        mapped.map_or_else(|| self.root.open(path), Ok)
+    }
+
+    pub fn hold_perf_map(&mut self) {
+        let path = format!("/tmp/perf-{}.map", self.own_pid);
+        self.perf_map = self.root.open(path.as_ref()).ok().or(self.perf_map.take());
+    }
+
+    /// Looks for whichever of these addresses, in ascending order, have no name yet.
+    pub fn learn_jitted(&mut self, mut pcs: Vec<u64>) -> Result<(), Fault> {
+        if self.jitted.len() > Self::MAX_JITTED {
+            self.jitted.clear();
+        }
+        pcs.retain(|pc| !self.jitted.contains_key(pc));
+        if pcs.is_empty() {
+            return Ok(());
+        }
+        self.hold_perf_map();
+        let mut file = self.perf_map.as_ref().ok_or(Fault::Missing)?;
+        file.rewind()?;
+        let names = perf_map::find(BufReader::new(file), &pcs)?;
+        self.jitted.extend(pcs.into_iter().zip(names).filter_map(|(pc, name)| Some((pc, name?))));
+        Ok(())
+    }
+
+    pub fn jitted(&self, pc: u64) -> Option<Arc<str>> {
+        self.jitted.get(&pc).cloned()
+    }
+}
+
+/// `START-END PERMISSIONS OFFSET DEVICE INODE PATH`
+fn parse_maps_line(mut line: &[u8]) -> Option<Region> {
+    let mut range = text::word(&mut line).split(|&byte| byte == b'-').map(text::hex);
+    let (start, end) = (range.next()??, range.next()??);
+    let [permissions, offset, _, _] = std::array::from_fn(|_| text::word(&mut line));
+    let offset = text::hex(offset).filter(|_| permissions.contains(&b'x'))?;
+    Some(Region { start, end, offset, path: file_path(line), build_id: None })
+}

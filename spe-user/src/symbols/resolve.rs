@@ -1,0 +1,167 @@
+//! Names a batch of addresses, reading each binary at most once.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+
+use crate::model::Pid;
+use crate::sharing::Address;
+
+use super::host::{Host, Linked};
+use super::image::FileId;
+use super::kallsyms::Kallsyms;
+use super::{Code, Fault, Names, text};
+
+/// The addresses that are wanted of one binary, each beside the address that the linker gave it.
+#[derive(Default)]
+struct Wanted {
+    module: Option<Arc<str>>,
+    code: Vec<(Address, u64)>,
+    data: Vec<(Address, u64)>,
+}
+
+pub struct Batch<'a> {
+    host: &'a mut Host,
+    names: Names,
+    wanted: BTreeMap<FileId, Wanted>,
+}
+
+impl<'a> Batch<'a> {
+    /// `code` is in ascending order.
+    pub fn resolve(
+        host: &'a mut Host,
+        kallsyms: &mut Kallsyms,
+        code: &[Address],
+        data: &[Address],
+    ) -> Names {
+        let mut batch = Self { host, names: Names::default(), wanted: BTreeMap::new() };
+        for code in code.chunk_by(|a, b| a.pid == b.pid) {
+            if let Some(pid) = code[0].pid {
+                batch.place_code(pid, code);
+            }
+        }
+        let (mut kernel_code, mut kernel_data) = (Vec::new(), Vec::new());
+        for &at in code.iter().filter(|at| at.is_kernel()) {
+            match batch.host.link_kernel(at.va) {
+                Ok(linked) => batch.want(at, linked, "vmlinux".into(), None),
+                Err(Fault::Missing) => kernel_code.push(at.va),
+                Err(fault) => batch.note("vmlinux", &fault),
+            }
+        }
+        for &at in data {
+            match batch.host.link_data(at) {
+                Some(Linked { image, address }) => {
+                    batch.wanted.entry(image).or_default().data.push((at, address));
+                }
+                None if at.is_kernel() => kernel_data.push(at.va),
+                None => {}
+            }
+        }
+        batch.read_images();
+        batch.read_kallsyms(kallsyms, &kernel_code, &kernel_data);
+        if batch.host.overflowed() {
+            batch.names.note("The recording has more processes or mappings than are kept.".into());
+        }
+        batch.names
+    }
+
+    fn note(&mut self, subject: impl Display, fault: &Fault) {
+        let hint = match fault {
+            Fault::Missing if !self.host.is_live() => "; --symfs names a folder to look in",
+            _ => "",
+        };
+        self.names.note(format!("{subject} {fault}{hint}."));
+    }
+
+    fn want(&mut self, at: Address, linked: Linked, module: Arc<str>, module_offset: Option<u64>) {
+        let wanted = self.wanted.entry(linked.image).or_default();
+        wanted.code.push((at, linked.address));
+        wanted.module = Some(module.clone());
+        self.names.code.insert(at, Code { module: Some(module), module_offset, ..Code::default() });
+    }
+
+    fn place_code(&mut self, pid: Pid, code: &[Address]) {
+        let is_live = self.host.is_live();
+        let regions: Vec<_> = match self.host.process(pid) {
+            Ok(process) => code.iter().map(|at| process.region_of_code(at.va).cloned()).collect(),
+            Err(Fault::Missing) if is_live => {
+                return self
+                    .names
+                    .note("Some processes exited before their symbols were read.".into());
+            }
+            Err(Fault::Missing) => {
+                return self
+                    .names
+                    .note("The recording lacks the mappings of some processes.".into());
+            }
+            Err(fault) => return self.note("A process", &fault),
+        };
+        let mut jitted = Vec::new();
+        for (&at, region) in code.iter().zip(regions) {
+            let Some((path, region)) =
+                region.and_then(|region| Some((region.path.clone()?, region)))
+            else {
+                jitted.push(at.va);
+                continue;
+            };
+            let module = text::name(path.as_os_str().as_bytes());
+            let module_offset = Some(region.offset.wrapping_add(at.va - region.start));
+            match self.host.link(pid, &region, at.va) {
+                Ok(linked) => self.want(at, linked, module, module_offset),
+                Err(fault) => {
+                    self.note(&module, &fault);
+                    self.names.code.insert(
+                        at,
+                        Code { module: Some(module), module_offset, ..Code::default() },
+                    );
+                }
+            }
+        }
+
+        let Some(process) = self.host.processes.get_mut(&pid) else { return };
+        let learned = process.learn_jitted(jitted.clone());
+        for pc in jitted {
+            let code = Code { function: process.jitted(pc), ..Code::default() };
+            self.names.code.insert(Address::new(Some(pid), pc), code);
+        }
+        if let Err(fault) = learned {
+            self.note("Some code lies in no file, and its /tmp/perf-PID.map", &fault);
+        }
+    }
+
+    fn read_images(&mut self) {
+        for (id, Wanted { module, code, data }) in std::mem::take(&mut self.wanted) {
+            let Some(image) = self.host.images.get_mut(&id) else { continue };
+            let linked =
+                |wanted: &[(_, u64)]| wanted.iter().map(|&(_, at)| at).collect::<BTreeSet<_>>();
+            image.learn(linked(&code), linked(&data), self.host.limits);
+            for (at, linked) in code {
+                if let (Some(code), Some(found)) =
+                    (self.names.code.get_mut(&at), image.code(linked))
+                {
+                    *code = Code {
+                        module: code.module.take(),
+                        module_offset: code.module_offset,
+                        ..found.clone()
+                    };
+                }
+            }
+            let found =
+                data.iter().filter_map(|&(at, linked)| Some((at, image.datum(linked)?.clone())));
+            self.names.data.extend(found);
+            if let (Some(module), Some(fault)) = (module, image.fault.clone()) {
+                self.note(module, &fault);
+            }
+        }
+    }
+
+    fn read_kallsyms(&mut self, kallsyms: &mut Kallsyms, code: &[u64], data: &[u64]) {
+        if let Err(fault) = kallsyms.learn(code, data, || self.host.kallsyms()) {
+            self.note("kallsyms", &fault);
+        }
+        let at = |va| Address::new(None, va);
+        self.names.code.extend(code.iter().filter_map(|&pc| Some((at(pc), kallsyms.code(pc)?))));
+        self.names.data.extend(data.iter().filter_map(|&va| Some((at(va), kallsyms.datum(va)?))));
+    }
+}

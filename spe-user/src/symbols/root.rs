@@ -1,0 +1,84 @@
+//! Opens files in a tree that a workload controls.
+
+use std::fs::File;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::Path;
+
+use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
+
+use super::Fault;
+
+/// A directory that no link or `..` leads out of. It stays usable after its process has exited.
+#[derive(Debug)]
+pub struct Root(OwnedFd);
+
+const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+
+impl Root {
+    pub fn new(path: &Path) -> Result<Self, Fault> {
+        Ok(Self(rustix::fs::open(path, HANDLE | OFlags::DIRECTORY, Mode::empty())?))
+    }
+
+    pub fn open(&self, path: &Path) -> Result<File, Fault> {
+        let confined = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
+        readable(&rustix::fs::openat2(&self.0, path, HANDLE, Mode::empty(), confined)?)
+    }
+}
+
+/// Opens what one of the kernel's own links in procfs points to.
+pub fn open_link(path: &Path) -> Result<File, Fault> {
+    readable(&rustix::fs::open(path, HANDLE, Mode::empty())?)
+}
+
+/// Checks the type before the real open, which blocks on a FIFO and can set off a device.
+/// `O_NONBLOCK` is for a file on which the workload holds a lease.
+fn readable(handle: &OwnedFd) -> Result<File, Fault> {
+    if FileType::from_raw_mode(rustix::fs::fstat(handle)?.st_mode) != FileType::RegularFile {
+        return Err(Fault::NotRegular);
+    }
+    let path = format!("/proc/self/fd/{}", handle.as_raw_fd());
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
+    Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn links_resolve_inside_the_root_and_never_outside() {
+        let dir = tempfile::tempdir().unwrap();
+        let (inside, outside) = (dir.path().join("root"), dir.path().join("outside"));
+        std::fs::create_dir(&inside).unwrap();
+        std::fs::write(&outside, "outside").unwrap();
+        std::fs::write(inside.join("file"), "inside").unwrap();
+        symlink("/file", inside.join("own")).unwrap();
+        symlink(&outside, inside.join("absolute")).unwrap();
+        symlink("../outside", inside.join("relative")).unwrap();
+
+        let root = Root::new(&inside).unwrap();
+        let read =
+            |path: &str| root.open(path.as_ref()).map(|f| std::io::read_to_string(f).unwrap());
+        assert_eq!(read("/own"), Ok("inside".into()));
+        for path in ["/absolute", "/relative", "/../outside"] {
+            assert_eq!(read(path), Err(Fault::Missing), "{path}");
+        }
+    }
+
+    #[test]
+    fn a_fifo_is_refused_without_waiting_for_a_writer() {
+        let dir = tempfile::tempdir().unwrap();
+        rustix::fs::mknodat(
+            rustix::fs::CWD,
+            dir.path().join("fifo"),
+            FileType::Fifo,
+            Mode::RWXU,
+            0,
+        )
+        .unwrap();
+        let opened = Root::new(dir.path()).unwrap().open("fifo".as_ref());
+        assert_eq!(opened.err(), Some(Fault::NotRegular));
+    }
+}
