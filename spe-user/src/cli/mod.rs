@@ -6,9 +6,11 @@ mod flags;
 mod input;
 mod listen;
 mod logging;
+mod paths;
 mod pause;
 mod replay;
 mod report;
+mod run;
 
 use std::io;
 use std::process::ExitCode;
@@ -28,6 +30,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Sample this host, and serve its metrics
+    Run(run::Args),
     /// Serve metrics from a simulated HIP12 host. It needs no hardware and no root
     Demo(demo::Args),
     /// Serve the metrics of a recording
@@ -67,6 +71,7 @@ pub fn main() -> ExitCode {
 impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
+            Self::Run(args) => run::run(args)?,
             Self::Demo(args) => demo::run(args)?,
             Self::Replay(args) => replay::run(args)?,
             Self::Dump(args) => dump::run(args)?,

@@ -1,9 +1,9 @@
 //! Keeps a lane open on every online CPU, and a trace on every one that should have it.
 
 use std::collections::BTreeMap;
+use std::mem::MaybeUninit;
 use std::time::{Duration, Instant};
 
-use rustix::buffer::spare_capacity;
 use rustix::event::{Timespec, epoll};
 use rustix::param::page_size;
 
@@ -25,7 +25,6 @@ pub struct Lanes {
     slots: BTreeMap<Cpu, Slot>,
     shared: Shared,
     online: CpuList,
-    woken: Vec<epoll::Event>,
 }
 
 /// The PMUs to sample with, each with its event. There are none only if none were asked for.
@@ -77,8 +76,7 @@ impl Lanes {
             flushes: 0,
         };
         let slots = present.iter().map(|cpu| (cpu, Slot::new(cpu, &shared))).collect();
-        let woken = Vec::with_capacity(present.len().max(1));
-        let mut lanes = Self { is_paused: false, slots, shared, online, woken };
+        let mut lanes = Self { is_paused: false, slots, shared, online };
         lanes.open_all()?;
         Ok(lanes)
     }
@@ -107,11 +105,13 @@ impl Lanes {
         let looks = self.slots.values().filter_map(|slot| Some(slot.lane.as_ref()?.next_look));
         let wait = looks.fold(deadline, Ord::min).saturating_duration_since(Instant::now());
         let wait = Timespec::try_from(wait.min(SLOWEST_LOOK)).unwrap_or_default();
+        let mut room = [MaybeUninit::uninit(); 64];
         // It fails only when a signal cuts the wait short.
-        let _ = epoll::wait(&self.shared.epoll, spare_capacity(&mut self.woken), Some(&wait));
+        let (woken, _) =
+            epoll::wait(&self.shared.epoll, &mut room, Some(&wait)).unwrap_or_default();
 
         let shared = &mut self.shared;
-        for event in self.woken.drain(..) {
+        for event in woken {
             if let Some(slot) = self.slots.get_mut(&Cpu(event.data.u64() as u32))
                 && let Some(lane) = &mut slot.lane
                 && lane.drain(&shared.hooks, shared.timebase.clock(), sink)

@@ -41,7 +41,20 @@ pub struct Config {
 }
 
 impl Config {
-    fn selects(&self, cpu: Cpu) -> bool {
+    pub fn collects(&self) -> bool {
+        self.sampling.is_some() || self.counting.is_some()
+    }
+
+    /// Blames one collector for a failure to start. Counting needs less, so it is the last to go.
+    pub fn give_up_one(&mut self, error: &Error) {
+        let sampling = self.sampling.take().map(|_| SPE);
+        let Some(name) = sampling.or_else(|| Some(self.counting.take()?.collector)) else { return };
+        self.unavailable.push(CollectorStatus { name, fault: Some(error.reason()) });
+        let error: &dyn std::error::Error = error;
+        tracing::warn!(collector = name, error, "going on without a collector");
+    }
+
+    pub fn selects(&self, cpu: Cpu) -> bool {
         self.cpus.as_ref().is_none_or(|cpus| cpus.contains(cpu))
     }
 

@@ -1,0 +1,107 @@
+//! `spe-exporter run`.
+
+use anyhow::{Context, Result};
+use clap::ArgAction;
+use clap::builder::BoolishValueParser;
+
+use super::flags::{ContainerLogs, Counting, L2Prefetch, Rate, Spe, Topdown};
+use super::listen::{Listen, block_on};
+use super::paths::HostPaths;
+use crate::agent::{self, Feed, Pipeline};
+use crate::export::Mode;
+use crate::host::{CpuList, Paths};
+use crate::inspect;
+use crate::sharing::{LineSize, Span};
+use crate::source::Sampler;
+use crate::source::live::{Config, Idle, Live, Sampling};
+use crate::symbols::Source;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    listen: Listen,
+    #[command(flatten)]
+    rate: Rate,
+    /// Sample and count only on these CPUs, such as 0-63,128. The others are never interrupted
+    #[arg(long = "sampling.cpus", env = "SPE_SAMPLING_CPUS", value_name = "LIST")]
+    cpus: Option<CpuList>,
+    /// Record physical addresses, which find lines that processes share
+    #[arg(long = "sampling.physical-addresses", env = "SPE_SAMPLING_PHYSICAL_ADDRESSES")]
+    #[arg(action = ArgAction::Set, num_args = 0..=1, value_name = "BOOL")]
+    #[arg(default_value_t = true, default_missing_value = "true")]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    physical_addresses: bool,
+    /// Stay up on a host that cannot be sampled, and export the cause
+    #[arg(long = "sampling.optional", env = "SPE_SAMPLING_OPTIONAL")]
+    #[arg(action = ArgAction::Set, num_args = 0..=1, value_name = "BOOL")]
+    #[arg(default_value_t = false, default_missing_value = "true")]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    is_optional: bool,
+    #[command(flatten)]
+    counting: Counting,
+    #[command(flatten)]
+    spe: Spe,
+    #[command(flatten)]
+    topdown: Topdown,
+    #[command(flatten)]
+    l2_prefetch: L2Prefetch,
+    #[command(flatten)]
+    paths: HostPaths,
+    #[command(flatten)]
+    container_logs: ContainerLogs,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let listeners = args.listen.bind(Mode::Live)?;
+    let paths = args.paths.paths();
+    let sampler = start(args.config(&paths), args.is_optional)?;
+
+    let own_line_size = || LineSize::new(paths.cache_line_size()?).ok();
+    let (observer, inspector) = inspect::start(inspect::Options {
+        line_size: args.counting.line_size.or_else(own_line_size).unwrap_or_default(),
+        evidence: Span::Recent,
+        symbols: if args.counting.symbols.is_on() {
+            Source::Live { procfs: paths.procfs }
+        } else {
+            Source::None
+        },
+    });
+    let settings = args.counting.settings(args.container_logs.names());
+    let pipeline = Box::new(Pipeline::new(settings, observer));
+    let feed = Feed::Sampler { sampler, pipeline, mode: Mode::Live, pacing: args.rate.pacing() };
+    block_on(async { Ok(agent::serve(listeners, feed, inspector).await?) })
+}
+
+impl Args {
+    fn config(&self, paths: &Paths) -> Config {
+        let mut config = Config {
+            paths: paths.clone(),
+            cpus: self.cpus.clone(),
+            sampling: None,
+            counting: None,
+            unavailable: Vec::new(),
+        };
+        // Starting reports a list that cannot be read.
+        let online = paths.online_cpus().unwrap_or_default();
+        let cpus = online.iter().filter(|&cpu| config.selects(cpu)).count();
+        config.sampling = self.spe.is_on().then_some(Sampling {
+            period: self.rate.initial_period(cpus),
+            max_rate: self.rate.max_rate,
+            physical_addresses: self.physical_addresses,
+        });
+        config
+    }
+}
+
+/// Starts the collectors. If they are optional, those that cannot start are reported instead.
+fn start(mut config: Config, is_optional: bool) -> Result<Box<dyn Sampler + Send>> {
+    while config.collects() {
+        match Live::start(config.clone()) {
+            Ok(live) => return Ok(Box::new(live)),
+            Err(error) if is_optional => config.give_up_one(&error),
+            Err(error) => return Err(error).context("cannot collect on this host"),
+        }
+    }
+    tracing::warn!("no collector is running");
+    Ok(Box::new(Idle::new(&config.paths, config.unavailable)))
+}
