@@ -14,6 +14,7 @@ mod aggregate;
 mod attribute;
 mod classify;
 mod cli;
+mod counting;
 mod decode;
 mod export;
 mod governor;

@@ -36,7 +36,8 @@ impl Model {
             (Op::Branch | Op::Other, _) => return (Class { op, ..Class::default() }, None),
             (Op::Load, Some(row)) => ((row.level, row.lvl, row.lvl_num), row.snoop),
             (Op::Load, None) => (load_place(events), None),
-            (Op::Store, _) if self.table_covers_store(record) => (NOWHERE, Some(Snoop::Na)),
+            // Where a table applies, perf claims nothing about a store.
+            (Op::Store, _) if self.encoding.is_some() => (NOWHERE, Some(Snoop::Na)),
             (Op::Store, _) => (store_place(events), None),
         };
         let data_src = DataSrc {
@@ -51,11 +52,6 @@ impl Model {
         let hitm = op == Op::Load && data_src.snoop == Snoop::Hitm;
         let contended = hitm || (data_src.peer && !self.reports_hitm());
         (Class { op, level, hitm, contended }, Some(data_src))
-    }
-
-    /// Where a table applies, perf claims nothing about a store.
-    fn table_covers_store(self, _record: &Record) -> bool {
-        self.encoding.is_some()
     }
 
     fn snoop(self, events: Events) -> Snoop {

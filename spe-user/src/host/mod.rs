@@ -43,6 +43,12 @@ pub fn read<T: FromStr<Err: Display>>(path: &Path) -> Result<T, Error> {
     read_with(path, str::parse)
 }
 
+/// The first value of `name` in a file of `name: value` lines.
+pub fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    let mut fields = text.lines().filter_map(|line| line.split_once(':'));
+    fields.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim())
+}
+
 fn read_with<T, E: Display>(
     path: &Path,
     parse: impl FnOnce(&str) -> Result<T, E>,
@@ -83,5 +89,9 @@ impl Fixture {
         let path = self.root.path().join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, format!("{line}\n")).unwrap();
+    }
+
+    pub fn remove(&self, path: &str) {
+        fs::remove_file(self.root.path().join(path)).unwrap();
     }
 }
