@@ -13,7 +13,7 @@ use super::Pipeline;
 use super::control::{self, MAX_PAUSE, Reply, Request};
 use super::drain::{Drain, Pacing, Pause};
 use crate::export::{self, Exposition, Mode};
-use crate::inspect::{self, Inspector};
+use crate::inspect::{self, Busy, Inspector};
 use crate::report::Query;
 use crate::source::Sampler;
 
@@ -58,16 +58,22 @@ pub async fn serve(listeners: Listeners, feed: Feed, inspector: Inspector) -> io
 
     let report = {
         let published = published.clone();
-        move |query: &Query| {
+        move |query: &Query| -> Result<_, Busy> {
             let exposition = published.borrow().clone();
-            let _ = &exposition.snapshot;
-            inspector.report(query)
+            let mut report = inspector.report(query, &exposition.snapshot)?;
+            if exposition.mode == Mode::Demo {
+                report.notes.insert(0, "This host is simulated. Nothing here is measured.".into());
+            }
+            Ok(report)
         }
     };
     let inspect_routes = export::local_only(inspect::router(report.clone()));
     let weak_pauses = Arc::downgrade(&pauses);
     let answer = move |request| match request {
-        Request::Report(query) => Reply::Report(Box::new(report(&query))),
+        Request::Report(query) => match report(&query) {
+            Ok(report) => Reply::Report(Box::new(report)),
+            Err(busy) => Reply::Refused(busy.to_string()),
+        },
         Request::Pause(_) if !is_sampling => Reply::Refused("a recording cannot be paused".into()),
         Request::Pause(duration) if duration > MAX_PAUSE => {
             Reply::Refused("a pause lasts at most 24 hours".into())

@@ -17,6 +17,7 @@ mod web;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
+use crate::aggregate::Snapshot;
 use crate::report::{self, Evidence, Query, Report};
 use crate::sharing::{Detector, LineSize, Span};
 use crate::symbols::Source;
@@ -56,6 +57,11 @@ struct Tray {
     evidence: Option<Arc<Evidence>>,
 }
 
+/// An empty report would pass for a clean one, so there is none.
+#[derive(Debug, thiserror::Error)]
+#[error("the sampling thread is too busy to list its lines; ask again")]
+pub struct Busy;
+
 #[derive(Clone)]
 pub struct Inspector {
     analyst: Arc<Mutex<Analyst>>,
@@ -66,20 +72,26 @@ pub struct Inspector {
 
 impl Inspector {
     /// How long to wait for a tick, which is due every second.
-    const PATIENCE: Duration = Duration::from_secs(3);
+    const PATIENCE: Duration = Duration::from_secs(10);
 
     /// Blocks until the observer's next tick, and while symbols are read.
-    pub fn report(&self, query: &Query) -> Report {
-        let mut report = if let Some(since) = query.since {
-            lock(&self.analyst).findings.report(query, since.0, SystemTime::now())
-        } else if let Some(evidence) = self.evidence() {
-            report::build(&evidence, query, &mut lock(&self.analyst).symbolizer)
-        } else {
-            let notes = vec!["The agent was too busy to list its lines. Ask again.".to_owned()];
-            Report { notes, ..Report::default() }
+    pub fn report(&self, query: &Query, snapshot: &Snapshot) -> Result<Report, Busy> {
+        // A recording's verdicts cover all of it, so it has no separate past.
+        let found = match query.since.filter(|_| self.span == Span::Recent) {
+            Some(since) => lock(&self.analyst).findings.report(query, since.0, SystemTime::now()),
+            None => {
+                let evidence = self.evidence().ok_or(Busy)?;
+                report::build(&evidence, query, &mut lock(&self.analyst).symbolizer)
+            }
         };
-        (report.schema, report.line_size) = (report::SCHEMA, self.line_size.bytes());
-        report
+        Ok(Report {
+            schema: report::SCHEMA,
+            samples: snapshot.samples,
+            c2c: snapshot.c2c,
+            line_size: self.line_size.bytes(),
+            containers: report::containers(snapshot, query),
+            ..found
+        })
     }
 
     fn evidence(&self) -> Option<Arc<Evidence>> {

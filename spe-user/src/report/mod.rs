@@ -1,11 +1,15 @@
 //! Turns the detector's evidence into a report, and a report into text or a page.
 
 mod advice;
+mod containers;
 mod evidence;
+mod html;
 mod lines;
+mod outline;
 mod query;
 mod schema;
 mod sites;
+mod text;
 mod words;
 
 use std::collections::HashMap;
@@ -13,10 +17,13 @@ use std::collections::HashMap;
 use crate::model::Verdict;
 use crate::symbols::Symbolizer;
 
+pub use containers::containers;
 pub use evidence::Evidence;
+pub use html::page;
 pub use query::{Age, Query};
-pub use schema::{Line, Matched, Moment, Report, SCHEMA, Site};
+pub use schema::{Line, Matched, Moment, Report, SCHEMA, Site, VerdictCounts};
 pub use sites::{Place, explains};
+pub use text::Text;
 
 /// The lines and sites of a report.
 pub fn build(evidence: &Evidence, query: &Query, symbolizer: &mut Symbolizer) -> Report {
@@ -35,8 +42,6 @@ pub fn build(evidence: &Evidence, query: &Query, symbolizer: &mut Symbolizer) ->
         notes.push(format!("{unlisted} contended loads were too scattered to list."));
     }
     Report {
-        schema: SCHEMA,
-        line_size: evidence.line_size.bytes(),
         matched: Matched {
             lines: selection.lines.iter().map(|line| line.judgement.verdict).collect(),
             sites: groups.iter().map(sites::Group::verdict).collect(),

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::model::Workload;
 
@@ -18,6 +18,7 @@ pub struct Query {
     /// Matches this cgroup and those below it.
     pub cgroup: Option<String>,
     /// Asks for the findings of this much of the past, in place of the present evidence.
+    #[serde(deserialize_with = "age_unless_blank")]
     pub since: Option<Age>,
 }
 
@@ -33,7 +34,7 @@ impl Query {
     /// An empty filter is no filter: that is what a form sends, and an alert with no such label.
     pub fn matches(&self, workload: &Workload) -> bool {
         fn given(filter: &Option<String>) -> Option<&str> {
-            filter.as_deref().filter(|filter| !filter.is_empty())
+            filter.as_deref().map(str::trim).filter(|filter| !filter.is_empty())
         }
         let within = |parent: &str| {
             let (parent, path) =
@@ -52,8 +53,8 @@ impl Query {
 }
 
 /// A duration as people type it: `90s`, `10m`, `1h 30m`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(into = "String")]
 pub struct Age(pub Duration);
 
 impl FromStr for Age {
@@ -64,12 +65,9 @@ impl FromStr for Age {
     }
 }
 
-impl TryFrom<String> for Age {
-    type Error = humantime::DurationError;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        text.parse()
-    }
+fn age_unless_blank<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Age>, D::Error> {
+    let text = Option::<String>::deserialize(from)?.filter(|text| !text.trim().is_empty());
+    text.map(|text| text.parse().map_err(serde::de::Error::custom)).transpose()
 }
 
 impl fmt::Display for Age {

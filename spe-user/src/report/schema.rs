@@ -5,7 +5,8 @@ use std::{fmt, time::SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Cpu, Pid, Tid, Verdict, Workload};
+use crate::classify::C2c;
+use crate::model::{Cpu, Level, Pid, Tid, Verdict, Workload};
 use crate::sharing::{Doubt, Tally};
 use crate::symbols::Code;
 
@@ -15,10 +16,13 @@ pub const SCHEMA: u32 = 1;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     pub schema: u32,
+    /// Every record so far, whatever the query. So is `c2c`.
     pub samples: u64,
+    pub c2c: C2c,
     pub line_size: u8,
     /// The lines and sites that match the query, before `top` cuts the lists short.
     pub matched: Matched,
+    pub containers: Vec<Container>,
     pub sites: Vec<Site>,
     pub lines: Vec<Line>,
     /// What the report lacks, and why.
@@ -60,6 +64,27 @@ impl FromIterator<Verdict> for VerdictCounts {
     }
 }
 
+/// A workload's counters, from the start of the recording or of the agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Container {
+    #[serde(flatten)]
+    pub workload: Arc<Workload>,
+    pub samples: u64,
+    pub load_cycles: u128,
+    pub contended_cycles: u128,
+    pub false_sharing_lines: u64,
+    /// Nearest first.
+    pub levels: Vec<LevelMix>,
+}
+
+/// The estimated loads that one level served, and their total latency.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LevelMix {
+    pub level: Level,
+    pub loads: u64,
+    pub cycles: u128,
+}
+
 /// Sample counts, unscaled, and the cycles that they stand for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counts {
@@ -69,6 +94,17 @@ pub struct Counts {
     pub contended: u64,
     /// The contended loads that were served by the other socket.
     pub cross_socket: u64,
+}
+
+impl std::iter::Sum for Counts {
+    fn sum<I: Iterator<Item = Self>>(counts: I) -> Self {
+        counts.fold(Self::default(), |sum, more| Self {
+            cycles: sum.cycles.saturating_add(more.cycles),
+            samples: sum.samples + more.samples,
+            contended: sum.contended + more.contended,
+            cross_socket: sum.cross_socket + more.cross_socket,
+        })
+    }
 }
 
 impl From<Tally> for Counts {
@@ -169,6 +205,14 @@ pub struct Site {
     /// Only in an agent's findings.
     pub first_seen: Option<Moment>,
     pub last_seen: Option<Moment>,
+}
+
+impl Site {
+    /// Its writers, then its readers, each with the name of its side.
+    pub fn uses(&self) -> impl Iterator<Item = (&'static str, &Use)> {
+        let writers = self.writers.iter().map(|at| ("writes", at));
+        writers.chain(self.readers.iter().map(|at| ("reads", at)))
+    }
 }
 
 /// One place in the code, within a site.

@@ -27,7 +27,7 @@ use crate::model::{
 };
 
 pub use geometry::{Bytes, LineSize};
-pub use judge::{Doubt, Judgement};
+pub use judge::Doubt;
 pub use line::{Access, Actor, Address, Line, Party, Tally};
 pub use strays::{Stray, Strays};
 pub use width::{Ruler, Width, Widths};
