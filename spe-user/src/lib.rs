@@ -16,6 +16,7 @@ mod classify;
 mod cli;
 mod counting;
 mod decode;
+mod doctor;
 mod export;
 mod governor;
 mod host;

@@ -148,6 +148,14 @@ impl Encoding {
         self.rows().iter().find(|row| row.code == code)
     }
 
+    /// The rows that tell of contention: HITM where there is such a code, or else a peer's cache.
+    pub fn contended_rows(self) -> impl Iterator<Item = &'static Row> {
+        let has_hitm = self.hitm_levels().next().is_some();
+        let is_contended =
+            move |row: &&Row| if has_hitm { row.snoop == Some(Snoop::Hitm) } else { row.peer };
+        self.rows().iter().filter(is_contended)
+    }
+
     /// The levels at which a code of this encoding says HITM.
     pub fn hitm_levels(self) -> impl Iterator<Item = Level> {
         self.rows().iter().filter(|row| row.snoop == Some(Snoop::Hitm)).map(|row| row.level)

@@ -10,6 +10,7 @@ use crate::governor;
 use crate::model::Period;
 use crate::naming::{Names, Namespaces};
 use crate::sharing::LineSize;
+use crate::source::DEFAULT_MAX_RATE;
 
 /// Declares `--collector.NAME` and `--no-collector.NAME`, of which the last one given wins.
 macro_rules! collector {
@@ -132,7 +133,7 @@ pub struct Rate {
     #[arg(
         long = "sampling.max-rate",
         env = "SPE_SAMPLING_MAX_RATE",
-        default_value_t = 200_000,
+        default_value_t = DEFAULT_MAX_RATE,
         value_name = "N"
     )]
     #[arg(value_parser = value_parser!(u32).range(1..=100_000_000))]

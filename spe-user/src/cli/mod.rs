@@ -1,6 +1,7 @@
 //! The command line.
 
 mod demo;
+mod doctor;
 mod dump;
 mod flags;
 mod input;
@@ -40,6 +41,8 @@ enum Command {
     Dump(dump::Args),
     /// Show the contended cache lines of a recording, or of the running agent
     Report(report::Args),
+    /// Check whether this host can be sampled, and say what to change
+    Doctor(doctor::Args),
     /// Make the running agent release the PMU for a while, so that perf can use it
     Pause(pause::Args),
     /// Print a completion script
@@ -76,6 +79,7 @@ impl Command {
             Self::Replay(args) => replay::run(args)?,
             Self::Dump(args) => dump::run(args)?,
             Self::Report(args) => return report::run(args),
+            Self::Doctor(args) => return doctor::run(args),
             Self::Pause(args) => pause::run(args)?,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -61,7 +61,9 @@ impl Paths {
 impl Cgroups {
     /// A container's own cgroupfs starts at the container, and would give wrong paths.
     pub fn starts_at_host_root(&self) -> bool {
-        self.id_of(b"/").is_ok_and(|id| id == CgroupId(1))
+        // Only v1's root has a release agent, and every v2 cgroup but the root has a type.
+        let has = |file| self.root.join(file).exists();
+        if self.is_v1 { has("release_agent") } else { !has("cgroup.type") }
     }
 
     pub fn id_of(&self, path: &[u8]) -> io::Result<CgroupId> {

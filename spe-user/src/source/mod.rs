@@ -12,6 +12,9 @@ use crate::model::{Cpu, Period, Sink, Status};
 /// How long a [`Sampler`] lets data sit in the hardware's buffers.
 pub const FLUSH_INTERVAL: Duration = Duration::from_secs(1);
 
+/// The samples a second that a node takes, unless told otherwise.
+pub const DEFAULT_MAX_RATE: u32 = 200_000;
+
 /// A source that samples as time passes, and can be steered.
 pub trait Sampler {
     /// Waits at most about 100 ms, and yields what has arrived. Faults that a host can recover

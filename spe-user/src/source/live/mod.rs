@@ -22,7 +22,7 @@ use self::directory::Directory;
 pub use self::error::Error;
 pub use self::idle::Idle;
 use self::lanes::Lanes;
-use super::{FLUSH_INTERVAL, Limits, Progress, Sampler};
+use super::{DEFAULT_MAX_RATE, FLUSH_INTERVAL, Limits, Progress, Sampler};
 use crate::host::{CpuList, EventCode, Paths};
 use crate::model::{CgroupId, CollectorStatus, Cpu, Input, Period, Sink, Status};
 
@@ -77,6 +77,11 @@ pub struct EventSet {
     pub collector: &'static str,
     pub events: Vec<EventCode>,
     pub report: fn(Option<CgroupId>, &[u64]) -> Input<'static>,
+}
+
+/// The bytes that the rings of so many CPUs would lock, at the default budget.
+pub fn planned_memory(cpus: usize) -> usize {
+    cpus * sizes::RingSizes::plan(cpus, rustix::param::page_size(), DEFAULT_MAX_RATE).per_cpu()
 }
 
 pub struct Live {

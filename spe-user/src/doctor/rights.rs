@@ -1,0 +1,117 @@
+//! What this process may do.
+
+use std::fs;
+
+use rustix::thread::CapabilitySet;
+
+use super::{Finding, fail, pass};
+use crate::host::{self, Paths, read};
+use crate::source::live;
+
+/// The kernel gives the initial namespaces fixed inode numbers.
+fn is_initial(paths: &Paths, namespace: &str, inode: u32) -> bool {
+    let link = fs::read_link(paths.procfs.join("self/ns").join(namespace));
+    link.ok().is_none_or(|link| link.as_os_str() == format!("{namespace}:[{inode}]").as_str())
+}
+
+fn effective(paths: &Paths) -> Option<CapabilitySet> {
+    let status: String = read(&paths.procfs.join("self/status")).ok()?;
+    let bits = u64::from_str_radix(host::field(&status, "CapEff")?, 16).ok()?;
+    Some(CapabilitySet::from_bits_retain(bits))
+}
+
+fn lacks(paths: &Paths, capability: CapabilitySet) -> bool {
+    effective(paths).is_some_and(|held| !held.contains(capability))
+}
+
+pub fn namespaces(paths: &Paths) -> Finding {
+    if is_initial(paths, "pid", 0xefff_fffc) {
+        pass("no PID namespace hides the host's processes")
+    } else {
+        fail(
+            "this is a PID namespace of its own: metrics work, but reports will have no symbols",
+            "for symbols, set hostPID (the chart's symbols switch), or --pid=host",
+        )
+    }
+}
+
+pub fn capabilities(paths: &Paths) -> Finding {
+    if !is_initial(paths, "user", 0xefff_fffd) {
+        return fail(
+            "this is a user namespace, whose capabilities do not reach perf or eBPF",
+            "run in the host's user namespace",
+        );
+    }
+    let Some(held) = effective(paths) else { return pass("procfs does not tell") };
+    let missing = (CapabilitySet::PERFMON | CapabilitySet::BPF) - held;
+    if missing.is_empty() {
+        pass("CAP_PERFMON and CAP_BPF are held")
+    } else if held.contains(CapabilitySet::SYS_ADMIN) {
+        pass("CAP_SYS_ADMIN is held, and covers CAP_PERFMON and CAP_BPF")
+    } else {
+        let names: Vec<_> = missing.iter_names().map(|(name, _)| format!("CAP_{name}")).collect();
+        let names = names.join(" and ");
+        fail(format!("this process lacks {names}"), format!("run as root, or grant {names}"))
+    }
+}
+
+/// Levels above 2 are Debian's and Ubuntu's, and CAP_PERFMON does not lift them.
+pub fn paranoid(paths: &Paths) -> Finding {
+    match read::<i32>(&paths.procfs.join("sys/kernel/perf_event_paranoid")) {
+        Ok(level @ 3..) if lacks(paths, CapabilitySet::SYS_ADMIN) => fail(
+            format!("kernel.perf_event_paranoid is {level}, which admits only CAP_SYS_ADMIN"),
+            "run `sysctl kernel.perf_event_paranoid=2`, or grant CAP_SYS_ADMIN",
+        ),
+        Ok(level) => pass(format!("kernel.perf_event_paranoid is {level}")),
+        Err(_) => pass("procfs does not tell kernel.perf_event_paranoid"),
+    }
+}
+
+pub fn locked_memory(paths: &Paths) -> Finding {
+    let cpus = paths.online_cpus().unwrap_or_default().len();
+    let needed = live::planned_memory(cpus) >> 10;
+    match lockable_kib(paths, cpus).filter(|_| lacks(paths, CapabilitySet::IPC_LOCK)) {
+        Some(allowed) if allowed < needed => fail(
+            format!(
+                "the rings want {needed} KiB, and will shrink to fit the {allowed} KiB allowed"
+            ),
+            "grant CAP_IPC_LOCK, or raise `ulimit -l`",
+        ),
+        _ => pass(format!("the rings take {needed} KiB at the default budget")),
+    }
+}
+
+/// perf's own allowance for each CPU, and then the hard limit, unless that is `unlimited`.
+fn lockable_kib(paths: &Paths, cpus: usize) -> Option<usize> {
+    let per_cpu: usize = read(&paths.procfs.join("sys/kernel/perf_event_mlock_kb")).ok()?;
+    let limits: String = read(&paths.procfs.join("self/limits")).ok()?;
+    let row = limits.lines().find_map(|row| row.strip_prefix("Max locked memory"))?;
+    let hard: usize = row.split_whitespace().nth(1)?.parse().ok()?;
+    Some(per_cpu.saturating_mul(cpus).saturating_add(hard >> 10))
+}
+
+pub fn lockdown(paths: &Paths) -> Finding {
+    match read::<String>(&paths.sysfs.join("kernel/security/lockdown")) {
+        Ok(modes) if modes.contains("[confidentiality]") => fail(
+            "the kernel is locked down for confidentiality, which forbids sampling it",
+            "boot with lockdown=integrity",
+        ),
+        _ => pass("no kernel lockdown forbids sampling"),
+    }
+}
+
+pub fn selinux(paths: &Paths) -> Finding {
+    if !matches!(read(&paths.sysfs.join("fs/selinux/enforce")), Ok(1)) {
+        return pass("SELinux is not enforcing");
+    }
+    let context = read::<String>(&paths.procfs.join("self/attr/current")).unwrap_or_default();
+    match context.split(':').nth(2).unwrap_or("an unknown type") {
+        domain @ ("spc_t" | "unconfined_t" | "unconfined_service_t") => {
+            pass(format!("SELinux is enforcing, and does not confine {domain}"))
+        }
+        domain => fail(
+            format!("SELinux is enforcing, and may deny perf events and eBPF to {domain}"),
+            "run as spc_t (seLinuxOptions.type), or allow the perf_event and bpf classes",
+        ),
+    }
+}
