@@ -8,6 +8,7 @@
 #![no_main]
 #![expect(unsafe_code, reason = "the kernel's helpers, and names that the loader looks up")]
 
+use core::mem::MaybeUninit;
 use core::ptr;
 
 use aya_ebpf::bindings::BPF_F_CURRENT_CPU;
@@ -62,28 +63,32 @@ fn on_request(context: RawTracePointContext) {
 #[inline(always)]
 fn end_interval(context: &impl EbpfContext) -> i64 {
     let ids = bpf_get_current_pid_tgid();
-    let switch = Switch { cgroup: 0, tid: ids as u32, pid: (ids >> 32) as u32, comm: [0; 16] };
-    let mut message = Message { switch, readings: [0; _] };
     let in_use = COUNTERS_IN_USE.load().min(MAX_COUNTERS);
     let size = size_of::<Switch>() + in_use as usize * size_of::<u64>();
+    // Zeroing it would be a loop over bytes, longer than the rest of the program.
+    let mut message = MaybeUninit::<Message>::uninit();
+    let message = message.as_mut_ptr();
 
-    // SAFETY: each pointer is to a map of the kind that its helper takes, or to as many bytes as
-    // are passed with it. The verifier checks both.
+    // SAFETY: the first `size` bytes of the message are written before they are sent, and each map
+    // is of the kind that its helper takes. The verifier checks both.
     unsafe {
-        message.switch.cgroup = kernel::bpf_get_current_cgroup_id();
-        kernel::bpf_get_current_comm(message.switch.comm.as_mut_ptr().cast(), 16);
-        for (index, reading) in (0..in_use).zip(&mut message.readings) {
+        (*message).switch.cgroup = kernel::bpf_get_current_cgroup_id();
+        (*message).switch.tid = ids as u32;
+        (*message).switch.pid = (ids >> 32) as u32;
+        kernel::bpf_get_current_comm((&raw mut (*message).switch.comm).cast(), 16);
+        for index in 0..in_use {
             let slot = kernel::bpf_get_smp_processor_id() * MAX_COUNTERS + index;
             // Unlike its successor, this helper works on every kernel that we support.
-            *reading = kernel::bpf_perf_event_read(address(&COUNTERS), slot.into());
+            let reading = kernel::bpf_perf_event_read(address(&COUNTERS), slot.into());
+            (*message).readings[index as usize] = reading;
         }
         let (output, cpu) = (address(&INTERVALS), BPF_F_CURRENT_CPU);
-        kernel::bpf_perf_event_output(context.as_ptr(), output, cpu, address(&message), size as u64)
+        kernel::bpf_perf_event_output(context.as_ptr(), output, cpu, message.cast(), size as u64)
     }
 }
 
-fn address<T>(value: &T) -> *mut core::ffi::c_void {
-    ptr::from_ref(value).cast_mut().cast()
+fn address<T>(map: &PerfEventArray<T>) -> *mut core::ffi::c_void {
+    ptr::from_ref(map).cast_mut().cast()
 }
 
 /// `bpf_perf_event_output` is offered only to programs whose licence suits the GPL.

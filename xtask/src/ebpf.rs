@@ -1,6 +1,7 @@
 //! The eBPF object. It is committed, so that the agent builds with stable Rust alone.
 
 use anyhow::{Result, ensure};
+use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 use xshell::{Cmd, Shell, cmd};
 
 use crate::tools::{Arch, rust};
@@ -9,7 +10,26 @@ const COMMITTED: &str = "spe-user/src/source/live/hooks.bpf.o";
 const TARGET: &str = "bpfel-unknown-none";
 
 pub fn update(sh: &Shell) -> Result<()> {
-    Ok(sh.write_file(COMMITTED, build(sh)?)?)
+    sh.write_file(COMMITTED, build(sh)?)?;
+    println!("{}", costs(sh)?);
+    Ok(())
+}
+
+/// What the hooks cost, in the terms that can be known without real hardware: each program's
+/// instructions as the kernel counts them, and the bytes sent for a switch.
+pub fn costs(sh: &Shell) -> Result<String> {
+    let bytes = sh.read_binary_file(COMMITTED)?;
+    let file = object::File::parse(&*bytes)?;
+    let mut lines = Vec::new();
+    for symbol in file.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text) {
+        let Some(section) = symbol.section_index() else { continue };
+        // Each program has a section for its kind, and `.text` holds the compiler's own functions.
+        if file.section_by_index(section)?.name()? != ".text" {
+            lines.push(format!("{}: {} eBPF instructions", symbol.name()?, symbol.size() / 8));
+        }
+    }
+    lines.push(format!("a switch: {} bytes", spe_common::BYTES_PER_SWITCH));
+    Ok(lines.join("\n"))
 }
 
 pub fn check_fresh(sh: &Shell) -> Result<()> {

@@ -65,7 +65,7 @@ impl Agent {
     pub fn until(&self, goal: &str, is_reached: impl Fn(&Scrape) -> bool) -> Result<Scrape> {
         eventually(|| {
             let scrape = self.scrape()?;
-            ensure!(is_reached(&scrape), "not reached: {goal}\n{scrape:#?}");
+            ensure!(is_reached(&scrape), "not reached: {goal}\n{scrape}");
             Ok(scrape)
         })
     }
@@ -77,9 +77,15 @@ impl Agent {
             let scrape = self.scrape()?;
             let (counted, written) =
                 (scrape.count("spe_samples_total", &[]), pmu.tally("records")?);
-            ensure!(counted == written, "counted {counted} of {written} records\n{scrape:#?}");
+            ensure!(counted == written, "counted {counted} of {written} records\n{scrape}");
             Ok(scrape)
         })
+    }
+
+    /// Waits until that many CPUs are in a state.
+    pub fn until_cpus(&self, count: u64, state: &str) -> Result<Scrape> {
+        let goal = format!("{count} CPUs {state}");
+        self.until(&goal, |scrape| scrape.count("spe_cpus", &[("state", state)]) == count)
     }
 
     pub fn signal(&self, signal: Signal) -> Result<()> {

@@ -5,7 +5,9 @@
 
 mod agent;
 mod cgroups;
+mod confine;
 mod pmu;
+mod score;
 mod scrape;
 mod tests;
 mod workload;
@@ -30,6 +32,7 @@ fn main() -> Result<()> {
             test.with_context(|| format!("no test is named {name}"))?.1()
         }
         Some((verb, description)) if verb == "work" => workload::work(description),
+        Some((verb, arguments)) if verb == "confine" => confine::exec(arguments),
         _ => bail!("usage: spe-guest test NAME"),
     }
 }

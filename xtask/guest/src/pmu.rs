@@ -3,10 +3,10 @@
 use std::fmt::Display;
 use std::fs;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::cgroups::{Cgroups, Layout};
-use crate::sh;
+use crate::{eventually, sh};
 
 pub struct Pmu(());
 
@@ -31,6 +31,20 @@ impl Pmu {
 
     pub fn set(&self, parameter: &str, value: impl Display) -> Result<()> {
         Ok(fs::write(format!("/sys/module/vspe/parameters/{parameter}"), value.to_string())?)
+    }
+
+    /// Lets busy CPUs run operations again, after [`crate::agent::Agent::settle`].
+    pub fn resume(&self) -> Result<()> {
+        self.set("operations", 2_000_000)
+    }
+
+    /// Waits until a tally has grown by `amount`.
+    pub fn wait_for(&self, amount: u64, name: &str) -> Result<()> {
+        let goal = self.tally(name)? + amount;
+        eventually(|| {
+            ensure!(self.tally(name)? >= goal, "too few {name}");
+            Ok(())
+        })
     }
 
     /// One of `records`, `truncations`, `partials`, `collisions`, `wraps` and `running_ns`.

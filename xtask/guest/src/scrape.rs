@@ -1,13 +1,13 @@
 //! One reading of `/metrics`.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use anyhow::{Context, Result, ensure};
 
 /// Each series, written as in the exposition, with its value.
-#[derive(Debug)]
 pub struct Scrape(pub BTreeMap<String, f64>);
 
 impl Scrape {
@@ -41,6 +41,19 @@ impl Scrape {
 
     pub fn count(&self, metric: &str, labels: &[(&str, &str)]) -> u64 {
         self.sum(metric, labels) as u64
+    }
+}
+
+impl fmt::Display for Scrape {
+    /// Shows what helps to explain a failure.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_telling =
+            |&(series, &value): &(&String, &f64)| value != 0.0 && !series.contains("cycles");
+        self.0
+            .iter()
+            .filter(is_telling)
+            .take(150)
+            .try_for_each(|(series, value)| writeln!(f, "{series} {value}"))
     }
 }
 

@@ -24,8 +24,8 @@ impl Workload {
     /// Starts a process in `cgroup`, with one thread for each description `HABIT:SOURCE[@CPU]`.
     ///
     /// A thread takes turns to store, and to load from that data source. Its habit is `busy`,
-    /// `waking` (it sleeps between bursts), `yielding` (it switches all the time), or `brief` (it
-    /// ends after 50 ms).
+    /// `waking` (it sleeps between bursts), `yielding` (it switches all the time), `brief` (it ends
+    /// after 50 ms) or `fleeting` (after 3 ms).
     pub fn start(cgroups: &mut Cgroups, cgroup: &str, threads: &str) -> Result<Self> {
         let mut command = cgroups.command(cgroup, "spe-guest")?;
         Ok(Self(command.arg("work").args(threads.split(' ')).spawn()?))
@@ -60,7 +60,7 @@ fn work_as(index: u64, description: &str) -> Result<()> {
     let fields: Vec<_> = description.split([':', '@']).collect();
     let [habit, source, ref cpu @ ..] = fields[..] else { bail!("bad workload {description}") };
     if let [cpu] = cpu {
-        pin(cpu.parse()?)?;
+        pin(&[cpu.parse()?])?;
     }
     let pc = pc_of(rustix::thread::gettid().as_raw_pid() as u32);
     for operation in ["load", "store"] {
@@ -74,8 +74,8 @@ fn work_as(index: u64, description: &str) -> Result<()> {
                 thread::sleep(Duration::from_micros(1500));
             }
             "yielding" => thread::yield_now(),
-            "brief" => {
-                spin(Duration::from_millis(50));
+            "brief" | "fleeting" => {
+                spin(Duration::from_millis(if habit == "brief" { 50 } else { 3 }));
                 return Ok(());
             }
             _ => bail!("no habit is named {habit}"),
@@ -83,11 +83,11 @@ fn work_as(index: u64, description: &str) -> Result<()> {
     }
 }
 
-/// Keeps the calling thread, and whatever it starts from now on, on one CPU.
-pub fn pin(cpu: usize) -> Result<()> {
-    let mut cpus = CpuSet::new();
-    cpus.set(cpu);
-    Ok(sched_setaffinity(None, &cpus)?)
+/// Keeps the calling thread, and whatever it starts from now on, on these CPUs.
+pub fn pin(cpus: &[usize]) -> Result<()> {
+    let mut set = CpuSet::new();
+    cpus.iter().for_each(|&cpu| set.set(cpu));
+    Ok(sched_setaffinity(None, &set)?)
 }
 
 fn spin(duration: Duration) {

@@ -11,7 +11,22 @@ pub const EVERY_KERNEL: &[Kernel] = &[V5_10, V6_1, V6_12, NEWEST_16K];
 
 #[rustfmt::skip]
 pub const TESTS: &[Test] = &[
-    Test::new("virtual_pmu", EVERY_KERNEL),
+    Test::new("attribution_v2",     &[V6_1, V6_12, NEWEST_16K]).with_cpus(3),
+    Test::new("attribution_v1",     &[V5_10, V6_12]).with_cpus(3),
+    Test::new("attribution_hybrid", &[V6_1]).with_cpus(3),
+    Test::new("bare_kernel",        &[V5_10]).with_cpus(3),
+    Test::new("changing_tasks",     &[V6_12]),
+    Test::new("from_a_pod",         &[V6_1]),
+    Test::new("hotplug",            &[V5_10, NEWEST_16K]),
+    Test::new("stall",              &[V6_12]),
+    Test::new("hardware_losses",    &[NEWEST_16K]),
+    Test::new("sigkill",            &[V5_10]),
+    Test::new("without_spe",        &[V6_1]),
+    Test::new("short_of_resources", &[V6_12]),
+    Test::new("two_pmus",           &[V6_1]).with_cpus(6),
+    Test::new("period_change",      &[V6_12]),
+    Test::new("odd_periods",        &[V5_10]),
+    Test::new("sharing_the_pmu",    &[V6_1]),
 ];
 
 pub const SOAK: Test = Test { timeout_seconds: 2 * 3600, ..Test::new("soak", &[V6_12]) };
@@ -30,5 +45,9 @@ pub struct Test {
 impl Test {
     const fn new(name: &'static str, kernels: &'static [Kernel]) -> Self {
         Self { name, kernels, cpus: 2, timeout_seconds: 600, files: |_, _, _| Ok(()) }
+    }
+
+    const fn with_cpus(self, cpus: u32) -> Self {
+        Self { cpus, ..self }
     }
 }

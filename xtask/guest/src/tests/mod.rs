@@ -1,20 +1,34 @@
 //! The tests, by the names under which `xtask/src/vm/plan.rs` boots them.
 
+mod attribution;
+mod faults;
+mod hosts;
+mod soak;
+mod steering;
+
 use anyhow::Result;
+
+use crate::cgroups::Layout;
 
 type Test = (&'static str, fn() -> Result<()>);
 
 #[rustfmt::skip]
 pub const ALL: &[Test] = &[
-    ("virtual_pmu", virtual_pmu),
+    ("attribution_v2",     || attribution::on_layout(Layout::V2)),
+    ("attribution_v1",     || attribution::on_layout(Layout::V1)),
+    ("attribution_hybrid", || attribution::on_layout(Layout::Hybrid)),
+    ("bare_kernel",        attribution::on_a_bare_kernel),
+    ("changing_tasks",     attribution::of_changing_tasks),
+    ("from_a_pod",         attribution::from_a_pod),
+    ("hotplug",            faults::hotplug),
+    ("stall",              faults::stall),
+    ("hardware_losses",    faults::hardware_losses),
+    ("sigkill",            faults::sigkill),
+    ("without_spe",        hosts::without_spe),
+    ("short_of_resources", hosts::short_of_resources),
+    ("two_pmus",           hosts::with_two_pmus),
+    ("period_change",      steering::period_change),
+    ("odd_periods",        steering::odd_periods),
+    ("sharing_the_pmu",    steering::sharing_the_pmu),
+    ("soak",               soak::soak),
 ];
-
-fn virtual_pmu() -> Result<()> {
-    crate::cgroups::Cgroups::mount(crate::cgroups::Layout::Hybrid)?;
-    crate::pmu::Pmu::load("user_time=0")?;
-    let midr = crate::sh("cat /sys/devices/system/cpu/cpu1/regs/identification/midr_el1")?;
-    anyhow::ensure!(midr.trim().ends_with("480fd060"), "the MIDR is {midr}");
-    crate::sh("grep -x 512 /sys/bus/event_source/devices/arm_spe_0/caps/min_interval")?;
-    println!("note: {}", crate::sh("uname -r")?);
-    Ok(())
-}

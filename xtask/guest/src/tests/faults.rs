@@ -1,0 +1,153 @@
+//! Whatever goes wrong, every record that was written is counted, and every loss is reported.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use rustix::process::Signal;
+
+use crate::agent::Agent;
+use crate::cgroups::{Cgroups, Layout};
+use crate::pmu::Pmu;
+use crate::workload::{Workload, pin};
+use crate::{eventually, score, sh};
+
+const FLAGS: &str = "--sampling.period 1024";
+
+pub fn hotplug() -> Result<()> {
+    let mut cgroups = Cgroups::mount(Layout::V2)?;
+    let pmu = Pmu::load("context=0")?;
+    let set_online = |value| sh(&format!("echo {value} > /sys/devices/system/cpu/cpu1/online"));
+    let mut sample_cpu_1 = |agent: &Agent, cgroup: &str| {
+        let workload = Workload::start(&mut cgroups, cgroup, "busy:7@1")?;
+        let hitm = [("cgroup", cgroup)];
+        agent.until(cgroup, |scrape| scrape.count("spe_hitm_samples_total", &hitm) > 1000)?;
+        anyhow::Ok(workload)
+    };
+    pin(&[0])?;
+
+    set_online(0)?;
+    let agent = Agent::start(FLAGS)?;
+    agent.until_cpus(1, "offline")?;
+    set_online(1)?;
+    let evicted = sample_cpu_1(&agent, "/late")?;
+
+    set_online(0)?;
+    agent.until_cpus(1, "offline")?;
+    drop(evicted);
+    set_online(1)?;
+    drop(sample_cpu_1(&agent, "/returned")?);
+
+    // The agent never sees the CPU offline, but its events are dead all the same.
+    agent.signal(Signal::STOP)?;
+    set_online(0).and_then(|_| set_online(1))?;
+    agent.signal(Signal::CONT)?;
+    drop(sample_cpu_1(&agent, "/unnoticed")?);
+
+    // The last moments of a CPU have no interval.
+    let (scrape, ledger) = (agent.settle(&pmu)?, pmu.ledger(&cgroups)?);
+    let unknown = scrape.sum("spe_samples_total", &[("cgroup", "unknown")]);
+    println!("note: {unknown} samples are unknown");
+    score::check(&scrape, &pmu, &ledger)?;
+    score::check_sampled_time(&agent, &pmu).map(drop)
+}
+
+/// The agent is stopped for 30 s, in which both kinds of ring overflow.
+pub fn stall() -> Result<()> {
+    let mut cgroups = Cgroups::mount(Layout::V2)?;
+    let pmu = Pmu::load("context=0")?;
+    let started = Instant::now();
+    let agent = Agent::start(FLAGS)?;
+    let _first = Workload::start(&mut cgroups, "/first", "yielding:7@1")?;
+    let _second = Workload::start(&mut cgroups, "/second", "yielding:5@1")?;
+    pmu.wait_for(3000, "records")?;
+
+    agent.signal(Signal::STOP)?;
+    let stopped = Instant::now();
+    pmu.wait_for(1, "truncations")?;
+    // The ring that would announce this cgroup is full.
+    pin(&[1])?;
+    cgroups.create("/unannounced")?;
+    pin(&[0])?;
+    thread::sleep(Duration::from_secs(30).saturating_sub(stopped.elapsed()));
+    agent.signal(Signal::CONT)?;
+    let _third = Workload::start(&mut cgroups, "/unannounced", "busy:1@1")?;
+    let resumed = [("cgroup", "/unannounced")];
+    agent.until("sampling resumes", |scrape| {
+        scrape.count("spe_hitm_samples_total", &resumed) > 500
+    })?;
+
+    let (scrape, ledger) = (agent.settle(&pmu)?, pmu.ledger(&cgroups)?);
+    score::check_losses(&scrape, &pmu)?;
+    score::misplaced(&scrape, &ledger)?;
+    ensure!(scrape.count("spe_losses_total", &[("reason", "side_band")]) > 0, "no switch was lost");
+    let unknown = scrape.count("spe_samples_total", &[("cgroup", "unknown")]);
+    ensure!(unknown > 1000, "only {unknown} samples are unknown");
+    for (cgroup, level) in [("/first", "remote_socket"), ("/second", "peer_cluster")] {
+        let hitm = |labels: &[_]| scrape.count("spe_hitm_samples_total", labels);
+        let [right, unknown] =
+            [cgroup, "unknown"].map(|it| hitm(&[("cgroup", it), ("level", level)]));
+        let all = hitm(&[("level", level)]);
+        ensure!(right > 0 && right + unknown == all, "{cgroup}'s went to someone else\n{scrape}");
+    }
+    let sampled = score::check_sampled_time(&agent, &pmu)?;
+    let passed = 2.0 * started.elapsed().as_secs_f64();
+    println!(
+        "note: {unknown} samples are unknown; {sampled:.0} of {passed:.0} CPU seconds sampled"
+    );
+    Ok(())
+}
+
+pub fn hardware_losses() -> Result<()> {
+    let mut cgroups = Cgroups::mount(Layout::V2)?;
+    let pmu = Pmu::load("")?;
+    // A collision shows only when a window fills, which the smallest ring's soon does.
+    let agent = Agent::start(&format!("{FLAGS} --sampling.max-rate 5000"))?;
+    let _workload = Workload::start(&mut cgroups, "/busy", "busy:7@0 busy:5@1")?;
+    for (fault, tally) in [("partial", "partials"), ("collision", "collisions")].repeat(3) {
+        let before = pmu.tally(tally)?;
+        pmu.set(fault, 1)?;
+        eventually(|| {
+            ensure!(pmu.tally(tally)? > before, "no {fault}");
+            Ok(())
+        })?;
+    }
+    pmu.wait_for(2000, "records")?;
+    let scrape = agent.settle(&pmu)?;
+    score::check(&scrape, &pmu, &pmu.ledger(&cgroups)?)?;
+
+    // Shutdown ends even with the rings full.
+    pmu.resume()?;
+    agent.signal(Signal::STOP)?;
+    pmu.wait_for(1, "truncations")?;
+    agent.signal(Signal::TERM)?;
+    agent.stop(Signal::CONT)
+}
+
+pub fn sigkill() -> Result<()> {
+    let mut cgroups = Cgroups::mount(Layout::V1)?;
+    let pmu = Pmu::load("")?;
+    sh("mount -t debugfs debugfs /sys/kernel/debug; sysctl -w net.core.bpf_jit_kallsyms=1")?;
+    let traces =
+        || sh("grep ' bpf_prog_.*_on_' /proc/kallsyms || :; cat /sys/kernel/debug/kprobes/list");
+
+    let agent = Agent::start(FLAGS)?;
+    ensure!(traces()?.lines().count() == 4, "not three programs and a kprobe: {}", traces()?);
+    agent.signal(Signal::KILL)?;
+    drop(agent);
+    eventually(|| {
+        ensure!(traces()?.is_empty(), "left behind: {}", traces()?);
+        Ok(())
+    })?;
+
+    let before = pmu.tally("records")?;
+    let agent = Agent::start(FLAGS)?;
+    agent.until_cpus(2, "sampling")?;
+    let _workload = Workload::start(&mut cgroups, "/busy", "busy:7")?;
+    pmu.wait_for(2000, "records")?;
+    pmu.set("operations", 0)?;
+    let is_all = |count| pmu.tally("records").is_ok_and(|records| count == records - before);
+    agent
+        .until("all since the restart", |scrape| is_all(scrape.count("spe_samples_total", &[])))?;
+    sh("spe-exporter report").map(drop)
+}

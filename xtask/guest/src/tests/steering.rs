@@ -1,0 +1,118 @@
+//! Periods change, and the PMU is shared.
+
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use anyhow::{Result, ensure};
+use rustix::process::Signal;
+
+use crate::agent::Agent;
+use crate::cgroups::{Cgroups, Layout};
+use crate::pmu::Pmu;
+use crate::scrape::Scrape;
+use crate::workload::Workload;
+use crate::{eventually, score, sh};
+
+/// The governor's periods reach the hardware, and each sample is weighted by its own.
+pub fn period_change() -> Result<()> {
+    let mut cgroups = Cgroups::mount(Layout::V2)?;
+    let pmu = Pmu::load("")?;
+    let agent = Agent::start("--sampling.max-rate 1000")?;
+    let _workload = Workload::start(&mut cgroups, "/busy", "busy:7@0 busy:5@1")?;
+
+    let totals = || -> Result<(u64, u64)> {
+        let ledger = pmu.ledger(&cgroups)?;
+        Ok(ledger.iter().fold((0, 0), |sum, it| (sum.0 + it.records, sum.1 + it.operations)))
+    };
+    // Two CPUs keep to the budget at an interval of a 500th of the operations that each runs.
+    for operations in [2_000_000, 200_000_000] {
+        pmu.set("operations", operations)?;
+        let interval = eventually(|| {
+            let before = totals()?;
+            pmu.wait_for(300, "records")?;
+            let after = totals()?;
+            let interval = (after.1 - before.1) / (after.0 - before.0);
+            ensure!((operations / 2000..operations / 200).contains(&interval), "at {interval}");
+            Ok(interval)
+        })?;
+        println!("note: at {operations} operations a second, the PMU's interval is {interval}");
+    }
+    score::check(&agent.settle(&pmu)?, &pmu, &pmu.ledger(&cgroups)?)
+}
+
+/// Estimates use the period in force, and not the one that was asked for.
+pub fn odd_periods() -> Result<()> {
+    let mut cgroups = Cgroups::mount(Layout::V2)?;
+    let pmu = Pmu::load("")?;
+    let _workload = Workload::start(&mut cgroups, "/busy", "busy:7")?;
+    let stores = |cgroups: &Cgroups| -> Result<u64> {
+        let ledger = pmu.ledger(cgroups)?;
+        Ok(ledger.iter().filter(|it| it.source.is_none()).map(|it| it.operations).sum())
+    };
+    for (asked, in_force) in [(256, 512), (1000, 768)] {
+        let before = stores(&cgroups)?;
+        let agent = Agent::start(&format!("--sampling.period {asked}"))?;
+        pmu.resume()?;
+        pmu.wait_for(2000, "records")?;
+        pmu.set("operations", 0)?;
+        let is_exact = |count| stores(&cgroups).is_ok_and(|stores| count == stores - before);
+        let scrape =
+            agent.until("exact", |scrape| is_exact(scrape.count("spe_stores_total", &[])))?;
+        let shown = scrape.count("spe_sampling_period", &[("stat", "max")]);
+        ensure!(shown == in_force, "asked for {asked}, and {shown} shows");
+        agent.stop(Signal::TERM)?;
+    }
+    Ok(())
+}
+
+/// Another agent stands in for `perf record`.
+pub fn sharing_the_pmu() -> Result<()> {
+    const RIVAL: &str = "127.0.0.1:10999";
+    let with_rival = |meanwhile: &dyn Fn() -> Result<()>| {
+        let mut rival = Command::new("spe-exporter")
+            .args(["run", "--web.listen-address", RIVAL, "--control.socket", "/tmp/rival.sock"])
+            .spawn()?;
+        let outcome = eventually(|| {
+            let sampling = Scrape::take(RIVAL)?.count("spe_cpus", &[("state", "sampling")]);
+            ensure!(sampling == 2, "the PMU is not free");
+            Ok(())
+        });
+        let outcome = outcome.and_then(|()| meanwhile());
+        rival.kill().and_then(|()| rival.wait())?;
+        outcome
+    };
+    let mut cgroups = Cgroups::mount(Layout::V2)?;
+    let pmu = Pmu::load("context=0 operations=0")?;
+    let _workload = Workload::start(&mut cgroups, "/busy", "busy:7@1")?;
+
+    // It starts while the PMU is taken.
+    with_rival(&|| Agent::start("")?.until_cpus(2, "busy").map(drop))?;
+
+    let agent = Agent::start("--sampling.period 1024")?;
+    pmu.resume()?;
+    pmu.wait_for(2000, "records")?;
+    for command in [&["pause", "1m"][..], &["report"]] {
+        let mut stranger = Command::new("spe-exporter");
+        stranger.args(command).args(["--control.socket", "/run/spe-exporter/control.sock"]);
+        let output = stranger.uid(1000).gid(1000).stdin(Stdio::null()).output()?;
+        let said = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.code() == Some(1), "another user may {command:?}");
+        ensure!(said.contains("Permission denied"), "{command:?} said: {said}");
+    }
+
+    // A pause yields what was sampled, and frees the PMU.
+    sh("spe-exporter pause 10m")?;
+    ensure!(agent.until_cpus(2, "paused")?.sum("spe_pause_remaining_seconds", &[]) > 0.0);
+    agent.settle(&pmu)?;
+    with_rival(&|| {
+        sh("spe-exporter pause 1s")?;
+        let scrape = agent.until_cpus(2, "busy")?;
+        let up = scrape.select("spe_collector_up", &[("collector", "spe"), ("reason", "busy")]);
+        ensure!(matches!(up[..], [(_, 0.0)]), "the cause is not reported\n{scrape}");
+        Ok(())
+    })?;
+    agent.until_cpus(2, "sampling")?;
+    pmu.resume()?;
+    pmu.wait_for(2000, "records")?;
+    score::check(&agent.settle(&pmu)?, &pmu, &pmu.ledger(&cgroups)?)
+}
