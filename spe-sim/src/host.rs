@@ -123,6 +123,8 @@ pub struct Host {
     pub quantum: u64,
     /// The packets that it writes.
     pub format: Format,
+    /// From this time on, every thread runs so many times as fast.
+    pub surge: Option<(u64, f64)>,
     cores: Vec<Core>,
     rng: Rng,
 }
@@ -156,7 +158,15 @@ impl Host {
             cores[thread.cpu as usize].queue.push(index);
         }
         let rng = Rng::with_seed(seed);
-        Self { containers, threads, quantum: 4_000_000, format: Format::Packed, cores, rng }
+        Self {
+            containers,
+            threads,
+            quantum: 4_000_000,
+            format: Format::Packed,
+            surge: None,
+            cores,
+            rng,
+        }
     }
 
     /// The number of CPUs.
@@ -176,8 +186,13 @@ impl Host {
                 };
             }
             let thread = core.queue[core.turn];
-            let end = until.min(core.next_switch);
-            let operations = self.threads[thread].behaviour.rate * (end - core.now) as f64 / 1e9;
+            let (speed, steady_until) = match self.surge {
+                Some((time, factor)) if time <= core.now => (factor, u64::MAX),
+                surge => (1.0, surge.map_or(u64::MAX, |(time, _)| time)),
+            };
+            let end = until.min(core.next_switch).min(steady_until);
+            let rate = speed * self.threads[thread].behaviour.rate;
+            let operations = rate * (end - core.now) as f64 / 1e9;
             let periods = operations / f64::from(interval);
             let samples = (core.progress + periods) as u64;
             for n in 1..=samples {

@@ -151,6 +151,9 @@ pub fn shop(spike: Duration) -> (Host, Vec<Symbol>) {
     (Host::new(containers, threads, 1), cast.iter().flat_map(|part| part.4).copied().collect())
 }
 
+/// The loads and stores a second of each CPU of a [`fleet`].
+pub const FLEET_RATE: f64 = 5e8;
+
 /// A busy host of any size, with at least four threads on each CPU and four in each container.
 ///
 /// One container in four falsely shares a line, and another truly shares one.
@@ -169,9 +172,35 @@ pub fn fleet(cpus: u32, containers: usize) -> Host {
                 _ => vec![],
             };
             let misses = [CACHED, MESSAGING, STREAMING][container % 3];
-            let behaviour = Behaviour { rate: 5e8, misses, lines };
+            let behaviour = Behaviour { rate: FLEET_RATE, misses, lines };
             Thread { container, tid: pods[container].pid + nth, cpu: n as u32 % cpus, behaviour }
         })
         .collect();
     Host::new(pods, threads, 2)
+}
+
+/// A [`fleet`] that runs at a hundredth of its speed until `after`.
+pub fn surge(cpus: u32, containers: usize, after: Duration) -> Host {
+    let mut host = fleet(cpus, containers);
+    host.threads.iter_mut().for_each(|thread| thread.behaviour.rate /= 100.0);
+    host.surge = Some((Host::EPOCH + after.as_nanos() as u64, 100.0));
+    host
+}
+
+/// Fast CPUs that only hit L1, and two stalled ones that falsely share a line from `after` on.
+pub fn haystack(cpus: u32, after: Duration) -> Host {
+    let pods =
+        vec![pod(0, ["farm", "needle-0", "main"], "app"), pod(1, ["farm", "hay-0", "main"], "app")];
+    let from = Host::EPOCH + after.as_nanos() as u64;
+    let thread = |cpu: u32| {
+        let line = field(0, 8 * u64::from(cpu % 2), Access::Update, 0.1, REMOTE_SOCKET_HITM);
+        let (container, rate, lines) = match cpu {
+            0 | 1 => (0, 2e7, vec![SharedLine { from, ..line }]),
+            _ => (1, 2e9, vec![]),
+        };
+        let behaviour = Behaviour { rate, misses: &[], lines };
+        Thread { container, tid: pods[container].pid + cpu, cpu, behaviour }
+    };
+    let threads = (0..cpus).map(thread).collect();
+    Host::new(pods, threads, 3)
 }

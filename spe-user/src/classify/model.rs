@@ -36,8 +36,7 @@ impl Model {
             (Op::Branch | Op::Other, _) => return (Class { op, ..Class::default() }, None),
             (Op::Load, Some(row)) => ((row.level, row.lvl, row.lvl_num), row.snoop),
             (Op::Load, None) => (load_place(events), None),
-            // Where a table applies, perf claims nothing about a store.
-            (Op::Store, _) if self.encoding.is_some() => (NOWHERE, Some(Snoop::Na)),
+            (Op::Store, _) if self.table_covers_store(record.source()) => (NOWHERE, Some(Snoop::Na)),
             (Op::Store, _) => (store_place(events), None),
         };
         let data_src = DataSrc {
@@ -52,6 +51,15 @@ impl Model {
         let hitm = op == Op::Load && data_src.snoop == Snoop::Hitm;
         let contended = hitm || (data_src.peer && !self.reports_hitm());
         (Class { op, level, hitm, contended }, Some(data_src))
+    }
+
+    /// Where a table applies, perf claims nothing about a store. AmpereOne's applies only to the
+    /// codes that it lists.
+    fn table_covers_store(self, source: Option<u16>) -> bool {
+        match (self.encoding, source) {
+            (Some(table @ Encoding::AmpereOne), Some(code)) => table.row(code).is_some(),
+            (table, _) => table.is_some(),
+        }
     }
 
     fn snoop(self, events: Events) -> Snoop {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::value_parser;
 use spe_sim::{Format, Host, Symbol};
 
-use super::flags::{Counting, L2Prefetch, Rate, Topdown};
+use super::flags::{Counting, L2Prefetch, Rate, Topdown, parse_delay};
 use super::listen::{Listen, block_on};
 use crate::agent::{self, Feed, Pipeline};
 use crate::export::Mode;
@@ -18,35 +18,24 @@ use crate::symbols::{KnownCode, KnownData, Source, Table};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Keep the checkout pod quiet for this long, before it falsely shares across the sockets
-    #[arg(
-        long = "demo.spike-after",
-        env = "SPE_DEMO_SPIKE_AFTER",
-        default_value = "0s",
-        value_name = "DURATION"
-    )]
-    #[arg(value_parser = humantime::parse_duration)]
+    /// What the host does
+    #[arg(long = "demo.scene", env = "SPE_DEMO_SCENE", value_enum, default_value_t = Scene::Shop)]
+    scene: Scene,
+    /// How long all is quiet before the scene's trouble begins
+    #[arg(long = "demo.spike-after", env = "SPE_DEMO_SPIKE_AFTER", value_name = "DURATION")]
+    #[arg(default_value = "0s", value_parser = parse_delay)]
     spike_after: Duration,
-    /// Simulate a busy host with this many CPUs, in place of the shop
-    #[arg(long = "demo.cpus", env = "SPE_DEMO_CPUS", value_name = "N", value_parser = value_parser!(u32).range(1..=4096))]
-    cpus: Option<u32>,
-    /// The containers of that host
-    #[arg(
-        long = "demo.containers",
-        env = "SPE_DEMO_CONTAINERS",
-        default_value_t = 500,
-        value_name = "N"
-    )]
-    #[arg(value_parser = value_parser!(u32).range(1..=10_000))]
+    /// The CPUs of any scene but the shop
+    #[arg(long = "demo.cpus", env = "SPE_DEMO_CPUS", value_name = "N")]
+    #[arg(default_value_t = 384, value_parser = value_parser!(u32).range(1..=4096))]
+    cpus: u32,
+    /// The containers of the fleet and the surge
+    #[arg(long = "demo.containers", env = "SPE_DEMO_CONTAINERS", value_name = "N")]
+    #[arg(default_value_t = 500, value_parser = value_parser!(u32).range(1..=10_000))]
     containers: u32,
-    /// The context switches a second of that host
-    #[arg(
-        long = "demo.switch-rate",
-        env = "SPE_DEMO_SWITCH_RATE",
-        default_value_t = 10_000,
-        value_name = "N"
-    )]
-    #[arg(value_parser = value_parser!(u64).range(1..=1_000_000))]
+    /// Their context switches a second
+    #[arg(long = "demo.switch-rate", env = "SPE_DEMO_SWITCH_RATE", value_name = "N")]
+    #[arg(default_value_t = 10_000, value_parser = value_parser!(u64).range(1..=1_000_000))]
     switch_rate: u64,
     #[command(flatten)]
     listen: Listen,
@@ -58,6 +47,18 @@ pub struct Args {
     topdown: Topdown,
     #[command(flatten)]
     l2_prefetch: L2Prefetch,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Scene {
+    /// A few pods. The checkout pod falsely shares across the sockets
+    Shop,
+    /// A large, busy host
+    Fleet,
+    /// The fleet, whose load rises a hundredfold
+    Surge,
+    /// Two CPUs falsely share a line, and all others hit L1
+    Haystack,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -87,8 +88,13 @@ pub fn run(args: Args) -> Result<()> {
 
 impl Args {
     fn scene(&self) -> (Host, Vec<Symbol>) {
-        let Some(cpus) = self.cpus else { return spe_sim::shop(self.spike_after) };
-        let mut host = spe_sim::fleet(cpus, self.containers as usize);
+        let (cpus, containers, after) = (self.cpus, self.containers as usize, self.spike_after);
+        let mut host = match self.scene {
+            Scene::Shop => return spe_sim::shop(after),
+            Scene::Fleet => spe_sim::fleet(cpus, containers),
+            Scene::Surge => spe_sim::surge(cpus, containers, after),
+            Scene::Haystack => spe_sim::haystack(cpus, after),
+        };
         host.quantum = u64::from(cpus) * 1_000_000_000 / self.switch_rate;
         host.format = Format::Padded;
         (host, Vec::new())

@@ -1,10 +1,12 @@
 //! Flags that several commands share.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use clap::{ArgAction, value_parser};
 
+use crate::agent::control::MAX_PAUSE;
 use crate::agent::{Pacing, Settings};
 use crate::governor;
 use crate::model::Period;
@@ -158,4 +160,11 @@ pub fn parse_period(text: &str) -> Result<Period, String> {
     period
         .map(|period| Period::new(period.into()))
         .ok_or(format!("expected a number from 1 to {}", u32::MAX))
+}
+
+pub fn parse_delay(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text) {
+        Ok(duration) if duration > MAX_PAUSE => Err("the most is 24 hours".into()),
+        result => result.map_err(|error| error.to_string()),
+    }
 }

@@ -4,23 +4,17 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::flags::parse_delay;
 use super::listen::Control;
-use crate::agent::control::{MAX_PAUSE, Request};
+use crate::agent::control::Request;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// How long, such as 90s or 10m, up to 24h. It replaces any pause in force, so 0s resumes
-    #[arg(value_parser = parse_duration)]
+    #[arg(value_parser = parse_delay)]
     duration: Duration,
     #[command(flatten)]
     control: Control,
-}
-
-fn parse_duration(text: &str) -> Result<Duration, String> {
-    match humantime::parse_duration(text) {
-        Ok(duration) if duration > MAX_PAUSE => Err("a pause lasts at most 24h".into()),
-        result => result.map_err(|error| error.to_string()),
-    }
 }
 
 pub fn run(Args { duration, control }: Args) -> Result<()> {

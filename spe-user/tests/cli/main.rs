@@ -1,0 +1,10 @@
+//! The binary, driven as its users drive it.
+
+mod against_perf;
+mod damage;
+mod known_answers;
+mod metrics;
+mod recordings;
+mod serving;
+mod support;
+mod usage;
