@@ -33,7 +33,7 @@ pub fn advise(selection: &Selection<'_>, line: &Line) -> Option<String> {
         )),
         Verdict::TrueSharing => Some(format!("Padding will not help: {relief}.")),
         Verdict::Mixed => Some(format!(
-            "Move {} off this {size}-byte line, then {relief}.",
+            "Pad {} apart from the rest of the line, then {relief}.",
             name(line.starts().without(shared))
         )),
         Verdict::Undetermined => None,

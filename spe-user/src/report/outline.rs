@@ -57,7 +57,7 @@ impl<'a> Outline<'a> {
         // A writer is the cause and has no cost of its own, so it must not be the one to go.
         rows.sort_by_key(|row| !row.marks.contains(&Mark::Written));
         rows.truncate(Self::MAX_ROWS);
-        rows.sort_by_key(|row| row.marks.iter().position(|&mark| mark != Mark::Untouched));
+        rows.sort_by(|a, b| b.marks.cmp(&a.marks));
         statements.sort_by_key(|statement| Reverse(statement.counts.samples));
         statements.truncate(Self::MAX_STATEMENTS);
         statements.sort_by_key(|s| (s.fields.first().map(|field| field.offset), s.access.op));

@@ -85,7 +85,10 @@ impl<'a> Group<'a> {
     }
 
     fn tally(&self) -> Tally {
-        self.uses.values().map(|&(_, tally)| tally).sum()
+        match self.verdict {
+            Verdict::Undetermined => self.uses.values().map(|&(_, tally)| tally).sum(),
+            _ => self.lines.iter().map(|line| line.tally.total()).sum(),
+        }
     }
 
     /// Hashes only the busy places, since rare ones come and go from run to run.

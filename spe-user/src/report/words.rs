@@ -179,6 +179,7 @@ pub fn evidence(line: &Line) -> String {
 fn reason(doubt: Doubt) -> &'static str {
     match doubt {
         Doubt::LittleContention => "Too few of its samples are contended loads.",
+        Doubt::UnknownThreads => "Most of its samples have no known thread.",
         Doubt::OneThread => "Only one thread, or one CPU, was seen to use it.",
         Doubt::NoWriter => "No write to it was sampled.",
         Doubt::NotConcurrent => {

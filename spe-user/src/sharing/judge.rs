@@ -10,6 +10,7 @@ use crate::model::Verdict;
 use super::fields::Usage;
 use super::geometry::{Bytes, LineSize};
 use super::line::Line;
+use super::tally::Tally;
 use super::timeline::Timeline;
 use super::turns::Turns;
 use super::width::{Ruler, Widths};
@@ -30,6 +31,8 @@ const CONVINCING: f32 = 13.8;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Doubt {
+    /// Most of its samples could not be attributed to a thread.
+    UnknownThreads,
     /// Or several, which all ran on one CPU.
     OneThread,
     NoWriter,
@@ -85,7 +88,13 @@ pub fn judge(line: &Line, widths: &Widths, size: LineSize) -> Judgement {
         return Judgement::undetermined(Doubt::LittleContention);
     }
     if !line.travels || line.parties.windows(2).all(|pair| pair[0].actor == pair[1].actor) {
-        return Judgement::undetermined(Doubt::OneThread);
+        let listed: Tally = line.accesses().map(|(_, access)| access.tally.total()).sum();
+        let is_known = 2 * listed.samples > tally.samples;
+        return Judgement::undetermined(if is_known {
+            Doubt::OneThread
+        } else {
+            Doubt::UnknownThreads
+        });
     }
     if !line.accesses().any(|(_, access)| access.form.writes()) {
         return Judgement::undetermined(Doubt::NoWriter);

@@ -3,12 +3,11 @@
 //! Tallies count every sample. Events keep the times of a bounded random subset, chosen by a hash
 //! of the time, so that the same samples leave the same subset in whatever order they arrive.
 
-use std::ops::AddAssign;
-
-use crate::model::{CgroupId, Cpu, Level, Owner, PerfTime, Pid, Sample, Task, Tid};
+use crate::model::{CgroupId, Cpu, Owner, PerfTime, Pid, Task, Tid, Verdict};
 
 use super::geometry::{Bytes, scramble};
 use super::judge::Judgement;
+use super::tally::{Aging, Tally};
 use super::touch::{Form, Touch};
 
 /// An instruction or a datum, in a process or (with no pid) in the kernel.
@@ -30,68 +29,6 @@ impl Address {
 
     pub fn is_kernel(self) -> bool {
         self.va >> 63 == 1
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
-    pub samples: u64,
-    pub contended: u64,
-    /// The contended loads that were served by the other socket.
-    pub remote: u64,
-    /// The estimated total latency of the contended loads.
-    pub cycles: u64,
-}
-
-impl Tally {
-    #[inline]
-    pub fn of(sample: &Sample) -> Self {
-        let contended = u64::from(sample.class.contended);
-        Self {
-            samples: 1,
-            contended,
-            remote: contended * u64::from(sample.class.level == Level::RemoteSocket),
-            cycles: contended * u64::from(sample.weight.0) * u64::from(sample.record.latency),
-        }
-    }
-}
-
-impl AddAssign for Tally {
-    #[inline]
-    fn add_assign(&mut self, other: Self) {
-        self.samples += other.samples;
-        self.contended += other.contended;
-        self.remote += other.remote;
-        self.cycles = self.cycles.saturating_add(other.cycles);
-    }
-}
-
-impl std::iter::Sum for Tally {
-    fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
-        let mut sum = Self::default();
-        tallies.for_each(|tally| sum += tally);
-        sum
-    }
-}
-
-/// A tally over the current epoch and the one before it.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Aging {
-    pub current: Tally,
-    previous: Tally,
-}
-
-impl Aging {
-    pub fn total(&self) -> Tally {
-        let mut total = self.current;
-        total += self.previous;
-        total
-    }
-
-    /// Begins an epoch, and says whether anything is left.
-    pub fn age(&mut self) -> bool {
-        self.previous = std::mem::take(&mut self.current);
-        self.previous.samples > 0
     }
 }
 
@@ -172,6 +109,12 @@ impl Party {
             event.access = access.unwrap_or_default();
             access.is_some() && event.time >= oldest.0
         });
+        let mut starts = [Bytes::default(); Line::MAX_ACCESSES];
+        self.events.iter().for_each(|e| starts[usize::from(e.access)] |= Bytes::at(e.offset));
+        for (access, starts) in self.accesses.iter_mut().zip(starts).filter(|(_, s)| !s.is_empty())
+        {
+            access.starts = starts;
+        }
         // Lets a thread that has slowed down fill its quota again.
         self.ceiling = self.ceiling.saturating_mul(4);
     }
@@ -198,6 +141,8 @@ pub struct Line {
     pub(super) judged_at: u64,
     /// Whether it should be judged again, however little it has grown.
     pub(super) stale: bool,
+    /// Whether it has taken over its samples from before it was tracked.
+    pub(super) recalled: bool,
     events: usize,
     thinned: bool,
 }
@@ -222,12 +167,14 @@ impl Line {
             judgement: Judgement::default(),
             judged_at: 0,
             stale: false,
+            recalled: false,
             events: 0,
             thinned: false,
         }
     }
 
-    /// Adds a sample, keeping about `depth` events. Returns the bytes that this allocated.
+    /// Adds a sample, keeping about `depth` events, and adds to `bytes` what that allocates.
+    /// Says whether it is listed under an access, which takes a known thread and room.
     #[inline]
     pub(super) fn add(
         &mut self,
@@ -235,46 +182,46 @@ impl Line {
         tally: Tally,
         owner: &Owner,
         depth: usize,
-    ) -> usize {
+        bytes: &mut usize,
+    ) -> bool {
         self.tally.current += tally;
         self.travels |= touch.cpu().is_none_or(|cpu| *self.first_cpu.get_or_insert(cpu) != cpu);
-        let Some(task) = owner.task else { return 0 };
-        let mut grown = 0;
-        let Some(index) = self.party(task, owner.cgroup, touch.cpu(), &mut grown) else { return 0 };
+        let Some(task) = owner.task else { return false };
+        let Some(index) = self.party(task, owner.cgroup, touch.cpu(), bytes) else { return false };
         let parties = self.parties.len();
         let party = &mut self.parties[index];
 
         let (pc, form) = (touch.pc(), touch.form());
         let access = match party.accesses.iter().position(|a| (a.pc == pc) & (a.form == form)) {
             Some(access) => access,
-            None if party.accesses.len() == Self::MAX_ACCESSES => return grown,
+            None if party.accesses.len() == Self::MAX_ACCESSES => return false,
             None => {
                 let (starts, tally) = Default::default();
-                grown +=
+                *bytes +=
                     push(&mut party.accesses, Access { pc, form, partial: false, starts, tally });
                 party.accesses.len() - 1
             }
         };
         let known = &mut party.accesses[access];
-        known.starts |= Bytes::at(touch.offset);
+        known.starts |= Bytes::at(touch.offset());
         known.partial |= touch.is_partial();
         known.tally.current += tally;
 
         // Samples without times are shuffled together, as if their threads ran side by side.
         self.untimed |= !touch.is_timed();
         let time =
-            if touch.is_timed() { touch.time.0 } else { scramble(self.tally.current.samples) };
+            if touch.is_timed() { touch.time().0 } else { scramble(self.tally.current.samples) };
         if Event::lot(time) < party.ceiling {
             let (access, contended) = (access as u8, touch.is_contended());
-            grown +=
-                push(&mut party.events, Event { time, access, offset: touch.offset, contended });
+            *bytes +=
+                push(&mut party.events, Event { time, access, offset: touch.offset(), contended });
             self.events += 1;
             let over_quota = self.thinned && party.events.len() > Self::quota(depth, parties);
             if over_quota || (!self.thinned && self.events > depth) {
                 self.thin(depth);
             }
         }
-        grown
+        true
     }
 
     #[inline]
@@ -283,7 +230,7 @@ impl Line {
         task: Task,
         cgroup: Option<CgroupId>,
         cpu: Option<Cpu>,
-        grown: &mut usize,
+        bytes: &mut usize,
     ) -> Option<usize> {
         let actor = match cpu {
             Some(cpu) if self.address.is_kernel() || task.tid == Tid(0) => Actor::Cpu(cpu),
@@ -295,11 +242,30 @@ impl Line {
             Err(index) => {
                 let (accesses, events) = Default::default();
                 let party = Party { actor, task, cgroup, accesses, events, ceiling: u32::MAX };
-                *grown += push(&mut self.parties, party);
+                *bytes += push(&mut self.parties, party);
                 self.parties[index..].rotate_right(1);
                 Some(index)
             }
         }
+    }
+
+    /// Notes when a contended load came, and where its process sees the line.
+    pub(super) fn note_contention(&mut self, time: PerfTime, address: Address) {
+        self.first_contended = self.first_contended.min(time);
+        self.last_contended = self.last_contended.max(time);
+        if address.pid.is_some() && (self.address.pid.is_none() || address < self.address) {
+            self.address = address;
+        }
+    }
+
+    /// Whether to judge it now. At each doubling, or less often, that is constant time a sample.
+    pub(super) fn is_due(&self) -> bool {
+        let growth = if self.judgement.verdict == Verdict::Undetermined { 2 } else { 8 };
+        self.tally.total().samples >= growth * self.judged_at && self.is_candidate()
+    }
+
+    pub(super) fn has_changed(&self) -> bool {
+        self.tally.total().samples != self.judged_at
     }
 
     /// Parties get equal shares, so that a rare writer is not lost among busy readers.

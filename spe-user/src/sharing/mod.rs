@@ -1,7 +1,7 @@
 //! Tells false sharing from true sharing, in bounded memory. It does no I/O and reads no clock.
 //!
 //! ```text
-//! sample ─┬─ untracked line ──> recent ──┐ on the line's first contended load
+//! sample ─┬─ untracked line ──> recent ──┐ on the line's second contended load
 //!         └─ tracked line ────> table <──┘
 //!                                 └──> timeline ──> turns, fields ──> judge
 //! ```
@@ -13,6 +13,7 @@ mod line;
 mod recent;
 mod strays;
 mod table;
+mod tally;
 #[cfg(test)]
 pub mod tests;
 mod timeline;
@@ -22,14 +23,13 @@ mod width;
 
 use std::time::Duration;
 
-use crate::model::{
-    Cost, Fields, Op, Owner, PerVerdict, PerfTime, Run, Sample, Task, Tid, Verdict,
-};
+use crate::model::{Cost, Fields, Op, Owner, PerVerdict, PerfTime, Run, Sample, Verdict};
 
 pub use geometry::{Bytes, LineSize};
 pub use judge::Doubt;
-pub use line::{Access, Actor, Address, Line, Party, Tally};
+pub use line::{Access, Actor, Address, Line, Party};
 pub use strays::{Stray, Strays};
+pub use tally::Tally;
 pub use width::{Ruler, Width, Widths};
 
 use geometry::LineKey;
@@ -45,22 +45,28 @@ pub enum Span {
     WholeInput,
 }
 
+impl Span {
+    /// The time of the oldest sample that a newly tracked line takes over.
+    fn oldest(self, now: PerfTime) -> PerfTime {
+        match self {
+            Self::Recent => PerfTime(now.0.saturating_sub(nanoseconds(EPOCH))),
+            Self::WholeInput => PerfTime(0),
+        }
+    }
+}
+
 /// Evidence lasts for the rest of its epoch and the next one.
 const EPOCH: Duration = Duration::from_secs(300);
 /// The shortest silence after which a line is forgotten.
 const MIN_SILENCE: Duration = Duration::from_secs(30);
 /// How often silent lines are looked for, and slowly changing ones judged again.
 const SWEEP: Duration = Duration::from_secs(5);
-/// The threads whose names are remembered, for the sake of their recent accesses.
-const OWNERS: usize = 4096;
 
 pub struct Detector {
     size: LineSize,
     span: Span,
     table: Table,
-    /// Reads, then writes. Writes are kept longer, since a verdict cannot do without them.
-    recent: [Recent; 2],
-    owners: Box<[Owner]>,
+    recent: Recent,
     strays: Strays,
     widths: Widths,
     /// The lines that have just become candidates for a verdict, and their unmeasured code.
@@ -80,8 +86,7 @@ impl Detector {
             size,
             span,
             table: Table::new(budget),
-            recent: [Recent::new(reads), Recent::new(writes)],
-            owners: vec![Owner::default(); OWNERS].into(),
+            recent: Recent::new(reads, writes),
             strays: Strays::default(),
             widths: Widths::default(),
             newcomers: Vec::new(),
@@ -96,26 +101,23 @@ impl Detector {
         let task = run.owner.task;
         let space = LineKey::space(task.and_then(|task| task.pid));
         let taker = Taker::new(task.map(|task| task.tid), run.origin.cpu);
-        if let Some(task) = task {
-            self.owners[task.tid.0 as usize % OWNERS] = *run.owner;
-        }
+        self.recent.meet(run.owner);
         for sample in run.samples {
             let accesses_memory = matches!(sample.class.op, Op::Load | Op::Store);
             if !(accesses_memory & sample.record.present.contains(Fields::VA)) {
                 if sample.class.contended {
-                    self.add_stray(sample, run.owner);
+                    self.strays.add_sample(sample, run.owner);
                     contended[Verdict::Undetermined as usize] += sample.cost();
                 }
                 continue;
             }
             let key = LineKey::of(&sample.record, space, self.size);
-            let touch = Touch::new(sample, taker, self.size);
             if self.table.may_hold(key) | sample.class.contended
-                && self.track(key, &touch, sample, run.owner, contended)
+                && self.track(key, sample, taker, run.owner, contended)
             {
                 continue;
             }
-            self.recent[usize::from(touch.form().writes())].push(key, touch);
+            self.recent.push(key, Touch::new(sample, taker, self.size));
         }
     }
 
@@ -124,8 +126,8 @@ impl Detector {
     fn track(
         &mut self,
         key: LineKey,
-        touch: &Touch,
         sample: &Sample,
+        taker: Taker,
         owner: &Owner,
         contended: &mut PerVerdict<Cost>,
     ) -> bool {
@@ -134,24 +136,30 @@ impl Detector {
                 return false;
             }
             if self.table.admits(key) {
-                self.admit(key, sample, owner);
-                return self.track(key, touch, sample, owner, contended);
+                let physical = sample.record.pa().map(|pa| self.size.base(pa));
+                let address = address_of(sample, owner, self.size);
+                self.table.insert(key, Line::new(address, physical, sample.time));
+                return self.track(key, sample, taker, owner, contended);
             }
-            self.add_stray(sample, owner);
+            self.strays.add_sample(sample, owner);
             contended[Verdict::Undetermined as usize] += sample.cost();
             return false;
         };
-        self.table.bytes += line.add(touch, Tally::of(sample), owner, self.table.depth);
+        let (touch, depth) = (Touch::new(sample, taker, self.size), self.table.depth);
+        let is_listed = line.add(&touch, Tally::of(sample), owner, depth, &mut self.table.bytes);
         if sample.class.contended {
-            line.first_contended = line.first_contended.min(sample.time);
-            line.last_contended = line.last_contended.max(sample.time);
-            let address = address_of(sample, owner, self.size);
-            if address.pid.is_some() && (line.address.pid.is_none() || address < line.address) {
-                line.address = address;
+            // Most lines never have a second contended load, and are spared the search.
+            if !line.recalled && line.tally.total().contended > 1 {
+                line.recalled = true;
+                let oldest = self.span.oldest(sample.time);
+                for (touch, owner) in self.recent.find(key).filter(|(t, _)| t.time() >= oldest) {
+                    // The cost of a contended load among these is with the strays already.
+                    let tally = Tally { samples: 1, ..Tally::default() };
+                    line.add(touch, tally, &owner, depth, &mut self.table.bytes);
+                }
             }
-            // Judging at each doubling, or less often, costs a constant time for each sample.
-            let growth = if line.judgement.verdict == Verdict::Undetermined { 2 } else { 8 };
-            if line.tally.total().samples >= growth * line.judged_at && line.is_candidate() {
+            line.note_contention(sample.time, address_of(sample, owner, self.size));
+            if line.is_due() {
                 if line.judged_at == 0 && self.span == Span::Recent {
                     let code = line.accesses().map(|(party, access)| party.code(access));
                     self.newcomers.extend(code.filter(|code| !self.widths.contains_key(code)));
@@ -160,50 +168,14 @@ impl Detector {
                 rejudge(line, &self.widths, self.size);
             }
             contended[line.judgement.verdict as usize] += sample.cost();
+            if !is_listed && line.judgement.verdict == Verdict::Undetermined {
+                self.strays.add_sample(sample, owner);
+            }
         }
         if self.table.is_full() {
-            self.table.make_room(|line| {
-                for (party, access) in line.accesses() {
-                    let stray = Stray { code: party.code(access), cgroup: party.cgroup };
-                    let tally = access.tally.total();
-                    if tally.contended > 0 {
-                        self.strays.add(stray, tally);
-                    }
-                }
-            });
+            self.table.make_room(|line| self.strays.add_line(line));
         }
         true
-    }
-
-    /// Starts to track a line, with what is remembered of it.
-    fn admit(&mut self, key: LineKey, sample: &Sample, owner: &Owner) {
-        let physical = sample.record.pa().map(|pa| self.size.base(pa));
-        let mut line = Line::new(address_of(sample, owner, self.size), physical, sample.time);
-        let oldest = match self.span {
-            Span::Recent => sample.time.0.saturating_sub(nanoseconds(EPOCH)),
-            Span::WholeInput => 0,
-        };
-        let earlier = self.recent.iter().flat_map(|recent| recent.find(key));
-        for touch in earlier.filter(|touch| touch.time.0 >= oldest) {
-            let owner = touch.tid().map_or_else(Owner::default, |tid| self.owner_of(tid));
-            // The cost of a contended load among these is with the strays already.
-            line.add(touch, Tally { samples: 1, ..Tally::default() }, &owner, self.table.depth);
-        }
-        self.table.insert(key, line);
-    }
-
-    fn owner_of(&self, tid: Tid) -> Owner {
-        let known = self.owners[tid.0 as usize % OWNERS];
-        if known.task.is_some_and(|task| task.tid == tid) {
-            return known;
-        }
-        Owner { task: Some(Task { tid, pid: None, comm: None }), cgroup: None }
-    }
-
-    fn add_stray(&mut self, sample: &Sample, owner: &Owner) {
-        let pid = owner.task.and_then(|task| task.pid);
-        let code = Address::new(pid, sample.record.pc().unwrap_or_default());
-        self.strays.add(Stray { code, cgroup: owner.cgroup }, Tally::of(sample));
     }
 
     /// Lets evidence age, now that every sample from before `horizon` has been seen.
@@ -223,9 +195,7 @@ impl Detector {
             if new_epoch {
                 line.age(began);
             }
-            if line.tally.total().samples != line.judged_at && line.is_candidate() || new_epoch {
-                line.stale = true;
-            }
+            line.stale |= new_epoch || (line.is_candidate() && line.has_changed());
             since(line.last_contended) < patience(line)
         });
     }

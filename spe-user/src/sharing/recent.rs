@@ -10,10 +10,12 @@
 //!                ^─────────┘ ^──────────────┘
 //! ```
 
+use crate::model::{Owner, Tid};
+
 use super::geometry::LineKey;
 use super::touch::Touch;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, bytemuck::Zeroable)]
 struct Entry {
     touch: Touch,
     /// The half of the key that the bucket does not come from.
@@ -23,22 +25,64 @@ struct Entry {
 }
 
 pub struct Recent {
+    /// Reads, then writes. Writes are kept longer, since a verdict cannot do without them.
+    rings: [Ring; 2],
+    /// What is known of the threads in the rings, by their ids modulo its length.
+    owners: Box<[Owner]>,
+}
+
+impl Recent {
+    const OWNERS: usize = 4096;
+
+    /// Both are powers of two.
+    pub fn new(reads: usize, writes: usize) -> Self {
+        Self {
+            rings: [reads, writes].map(Ring::new),
+            owners: vec![Owner::default(); Self::OWNERS].into(),
+        }
+    }
+
+    #[inline]
+    pub fn meet(&mut self, owner: &Owner) {
+        if let Some(tid) = owner.tid() {
+            self.owners[tid.0 as usize % Self::OWNERS] = *owner;
+        }
+    }
+
+    #[inline]
+    pub fn push(&mut self, key: LineKey, touch: Touch) {
+        self.rings[usize::from(touch.form().writes())].push(key, touch);
+    }
+
+    /// The accesses to a line that are still remembered.
+    pub fn find(&self, key: LineKey) -> impl Iterator<Item = (&Touch, Owner)> {
+        let touches = self.rings.iter().flat_map(move |ring| ring.find(key));
+        touches.map(|touch| (touch, touch.tid().map(|tid| self.owner(tid)).unwrap_or_default()))
+    }
+
+    fn owner(&self, tid: Tid) -> Owner {
+        let known = self.owners[tid.0 as usize % Self::OWNERS];
+        if known.tid() == Some(tid) { known } else { Owner::thread(tid) }
+    }
+}
+
+struct Ring {
     heads: Box<[u32; Self::BUCKETS]>,
     ring: Box<[Entry]>,
     /// Serial numbers wrap. An entry lies at its number modulo the ring's length.
     next: u32,
 }
 
-impl Recent {
+impl Ring {
     const BUCKETS: usize = 1 << 14;
     /// The entries that one search visits. A busy private line can fill a bucket.
     const MAX_WALK: usize = 2048;
 
-    /// `entries` is a power of two.
-    pub fn new(entries: usize) -> Self {
+    fn new(entries: usize) -> Self {
         Self {
             heads: Box::new([0; _]),
-            ring: vec![Entry::default(); entries].into(),
+            // Zeroed pages cost nothing until they are used.
+            ring: bytemuck::zeroed_slice_box(entries),
             // Far enough from zero that an unused head is out of reach.
             next: 1 << 31,
         }
@@ -49,7 +93,7 @@ impl Recent {
     }
 
     #[inline]
-    pub fn push(&mut self, key: LineKey, touch: Touch) {
+    fn push(&mut self, key: LineKey, touch: Touch) {
         let (bucket, tag) = Self::locate(key);
         let previous = std::mem::replace(&mut self.heads[bucket], self.next);
         let slot = self.next as usize & (self.ring.len() - 1);
@@ -57,8 +101,8 @@ impl Recent {
         self.next = self.next.wrapping_add(1);
     }
 
-    /// The accesses to a line that are still in the ring, newest first.
-    pub fn find(&self, key: LineKey) -> impl Iterator<Item = &Touch> {
+    /// Newest first.
+    fn find(&self, key: LineKey) -> impl Iterator<Item = &Touch> {
         let (bucket, tag) = Self::locate(key);
         let (mut serial, mut newer) = (self.heads[bucket], 0);
         let chain = std::iter::from_fn(move || {
@@ -77,19 +121,20 @@ impl Recent {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::PerfTime;
+    use crate::model::{PerfTime, Sample};
+    use crate::sharing::{LineSize, Taker};
 
     #[test]
     fn a_line_finds_its_own_accesses_until_they_are_overwritten() {
-        let mut recent = Recent::new(8);
+        let mut recent = Ring::new(8);
         recent.next = u32::MAX - 5;
         let same_bucket = [LineKey(1 << 32 | 7), LineKey(2 << 32 | 7)];
         for time in 0..12 {
-            let mut touch = Touch::default();
-            touch.time = PerfTime(time);
+            let sample = Sample { time: PerfTime(time), ..Sample::default() };
+            let touch = Touch::new(&sample, Taker::new(None, None), LineSize::default());
             recent.push(same_bucket[time as usize % 2], touch);
         }
-        let times = |key| recent.find(key).map(|touch| touch.time.0).collect::<Vec<_>>();
+        let times = |key| recent.find(key).map(|touch| touch.time().0).collect::<Vec<_>>();
         assert_eq!(times(same_bucket[0]), [10, 8, 6, 4]);
         assert!(times(LineKey(3 << 32 | 7)).is_empty());
     }

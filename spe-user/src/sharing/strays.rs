@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use foldhash::fast::FixedState;
 
-use crate::model::CgroupId;
+use crate::model::{CgroupId, Owner, Sample};
 
-use super::line::{Address, Aging, Tally};
+use super::line::{Address, Line};
+use super::tally::{Aging, Tally};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Stray {
@@ -24,7 +25,23 @@ pub struct Strays {
 impl Strays {
     const LIMIT: usize = 3584;
 
-    pub(super) fn add(&mut self, stray: Stray, tally: Tally) {
+    pub(super) fn add_sample(&mut self, sample: &Sample, owner: &Owner) {
+        let pid = owner.task.and_then(|task| task.pid);
+        let code = Address::new(pid, sample.record.pc().unwrap_or_default());
+        self.add(Stray { code, cgroup: owner.cgroup }, Tally::of(sample));
+    }
+
+    /// Takes over the contended loads of a line that is no longer tracked.
+    pub(super) fn add_line(&mut self, line: &Line) {
+        for (party, access) in line.accesses() {
+            let tally = access.tally.total();
+            if tally.contended > 0 {
+                self.add(Stray { code: party.code(access), cgroup: party.cgroup }, tally);
+            }
+        }
+    }
+
+    fn add(&mut self, stray: Stray, tally: Tally) {
         if self.by_code.len() >= Self::LIMIT && !self.by_code.contains_key(&stray) {
             self.drop_cheapest_half();
         }

@@ -1,6 +1,6 @@
 //! The tracked lines, within a fixed amount of memory.
 //!
-//! While there is room, one contended load admits a line. Once the table has filled it takes two,
+//! While there are few, one contended load admits a line. After that it takes two,
 //! so a flood of lines that are seen once costs a tag each and displaces nothing. When room must be
 //! made, the lines with the fewest contended loads go.
 
@@ -19,7 +19,6 @@ pub struct Table {
     filter: Box<[u64; Self::FILTER_WORDS]>,
     /// Tags of lines that were turned away.
     door: Box<[u16; Self::DOOR_TAGS]>,
-    crowded: bool,
     /// The events that a line keeps.
     pub depth: usize,
     pub bytes: usize,
@@ -29,8 +28,9 @@ pub struct Table {
 impl Table {
     const FILTER_WORDS: usize = 1 << 12;
     const DOOR_TAGS: usize = 1 << 16;
+    const FEW_LINES: usize = 2048;
     /// As many as a hash table of 2^14 slots holds.
-    pub const MAX_LINES: usize = 14_336;
+    const MAX_LINES: usize = 14_336;
     const MAX_DEPTH: usize = 768;
     const MIN_DEPTH: usize = 192;
 
@@ -39,7 +39,6 @@ impl Table {
             lines: HashMap::default(),
             filter: Box::new([0; _]),
             door: Box::new([0; _]),
-            crowded: false,
             depth: Self::MAX_DEPTH,
             bytes: 0,
             budget,
@@ -60,7 +59,7 @@ impl Table {
     /// Whether a line that has just had a contended load is worth tracking.
     pub fn admits(&mut self, key: LineKey) -> bool {
         let tag = (key.0 >> 48) as u16 | 1;
-        !self.crowded
+        self.lines.len() < Self::FEW_LINES
             || std::mem::replace(&mut self.door[key.0 as usize % Self::DOOR_TAGS], tag) == tag
     }
 
@@ -102,7 +101,6 @@ impl Table {
                 break;
             }
             if let Some(line) = self.lines.remove(&key) {
-                self.crowded = true;
                 self.bytes -= line.bytes();
                 evicted(&line);
             }
@@ -114,7 +112,7 @@ impl Table {
         self.lines.retain(|_, line| keep(line));
         self.bytes = self.lines.values().map(|line| line.bytes()).sum();
         if self.bytes < self.budget / 4 && self.lines.len() < Self::MAX_LINES / 4 {
-            (self.crowded, self.depth) = (false, Self::MAX_DEPTH);
+            self.depth = Self::MAX_DEPTH;
         }
         self.rebuild_filter();
     }

@@ -5,56 +5,58 @@ use crate::model::{Cpu, Events, Fields, Op, Operation, PerfTime, Sample, Tid};
 use super::LineSize;
 
 /// One sampled access to a line.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, bytemuck::Zeroable)]
 pub struct Touch {
-    pub time: PerfTime,
+    time: u64,
     /// As in [`crate::model::Record::pc`], undecoded.
     pc: u64,
-    tid: u32,
-    pub offset: u8,
-    subclass: u8,
-    /// The CPU's number, below the flags.
-    bits: u16,
+    /// The rest is put together in a register. As separate fields it would be stored in pieces
+    /// and then copied whole, which stalls the CPU on every sample.
+    ///
+    /// ```text
+    /// 63     61  60   48  47      40  39    32  31    0
+    /// | flags |  | CPU |  |subclass|  |offset|  | tid |
+    /// ```
+    bits: u64,
 }
 
 /// Who took a run of samples, packed once for all of them.
 #[derive(Clone, Copy)]
-pub struct Taker {
-    tid: u32,
-    cpu: u16,
-}
+pub struct Taker(u64);
 
 impl Taker {
     pub fn new(tid: Option<Tid>, cpu: Option<Cpu>) -> Self {
-        Self {
-            tid: tid.map_or(Touch::NO_THREAD, |tid| tid.0),
-            cpu: cpu.map_or(Touch::NO_CPU, |cpu| (cpu.0 % Cpu::LIMIT) as u16),
-        }
+        let tid = tid.map_or(Touch::NO_THREAD, |tid| tid.0);
+        let cpu = cpu.map_or(Touch::NO_CPU, |cpu| u64::from(cpu.0 % Cpu::LIMIT) << Touch::CPU);
+        Self(u64::from(tid) | cpu)
     }
 }
 
 impl Touch {
+    const OFFSET: u32 = 32;
+    const SUBCLASS: u32 = 40;
+    const CPU: u32 = 48;
     const NO_THREAD: u32 = u32::MAX;
-    const NO_CPU: u16 = Cpu::LIMIT as u16;
-    const CONTENDED: u16 = 1 << 13;
-    const TIMED: u16 = 1 << 14;
-    const PARTIAL: u16 = 1 << 15;
+    const NO_CPU: u64 = (Cpu::LIMIT as u64) << Self::CPU;
+    const CONTENDED: u64 = 1 << 61;
+    const TIMED: u64 = 1 << 62;
+    const PARTIAL: u64 = 1 << 63;
 
     #[inline]
     pub fn new(sample: &Sample, taker: Taker, size: LineSize) -> Self {
         let record = &sample.record;
-        let flag = |set: bool, bit: u16| u16::from(set) * bit;
-        Self {
-            time: sample.time,
-            pc: record.pc,
-            tid: taker.tid,
-            offset: size.offset(record.va),
-            subclass: record.operation.subclass,
-            bits: taker.cpu
-                | flag(sample.class.contended, Self::CONTENDED)
-                | flag(record.present.contains(Fields::TIMESTAMP), Self::TIMED)
-                | flag(record.events.contains(Events::PARTIAL_PREDICATE), Self::PARTIAL),
-        }
+        let flag = |set: bool, bit: u64| u64::from(set) * bit;
+        let bits = taker.0
+            | u64::from(size.offset(record.va)) << Self::OFFSET
+            | u64::from(record.operation.subclass) << Self::SUBCLASS
+            | flag(sample.class.contended, Self::CONTENDED)
+            | flag(record.present.contains(Fields::TIMESTAMP), Self::TIMED)
+            | flag(record.events.contains(Events::PARTIAL_PREDICATE), Self::PARTIAL);
+        Self { time: sample.time.0, pc: record.pc, bits }
+    }
+
+    pub fn time(&self) -> PerfTime {
+        PerfTime(self.time)
     }
 
     pub fn pc(&self) -> u64 {
@@ -62,12 +64,16 @@ impl Touch {
         record.pc().unwrap_or_default()
     }
 
+    pub fn offset(&self) -> u8 {
+        (self.bits >> Self::OFFSET) as u8
+    }
+
     pub fn tid(&self) -> Option<Tid> {
-        (self.tid != Self::NO_THREAD).then_some(Tid(self.tid))
+        Some(Tid(self.bits as u32)).filter(|tid| tid.0 != Self::NO_THREAD)
     }
 
     pub fn cpu(&self) -> Option<Cpu> {
-        (self.bits & Self::NO_CPU == 0).then(|| Cpu(u32::from(self.bits) % Cpu::LIMIT))
+        (self.bits & Self::NO_CPU == 0).then_some(Cpu((self.bits >> Self::CPU) as u32 % Cpu::LIMIT))
     }
 
     pub fn is_contended(&self) -> bool {
@@ -85,7 +91,7 @@ impl Touch {
 
     #[inline]
     pub fn form(&self) -> Form {
-        Form(self.subclass)
+        Form((self.bits >> Self::SUBCLASS) as u8)
     }
 }
 

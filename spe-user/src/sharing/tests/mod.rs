@@ -1,5 +1,8 @@
 //! The detector as a whole, on simulated samples.
 
 mod accuracy;
-pub mod scenarios;
-pub mod trace;
+mod lifetime;
+mod scenarios;
+mod trace;
+
+pub use lifetime::falsely_shared_line;

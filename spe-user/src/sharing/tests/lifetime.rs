@@ -1,0 +1,123 @@
+//! The always-on detector: how soon a verdict comes, and what makes it go.
+
+use fastrand::Rng;
+
+use crate::model::{PerfTime, Verdict};
+use crate::sharing::{Detector, Line, LineSize, Span};
+
+use super::scenarios::{LOAD, STORE};
+use super::trace::{SECOND, Taken, deliver, feed, taken};
+
+const HOT: u64 = 0x1000;
+
+/// Takes one second at a time, as the agent does.
+struct Agent {
+    detector: Detector,
+    rng: Rng,
+    seconds: u64,
+}
+
+impl Agent {
+    fn new() -> Self {
+        let detector = Detector::new(LineSize::default(), Span::Recent);
+        Self { detector, rng: Rng::with_seed(1), seconds: 0 }
+    }
+
+    /// Runs a second in which `sample` is called `count` times, each with a random time.
+    fn second(&mut self, count: u32, mut sample: impl FnMut(&mut Rng, u32, u64) -> Taken) {
+        let (rng, began) = (&mut self.rng, self.seconds * SECOND);
+        let sample = |n| {
+            let time = began + rng.u64(..SECOND);
+            sample(rng, n, time)
+        };
+        let mut trace: Vec<_> = (0..count).map(sample).collect();
+        deliver(&mut self.rng, &mut trace, SECOND);
+        feed(&mut self.detector, &trace);
+        self.seconds += 1;
+        self.detector.advance(PerfTime(self.seconds * SECOND));
+        self.detector.review();
+    }
+
+    fn hot_line(&self) -> Option<&Line> {
+        self.detector.lines().find(|line| line.address.va == HOT)
+    }
+
+    fn verdict(&self) -> Option<Verdict> {
+        self.hot_line().map(|line| line.judgement.verdict)
+    }
+}
+
+/// One of two threads updates its field, the fields being `apart` bytes apart.
+fn update(rng: &mut Rng, time: u64, apart: u64) -> Taken {
+    let (thread, subclass) = (rng.u32(..2), if rng.bool() { LOAD } else { STORE });
+    let contended = subclass == LOAD && rng.u8(..3) == 0;
+    taken(thread + 1, time, HOT + apart * u64::from(thread), subclass, contended)
+}
+
+pub fn falsely_shared_line() -> Line {
+    let mut agent = Agent::new();
+    agent.second(200, |rng, _, time| update(rng, time, 8));
+    agent.hot_line().unwrap().summary()
+}
+
+#[test]
+fn two_stalled_cpus_among_384_get_their_verdict_within_ten_seconds() {
+    let mut agent = Agent::new();
+    while agent.verdict() != Some(Verdict::FalseSharing) {
+        assert!(agent.seconds < 10);
+        // The default budget gives each CPU 520 samples a second. These two have 10 on the line.
+        agent.second(200_000, |rng, n, time| match n {
+            ..20 => update(rng, time, 8),
+            _ => {
+                let thread = rng.u32(3..=384);
+                let va = u64::from(thread) << 24 | rng.u64(..1 << 15);
+                taken(thread, time, va, rng.u8(..2), false)
+            }
+        });
+    }
+}
+
+#[test]
+fn samples_that_are_seconds_apart_give_a_verdict_that_stays() {
+    let mut agent = Agent::new();
+    for second in 0..3600 {
+        agent.second(u32::from(second % 2 == 0), |rng, _, time| update(rng, time, 8));
+        assert!(second < 300 || agent.verdict() == Some(Verdict::FalseSharing), "at {second} s");
+    }
+}
+
+#[test]
+fn a_busy_line_is_forgotten_soon_after_it_falls_silent() {
+    let mut agent = Agent::new();
+    (0..5).for_each(|_| agent.second(100, |rng, _, time| update(rng, time, 8)));
+    (0..25).for_each(|_| agent.second(0, |_, _, _| unreachable!()));
+    assert_eq!(agent.verdict(), Some(Verdict::FalseSharing));
+    (0..15).for_each(|_| agent.second(0, |_, _, _| unreachable!()));
+    assert_eq!(agent.verdict(), None);
+}
+
+#[test]
+fn a_line_that_changes_its_ways_has_only_the_new_verdict_after_ten_minutes() {
+    let mut agent = Agent::new();
+    for (apart, verdict) in [(8, Verdict::FalseSharing), (0, Verdict::TrueSharing)] {
+        (0..610).for_each(|_| agent.second(20, |rng, _, time| update(rng, time, apart)));
+        assert_eq!(agent.verdict(), Some(verdict));
+    }
+    assert_eq!(agent.hot_line().unwrap().starts().iter().collect::<Vec<_>>(), [0]);
+}
+
+#[test]
+fn lines_that_get_past_the_door_do_not_push_out_a_hotter_one() {
+    let mut agent = Agent::new();
+    for second in 0..6 {
+        // Each cold line has two contended loads, which admits it even to a full table.
+        agent.second(12_020, |rng, n, time| match n {
+            ..20 => update(rng, time, 8),
+            _ => taken(3 + n % 2, time, (second + 1) << 32 | u64::from(n / 2) << 6, LOAD, true),
+        });
+        let bytes: usize = agent.detector.lines().map(Line::bytes).sum();
+        assert!(bytes <= 8 << 20, "{bytes} bytes");
+    }
+    assert_eq!(agent.verdict(), Some(Verdict::FalseSharing));
+    assert!(agent.hot_line().unwrap().tally.total().samples > 100);
+}
