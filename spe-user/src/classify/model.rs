@@ -36,7 +36,9 @@ impl Model {
             (Op::Branch | Op::Other, _) => return (Class { op, ..Class::default() }, None),
             (Op::Load, Some(row)) => ((row.level, row.lvl, row.lvl_num), row.snoop),
             (Op::Load, None) => (load_place(events), None),
-            (Op::Store, _) if self.table_covers_store(record.source()) => (NOWHERE, Some(Snoop::Na)),
+            (Op::Store, _) if self.table_covers_store(record.source()) => {
+                (NOWHERE, Some(Snoop::Na))
+            }
             (Op::Store, _) => (store_place(events), None),
         };
         let data_src = DataSrc {

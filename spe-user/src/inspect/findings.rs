@@ -136,3 +136,57 @@ fn log(site: &Site) {
         "new finding"
     );
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::model::Workload;
+    use crate::report::{self, Evidence};
+    use crate::sharing::tests::falsely_shared_line;
+    use crate::symbols::{Source, Symbolizer};
+
+    const HOUR: Duration = Duration::from_secs(3600);
+
+    fn at(hours: u32) -> SystemTime {
+        SystemTime::UNIX_EPOCH + hours * HOUR
+    }
+
+    /// The same site in each of these pods.
+    fn found(pods: std::ops::Range<usize>) -> Vec<(Site, Line)> {
+        let evidence = Evidence { lines: vec![falsely_shared_line()], ..Evidence::default() };
+        let (site, line) =
+            report::findings(&evidence, &mut Symbolizer::new(Source::None)).remove(0);
+        let workloads =
+            |pod: usize| vec![Arc::new(Workload { pod: pod.to_string(), ..<_>::default() })];
+        pods.map(|pod| (Site { workloads: workloads(pod), ..site.clone() }, line.clone())).collect()
+    }
+
+    fn pods(findings: &Findings, since: Duration, now: SystemTime) -> Vec<String> {
+        let report = findings.report(&Query { top: 0, ..Query::default() }, since, now);
+        report.sites.iter().map(|site| site.workloads[0].pod.clone()).collect()
+    }
+
+    #[test]
+    fn a_finding_lasts_24_hours_from_when_it_was_last_seen() {
+        let mut findings = Findings::default();
+        findings.note(found(0..2), at(0));
+        findings.note(found(1..2), at(10));
+        assert_eq!(pods(&findings, 24 * HOUR, at(23)), ["0", "1"]);
+        assert_eq!(pods(&findings, 14 * HOUR, at(23)), ["1"]);
+        assert_eq!(pods(&findings, 99 * HOUR, at(25)), ["1"]);
+        findings.note(Vec::new(), at(35));
+        assert!(findings.all.is_empty());
+    }
+
+    #[test]
+    fn at_the_limit_only_a_finding_that_has_ended_gives_way() {
+        let mut findings = Findings::default();
+        findings.note(found(0..600), at(0));
+        assert_eq!(pods(&findings, HOUR, at(0)).last().unwrap(), "511");
+        findings.note(found(600..601), at(1));
+        let kept = pods(&findings, HOUR, at(1));
+        assert_eq!((kept.len(), &*kept[0], &*kept[511]), (Findings::LIMIT, "1", "600"));
+    }
+}

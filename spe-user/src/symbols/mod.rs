@@ -16,6 +16,8 @@ mod process;
 mod resolve;
 mod root;
 mod table;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::collections::{BTreeSet, HashMap};

@@ -1,0 +1,255 @@
+//! Symbols from what this machine's compilers write.
+//!
+//! Names do not depend on the instruction set, so the libraries are built for the host and then
+//! labelled arm64. The guest test runs a real arm64 program.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol};
+use tempfile::TempDir;
+
+use crate::model::{BuildId, Mapping, Pid, ProcessEvent};
+use crate::sharing::{Address, Width};
+
+use super::budget::Limits;
+use super::{Backend, Names, Source, Symbolizer};
+
+const PID: Pid = Pid(4242);
+const BASE: u64 = 0xffff_0000_0000;
+const C: &str = "cc -g -O1 -shared -fPIC -Wl,--build-id=0x0123456789abcdef counters.c";
+
+/// A root with one library in it, `/lib.so`.
+struct Fixture {
+    root: TempDir,
+    bytes: Vec<u8>,
+}
+
+impl Fixture {
+    fn build(command: &str) -> Self {
+        let root = TempDir::new().unwrap();
+        let path = root.path().join("lib.so");
+        let mut shell = Command::new("sh");
+        shell.arg("-c").arg(format!("{command} -o \"$0\"")).arg(&path);
+        shell.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("src/symbols/tests"));
+        assert!(shell.status().unwrap().success(), "{command}");
+        let mut bytes = fs::read(&path).unwrap();
+        bytes[18..20].copy_from_slice(&object::elf::EM_AARCH64.to_le_bytes());
+        fs::write(path, &bytes).unwrap();
+        Self { root, bytes }
+    }
+
+    fn path(&self) -> PathBuf {
+        self.root.path().join("lib.so")
+    }
+
+    fn elf(&self) -> object::File<'_> {
+        object::File::parse(&*self.bytes).unwrap()
+    }
+
+    /// Where the symbol whose name contains `part` lies in the process.
+    fn address(&self, part: &str) -> Address {
+        let elf = self.elf();
+        let symbols = elf.symbols().chain(elf.dynamic_symbols());
+        let symbol = { symbols }.find(|s| s.is_definition() && s.name().unwrap().contains(part));
+        Address::new(Some(PID), BASE + symbol.unwrap().address())
+    }
+
+    fn mapping(&self) -> Mapping {
+        let elf = self.elf();
+        let text = elf.section_by_name(".text").unwrap().address();
+        let holds_text =
+            |s: &object::Segment| (s.address()..s.address() + s.size()).contains(&text);
+        let segment = elf.segments().find(holds_text).unwrap();
+        Mapping {
+            pid: Some(PID),
+            tid: None,
+            start: BASE + segment.address(),
+            len: segment.size(),
+            offset: segment.file_range().0,
+            executable: true,
+            path: "/lib.so".into(),
+            build_id: None,
+        }
+    }
+
+    fn recorded(&self, build_id: Option<BuildId>) -> Symbolizer {
+        let symfs = Some(self.root.path().into());
+        let mut symbolizer = Symbolizer::new(Source::Recording { symfs });
+        symbolizer.record(ProcessEvent::Map(Mapping { build_id, ..self.mapping() }));
+        symbolizer
+    }
+
+    /// What `symbolizer` makes of `hit` and of `stats.misses`, and its notes.
+    fn describe(&self, symbolizer: &mut Symbolizer) -> (String, String) {
+        let (code, datum) = (self.address("hit"), self.address("stats").plus(8));
+        let names = symbolizer.resolve(&[code], &[datum]);
+        let datum = names.data.get(&datum).map(ToString::to_string).unwrap_or_default();
+        let described = format!("{} {datum}", statement(&names, code));
+        (described.trim().into(), names.notes.into_iter().collect())
+    }
+
+    fn members(&self, variable: &str, offsets: &[u8]) -> Vec<String> {
+        let data: Vec<_> = offsets.iter().map(|&at| self.address(variable).plus(at)).collect();
+        let names = self.recorded(None).resolve(&[], &data);
+        data.iter().map(|at| names.data[at].to_string()).collect()
+    }
+}
+
+fn statement(names: &Names, at: Address) -> String {
+    let code = names.code.get(&at).cloned().unwrap_or_default();
+    let source = code.source().unwrap_or_default();
+    format!("{} {}", code.function.unwrap_or_default(), source.rsplit('/').next().unwrap())
+}
+
+fn complete() -> (String, String) {
+    ("hit counters.c:7 stats.misses".into(), String::new())
+}
+
+#[test]
+fn c_has_functions_lines_members_and_widths_in_each_dwarf_format() {
+    for flags in ["-gdwarf-4", "-gdwarf-5", "-gz", "-flto"] {
+        let library = Fixture::build(&format!("{C} {flags}"));
+        assert_eq!(library.describe(&mut library.recorded(None)), complete(), "{flags}");
+        assert_eq!(
+            library.members("stats", &[0, 4, 12]),
+            ["stats.hits", "stats.hits+4", "stats.half"]
+        );
+        assert_eq!(
+            library.members("counters", &[16, 56]),
+            ["counters[1].owner", "counters[3].value"]
+        );
+        assert_eq!(library.members("grid", &[104]), ["grid[2][3]"]);
+        let pair = library.address("store_pair");
+        assert_eq!(library.recorded(None).widths(&[pair])[&pair], Some(Width::Bytes(16)));
+    }
+}
+
+#[test]
+fn an_inlined_rust_atomic_is_named_after_its_caller() {
+    let library = Fixture::build(
+        "rustc -g -O --edition 2024 --crate-type lib --crate-name shop --emit obj shop.rs.txt -o \"$0.o\"
+         cc -shared \"$0.o\"",
+    );
+    let hit = library.address("3hit");
+    assert_eq!(
+        statement(&library.recorded(None).resolve(&[hit], &[]), hit),
+        "shop::hit shop.rs.txt:9"
+    );
+    assert_eq!(library.members("STATS", &[0, 24]), ["shop::STATS.hits", "shop::STATS.shards[2].0"]);
+}
+
+#[test]
+fn cpp_members_are_named_through_bases_and_standard_wrappers() {
+    if Command::new("c++").arg("--version").output().is_err() {
+        return std::io::Write::write_all(
+            &mut std::io::stderr(),
+            b"SKIPPED C++ symbols: there is no c++\n",
+        )
+        .unwrap();
+    }
+    let library = Fixture::build("c++ -g -O2 -shared -fPIC shop.cc");
+    let hit = library.address("3hit");
+    assert_eq!(
+        statement(&library.recorded(None).resolve(&[hit], &[]), hit),
+        "shop::Stats::hit() shop.cc:12"
+    );
+    let members = ["shop::stats.id", "shop::stats.hits", "shop::stats.slots[2]"];
+    assert_eq!(library.members("5stats", &[0, 8, 24]), members);
+}
+
+#[test]
+fn a_stripped_library_has_symbols_alone_until_its_debug_file_is_installed() {
+    let library = Fixture::build(&format!("{C} -s"));
+    let (names, notes) = library.describe(&mut library.recorded(None));
+    assert_eq!(names, "hit  stats+8");
+    assert!(notes.starts_with("/lib.so has no debug information"), "{notes}");
+
+    let folder = library.root.path().join("usr/lib/debug/.build-id/01");
+    fs::create_dir_all(&folder).unwrap();
+    fs::write(folder.join("23456789abcdef.debug"), Fixture::build(C).bytes).unwrap();
+    assert_eq!(library.describe(&mut library.recorded(None)), complete());
+}
+
+#[test]
+fn another_build_gives_neither_names_nor_widths() {
+    let library = Fixture::build(C);
+    let mut id = 0x0123_4567_89ab_cdef_u64.to_be_bytes().to_vec();
+    id.resize(20, 0);
+    assert_eq!(library.describe(&mut library.recorded(Some(BuildId(id.clone())))), complete());
+
+    id[7] ^= 1;
+    let (mut symbolizer, pair) =
+        (library.recorded(Some(BuildId(id))), library.address("store_pair"));
+    let (names, notes) = library.describe(&mut symbolizer);
+    assert!(names.is_empty() && notes.contains("another build id"), "{names} {notes}");
+    assert_eq!(symbolizer.widths(&[pair])[&pair], None);
+}
+
+#[test]
+fn a_library_beyond_the_limits_keeps_what_was_found_within_them() {
+    let library = Fixture::build(C);
+    for (limits, expected) in [
+        (Limits { bytes: 100, ..Limits::LIVE }, ""),
+        (Limits { line_reads: 10, ..Limits::LIVE }, "hit  stats.misses"),
+        (Limits { member_reads: 10, ..Limits::LIVE }, "hit counters.c:7 stats+8"),
+    ] {
+        let mut symbolizer = library.recorded(None);
+        let Backend::Host(host, _) = &mut symbolizer.0 else { unreachable!() };
+        host.limits = limits;
+        let (names, notes) = library.describe(&mut symbolizer);
+        assert_eq!(names, expected);
+        assert!(notes.contains("than the limits allow"), "{notes}");
+    }
+}
+
+#[test]
+fn damage_anywhere_in_a_library_costs_only_names() {
+    let (library, mut rng) = (Fixture::build(C), fastrand::Rng::with_seed(1));
+    // Most of so small a file is padding.
+    let used: Vec<_> = (0..library.bytes.len()).filter(|&at| library.bytes[at] != 0).collect();
+    let mut outcomes = std::collections::BTreeSet::new();
+    for round in 0..500 {
+        let mut bytes = library.bytes.clone();
+        for _ in 0..8 {
+            bytes[used[rng.usize(..used.len())]] = rng.u8(..);
+        }
+        bytes.truncate(if round % 10 == 0 { rng.usize(..bytes.len()) } else { usize::MAX });
+        fs::write(library.path(), bytes).unwrap();
+        let (names, notes) = library.describe(&mut library.recorded(None));
+        assert!(!names.contains(char::is_control), "{names:?}");
+        outcomes.insert(notes);
+    }
+    for fault in ["is not a sound arm64 ELF file", "has damaged debug information"] {
+        assert!(outcomes.contains(&format!("/lib.so {fault}.")), "{outcomes:?}");
+    }
+}
+
+#[test]
+fn a_captured_process_keeps_its_names_after_it_and_its_files_are_gone() {
+    let (library, procfs) = (Fixture::build(C), TempDir::new().unwrap());
+    let (Mapping { start, len, offset, .. }, folder) =
+        (library.mapping(), procfs.path().join("4242"));
+    let jit = "5000-6000 rwxp 00000000 00:00 0";
+    let maps = format!("{jit}\n{start:x}-{:x} r-xp {offset:08x} 00:2a 7  /lib.so\n", start + len);
+    fs::create_dir(&folder).unwrap();
+    fs::write(folder.join("maps"), maps).unwrap();
+    fs::write(folder.join("status"), "Name:\tjava\nNSpid:\t4242\t7\n").unwrap();
+    symlink(library.root.path(), folder.join("root")).unwrap();
+    fs::create_dir(library.root.path().join("tmp")).unwrap();
+    fs::write(library.root.path().join("tmp/perf-7.map"), "5000 40 Cart.add(int)\n").unwrap();
+
+    let mut symbolizer = Symbolizer::new(Source::Live { procfs: procfs.path().into() });
+    let jitted = Address::new(Some(PID), 0x5010);
+    symbolizer.capture(library.address("hit"));
+    symbolizer.capture(jitted);
+    fs::remove_dir_all(&folder).and_then(|()| fs::remove_dir_all(&library.root)).unwrap();
+    assert_eq!(library.describe(&mut symbolizer), complete());
+    assert_eq!(statement(&symbolizer.resolve(&[jitted], &[]), jitted), "Cart.add(int) ");
+
+    symbolizer.keep_only(&[]);
+    let (names, notes) = library.describe(&mut symbolizer);
+    assert!(names.is_empty() && notes.contains("exited"), "{names} {notes}");
+}

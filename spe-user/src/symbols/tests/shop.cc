@@ -1,0 +1,13 @@
+#include <array>
+#include <atomic>
+
+namespace shop {
+struct Base { long id; };
+struct Stats : Base {
+	std::atomic<long> hits;
+	std::array<int, 4> slots;
+	void hit();
+};
+Stats stats;
+void Stats::hit() { hits.fetch_add(1, std::memory_order_relaxed); }
+}

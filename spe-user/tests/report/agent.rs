@@ -1,0 +1,110 @@
+//! Reports from a running agent, which is the demo.
+
+use std::fs::{self, File};
+use std::process::{Child, Output};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::{column, exporter, items, stdout};
+
+pub const CHECKOUT: &str = "checkout-7d9c6b5f4-x2x7q";
+
+pub struct Demo {
+    child: Child,
+    folder: TempDir,
+}
+
+impl Demo {
+    /// Returns once each of the demo's four sites has been found.
+    pub fn start() -> Self {
+        let folder = TempDir::new().unwrap();
+        let mut demo = exporter("demo");
+        demo.args(["--web.listen-address=127.0.0.1:0", "--web.inspect-address=127.0.0.1:0"]);
+        demo.arg("--log.format=json").arg("--control.socket").arg(folder.path().join("socket"));
+        let child = demo.stderr(File::create(folder.path().join("log")).unwrap()).spawn().unwrap();
+        let demo = Self { child, folder };
+        eventually("four findings", || demo.logged("new finding").len() >= 4);
+        demo
+    }
+
+    /// The fields of each log line with this message.
+    fn logged(&self, message: &str) -> Vec<Value> {
+        let log = fs::read_to_string(self.folder.path().join("log")).unwrap();
+        let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let fields = lines.map(|line| line.get("fields").unwrap_or(&line).clone());
+        fields.filter(|fields| fields["message"] == message).collect()
+    }
+
+    pub fn url(&self) -> String {
+        self.logged("serving the inspect page")[0]["url"].as_str().unwrap().into()
+    }
+
+    fn run(&self, flags: &[&str]) -> Output {
+        let socket = self.folder.path().join("socket");
+        exporter("report").arg("--control.socket").arg(socket).args(flags).output().unwrap()
+    }
+
+    fn json(&self, flags: &[&str]) -> Value {
+        serde_json::from_str(&stdout(self.run(&[&["--format=json"], flags].concat()))).unwrap()
+    }
+}
+
+impl Drop for Demo {
+    fn drop(&mut self) {
+        self.child.kill().and_then(|()| self.child.wait()).unwrap();
+    }
+}
+
+#[track_caller]
+pub fn eventually(goal: &str, mut is_reached: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !is_reached() {
+        assert!(started.elapsed() < Duration::from_secs(120), "waited in vain for {goal}");
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+#[test]
+fn the_agent_reports_by_pod_and_namespace_on_both_listeners() {
+    let demo = Demo::start();
+    let report = demo.json(&["--namespace=shop", "--pod", CHECKOUT]);
+    assert_eq!(column(&report["containers"], "pod"), [CHECKOUT]);
+    assert_eq!(column(&report["lines"], "variable"), ["stats"]);
+    let mut sources = column(&report["sites"][0]["writers"], "function");
+    sources.sort_unstable();
+    assert_eq!(sources, ["checkout::Stats::record_hit", "checkout::Stats::record_miss"]);
+    assert!(items(&demo.json(&["--namespace=ingress", "--pod", CHECKOUT])["lines"]).is_empty());
+    assert_eq!(demo.run(&["--fail-on=false-sharing", "--pod", CHECKOUT]).status.code(), Some(1));
+    stdout(demo.run(&["--fail-on=false-sharing", "--pod=inventory-0"]));
+
+    let client = ureq::Agent::config_builder().proxy(None).build().new_agent();
+    let get = |query: &str| client.get(format!("{}api/v1/report?{query}", demo.url())).call();
+    let body = get(&format!("pod={CHECKOUT}&since=")).unwrap().into_body().read_to_string();
+    let served: Value = serde_json::from_str(&body.unwrap()).unwrap();
+    assert_eq!(served["sites"][0]["id"], report["sites"][0]["id"]);
+    for query in ["top=-1", "since=soon", "colour=red"] {
+        assert!(matches!(get(query), Err(ureq::Error::StatusCode(400))), "{query}");
+    }
+}
+
+#[test]
+fn a_finding_is_logged_once_without_addresses_and_can_be_asked_for_later() {
+    let demo = Demo::start();
+    let past = || demo.json(&["--since=1h", "--pod", CHECKOUT]);
+    eventually("a second review", || {
+        let site = &past()["sites"][0];
+        site["last_seen"] != site["first_seen"]
+    });
+
+    let logged = demo.logged("new finding");
+    assert_eq!(logged.len(), 4, "{logged:#?}");
+    assert!(!format!("{logged:?}").contains("0x"));
+    let finding = logged.iter().find(|finding| finding["pod"] == CHECKOUT).unwrap();
+    assert!(finding["function"].as_str().unwrap().starts_with("checkout::Stats::record_"));
+    assert!(finding["source"].as_str().unwrap().starts_with("src/stats.rs:4"));
+    let past = past();
+    assert_eq!(past["sites"][0]["id"], finding["site"]);
+    assert_eq!(past["lines"][0]["accesses"][0]["fields"][0]["name"], "stats.hits");
+}
