@@ -1,5 +1,6 @@
 //! Builds, runs, tests and packages spe-exporter.
 
+mod bench;
 mod dist;
 mod ebpf;
 mod run;
@@ -23,6 +24,8 @@ enum Task {
     BuildEbpf,
     /// Install what the checks need, and run them
     Test(test::Args),
+    /// Measure what the agent costs, beside perf
+    Bench(bench::Args),
     /// Build the tarballs and the image into target/dist
     Dist(dist::Args),
     /// Regenerate the plain manifests, and the chart's copies of the rules and the dashboard
@@ -38,6 +41,7 @@ fn main() -> Result<()> {
         Task::Run(args) => run::run(&sh, args),
         Task::BuildEbpf => ebpf::update(&sh),
         Task::Test(args) => test::run(&sh, args),
+        Task::Bench(args) => bench::run(&sh, args),
         Task::Dist(args) => dist::run(&sh, args),
         Task::Manifests => dist::manifests::update(&sh),
         Task::Soak => vm::soak(&sh),

@@ -1,0 +1,95 @@
+//! The running agent, on simulated hosts.
+
+use std::path::Path;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+
+use super::demo::{Demo, Scrape};
+use super::{judge, median};
+
+pub fn host(agent: &Path) -> Result<()> {
+    const SCRAPE_INTERVAL: Duration = Duration::from_secs(15);
+    println!("\n384 CPUs, 500 containers and 500,000 switches a second, scraped every 15 s");
+    let flags =
+        "--demo.scene=fleet --demo.cpus=384 --demo.containers=500 --demo.switch-rate=500000";
+    let demo = Demo::start(agent, flags)?;
+    sleep(Duration::from_secs(10));
+
+    let (first, start, spent) = (demo.scrape()?, Instant::now(), demo.cpu_seconds()?);
+    let scrape = |_| {
+        sleep(SCRAPE_INTERVAL);
+        demo.scrape()
+    };
+    let scrapes = (0..5).map(scrape).collect::<Result<Vec<_>>>()?;
+    let percent = 100.0 * (demo.cpu_seconds()? - spent) / start.elapsed().as_secs_f64();
+    judge(format!("{percent:.2}% of one core"), "2%", percent < 2.0);
+    let peak = demo.peak_mib()?;
+    judge(format!("{peak:.1} MiB at the peak, the simulator included"), "64 MiB", peak < 64.0);
+
+    let last = &scrapes[scrapes.len() - 1];
+    let took = median(scrapes.iter().map(|scrape| scrape.took.as_secs_f64() * 1e3));
+    let series = last.text.lines().filter(|line| !line.starts_with('#')).count();
+    judge(format!("{took:.1} ms for a gzipped scrape of {series} series"), "50 ms", took < 50.0);
+    let [samples, hooks, flushes] =
+        ["spe_records_total", "spe_intervals_total", "spe_flushes_total"]
+            .map(|counter| last.rate(&first, counter));
+    println!("  each second: {samples:.0} samples, {hooks:.0} hook calls, {flushes:.0} flushes");
+    Ok(())
+}
+
+/// One scrape for each step of the simulated host, until it has run for `seconds`.
+fn watch(demo: &Demo, seconds: f64) -> Result<Vec<Scrape>> {
+    let mut scrapes = vec![demo.scrape()?];
+    while let Some(last) = scrapes.last().map(Scrape::seconds).filter(|&last| last < seconds) {
+        sleep(Duration::from_millis(200));
+        scrapes.extend(Some(demo.scrape()?).filter(|scrape| scrape.seconds() > last));
+    }
+    Ok(scrapes)
+}
+
+pub fn surge(agent: &Path) -> Result<()> {
+    // The simulator could not write a hundred times the default budget in real time.
+    const BUDGET: f64 = 20_000.0;
+    const CPUS: f64 = 64.0;
+    const STEP: f64 = 8.5;
+    println!(
+        "\nA hundredfold load step, on {CPUS} CPUs with a budget of {BUDGET} samples a second"
+    );
+    let flags = format!("--demo.scene=surge --demo.containers=40 --demo.cpus={CPUS}");
+    let flags = format!("{flags} --sampling.max-rate={BUDGET} --demo.spike-after={STEP}s");
+    let scrapes = watch(&Demo::start(agent, &flags)?, STEP + 15.0)?;
+    let steps = scrapes.iter().zip(&scrapes[1..]);
+
+    let mut over = steps.clone().filter(|(from, to)| to.rate(from, "spe_records_total") > BUDGET);
+    let back = over.next_back().context("the step never passed the budget")?.1.seconds();
+    judge(format!("within budget for good after {:.1} s", back - STEP), "5 s", back - STEP <= 5.0);
+    let periods = |scrape: &Scrape| scrape.sum("spe_sampling_period");
+    let later = steps.clone().filter(|(from, _)| from.seconds() >= back);
+    let changes = later.filter(|(from, to)| periods(from) != periods(to)).count();
+    judge(format!("{changes} changes of period after that"), "none", changes == 0);
+
+    let truth = |time: f64| CPUS * spe_sim::FLEET_RATE * (time - 0.99 * time.min(STEP));
+    let error = |(from, to): (&Scrape, &Scrape)| {
+        let estimate =
+            |scrape: &Scrape| scrape.sum("spe_loads_total") + scrape.sum("spe_stores_total");
+        ((estimate(to) - estimate(from)) / (truth(to.seconds()) - truth(from.seconds())) - 1.0)
+            .abs()
+    };
+    let worst =
+        100.0 * steps.filter(|(_, to)| to.seconds() > STEP - 3.0).map(error).fold(0.0, f64::max);
+    judge(format!("each second's estimate is within {worst:.2}% of the truth"), "5%", worst <= 5.0);
+    Ok(())
+}
+
+pub fn haystack(agent: &Path) -> Result<()> {
+    const START: f64 = 3.0;
+    println!("\nTwo stalled CPUs that falsely share a line, among 382 that hit L1");
+    let flags = format!("--demo.scene=haystack --demo.cpus=384 --demo.spike-after={START}s");
+    let scrapes = watch(&Demo::start(agent, &flags)?, START + 15.0)?;
+    let found = scrapes.iter().find(|scrape| scrape.sum("spe_false_sharing_lines") > 0.0);
+    let after = found.map_or(f64::INFINITY, |scrape| scrape.seconds() - START);
+    judge(format!("the verdict comes after {after:.1} s"), "10 s", after <= 10.0);
+    Ok(())
+}

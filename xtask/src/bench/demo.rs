@@ -1,0 +1,100 @@
+//! A running `demo`, seen from outside.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+pub struct Demo {
+    process: Child,
+    url: String,
+    _folder: tempfile::TempDir,
+}
+
+pub struct Scrape {
+    pub text: String,
+    pub took: Duration,
+}
+
+impl Demo {
+    pub fn start(agent: &Path, flags: &str) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        let mut command = Command::new(agent);
+        command.args(["demo", "--log.format=json", "--web.inspect-address=off"]);
+        command.args(["--web.listen-address=127.0.0.1:0", "--control.socket"]);
+        command.arg(folder.path().join("control.sock")).args(flags.split_whitespace());
+        let mut process = command.stderr(Stdio::piped()).spawn()?;
+        let log = process.stderr.take().context("no log")?;
+        let mut log = BufReader::new(log).lines().map_while(Result::ok);
+        let address =
+            |line: String| Some(line.parse::<Value>().ok()?["address"].as_str()?.to_owned());
+        let url = format!("http://{}/metrics", log.find_map(address).context("the demo ended")?);
+        thread::spawn(move || log.count());
+        Ok(Self { process, url, _folder: folder })
+    }
+
+    /// Asks for gzip, as Prometheus does, but leaves the time of inflating it out.
+    pub fn scrape(&self) -> Result<Scrape> {
+        let start = Instant::now();
+        let mut reply = ureq::get(&self.url).header("accept-encoding", "gzip").call()?;
+        let body = reply.body_mut().read_to_vec()?;
+        let took = start.elapsed();
+        Ok(Scrape { text: std::io::read_to_string(flate2::read::GzDecoder::new(&body[..]))?, took })
+    }
+
+    /// The user and system time of all threads but the one that stands in for the hardware.
+    pub fn cpu_seconds(&self) -> Result<f64> {
+        let ticks = |folder: &Path| {
+            let stat = fs::read_to_string(folder.join("stat")).ok()?;
+            let times = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(2);
+            times.map(|ticks| ticks.parse::<f64>().ok()).sum::<Option<f64>>()
+        };
+        let is_simulator = |folder: &PathBuf| {
+            fs::read_to_string(folder.join("comm")).is_ok_and(|name| name == "simulator\n")
+        };
+        let mut threads = fs::read_dir(self.folder().join("task"))?.flatten().map(|it| it.path());
+        let simulator = threads.find(is_simulator).and_then(|folder| ticks(&folder));
+        let (all, simulator) = ticks(&self.folder()).zip(simulator).context("no CPU times")?;
+        Ok((all - simulator) / rustix::param::clock_ticks_per_second() as f64)
+    }
+
+    pub fn peak_mib(&self) -> Result<f64> {
+        let status = fs::read_to_string(self.folder().join("status"))?;
+        let peak =
+            status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no peak")?;
+        Ok(peak.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
+    }
+
+    fn folder(&self) -> PathBuf {
+        format!("/proc/{}", self.process.id()).into()
+    }
+}
+
+impl Drop for Demo {
+    fn drop(&mut self) {
+        // It may have ended already.
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}
+
+impl Scrape {
+    /// The sum of the series that begin with `prefix`.
+    pub fn sum(&self, prefix: &str) -> f64 {
+        let series = self.text.lines().filter(|line| line.starts_with(prefix));
+        series.filter_map(|line| line.rsplit_once(' ')?.1.parse::<f64>().ok()).sum()
+    }
+
+    /// How long the simulated host has run.
+    pub fn seconds(&self) -> f64 {
+        self.sum("spe_sampled_cpu_seconds_total") / self.sum("spe_cpus{")
+    }
+
+    /// By how much a counter has grown each second since `earlier`.
+    pub fn rate(&self, earlier: &Self, prefix: &str) -> f64 {
+        (self.sum(prefix) - earlier.sum(prefix)) / (self.seconds() - earlier.seconds())
+    }
+}

@@ -1,0 +1,68 @@
+//! `cargo xtask bench`: what the agent costs, beside perf where perf can do the same.
+//!
+//! docs/performance.md gives the method. All input is simulated.
+
+mod always_on;
+mod demo;
+mod recordings;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use xshell::{Shell, cmd};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The benchmarks to run [default: all]
+    benchmarks: Vec<Benchmark>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Benchmark {
+    /// `replay --once` beside `perf report`
+    Replay,
+    /// `report` beside `perf c2c report`, which needs about 6 GiB
+    Report,
+    /// Ten times the samples
+    Scale,
+    /// A host of 384 CPUs and 500 containers
+    Host,
+    /// A hundredfold load step, and two contending CPUs among 384
+    Governor,
+    /// The size of the eBPF programs
+    Hooks,
+}
+
+pub fn run(sh: &Shell, args: Args) -> Result<()> {
+    let target = crate::root().join("target");
+    cmd!(sh, "cargo build --release --locked --package spe-user --target-dir {target}").run()?;
+    let agent = target.join("release/spe-exporter");
+    let all = Benchmark::value_variants();
+    for benchmark in if args.benchmarks.is_empty() { all } else { &args.benchmarks } {
+        match benchmark {
+            Benchmark::Replay => recordings::replay(&agent, &crate::tools::perf(sh)?)?,
+            Benchmark::Report => recordings::report(&agent, &crate::tools::perf(sh)?)?,
+            Benchmark::Scale => recordings::scale(&agent)?,
+            Benchmark::Host => always_on::host(&agent)?,
+            Benchmark::Governor => {
+                always_on::surge(&agent)?;
+                always_on::haystack(&agent)?;
+            }
+            Benchmark::Hooks => {
+                println!("\nThe hooks");
+                crate::ebpf::costs(sh)?.lines().for_each(|line| println!("  {line}"));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Prints a figure beside its target.
+fn judge(figure: String, target: &str, is_met: bool) {
+    println!("  {figure:<84} {} {target}", if is_met { "meets" } else { "MISSES" });
+}
+
+fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<_> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}

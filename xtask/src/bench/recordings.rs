@@ -1,0 +1,109 @@
+//! Whole runs over recordings, measured by the kernel's accounts of each process.
+
+use std::fs::File;
+use std::io::BufWriter;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use spe_sim::{Format, Session};
+use wait4::Wait4;
+
+use super::{judge, median};
+
+const SAMPLES: u64 = 2_000_000;
+const CPUS: u32 = 16;
+const CGROUPS: usize = 40;
+/// In nanoseconds. It gives about 50 samples between switches.
+const QUANTUM: u64 = 400_000;
+
+const REPLAY: &[&str] = &["replay", "--once"];
+const REPORT: &[&str] = &["report"];
+const PERF_REPORT: &[&str] = &["report", "--stdio", "--itrace=M", "--sort=comm", "-i"];
+const PERF_C2C: &[&str] = &["c2c", "report", "--stats", "-i"];
+
+struct Recording {
+    path: PathBuf,
+    samples: f64,
+}
+
+struct Cost {
+    /// User and system time, of all threads.
+    seconds: f64,
+    peak_mib: f64,
+}
+
+impl Recording {
+    /// The file stays under `target/bench`, for profiling.
+    fn write(format: Format, samples: u64) -> Result<Self> {
+        let folder = crate::root().join("target/bench");
+        std::fs::create_dir_all(&folder)?;
+        let path = folder.join(format!("{format:?}-{samples}.perf.data").to_lowercase());
+        let mut host = spe_sim::fleet(CPUS, CGROUPS);
+        (host.format, host.quantum) = (format, QUANTUM);
+        let file = BufWriter::new(File::create(&path)?);
+        let samples = host.record(file, Session::hip12(CPUS as usize), samples)? as f64;
+        Ok(Self { path, samples })
+    }
+
+    /// The medians of several runs.
+    fn cost(&self, program: &Path, args: &[&str], runs: usize) -> Result<Cost> {
+        let run = |_| {
+            let mut command = Command::new(program);
+            command.args(args).arg(&self.path).stdout(Stdio::null()).stderr(Stdio::null());
+            let end = command.spawn().with_context(|| format!("{command:?}"))?.wait4()?;
+            ensure!(end.status.success(), "{command:?} ended with {}", end.status);
+            Ok(end.rusage)
+        };
+        let runs = (0..runs).map(run).collect::<Result<Vec<_>>>()?;
+        Ok(Cost {
+            seconds: median(runs.iter().map(|run| (run.utime + run.stime).as_secs_f64())),
+            peak_mib: median(runs.iter().map(|run| run.maxrss as f64 / f64::from(1 << 20))),
+        })
+    }
+
+    fn nanoseconds_each(&self, cost: &Cost) -> f64 {
+        cost.seconds * 1e9 / self.samples
+    }
+}
+
+pub fn replay(agent: &Path, perf: &Path) -> Result<()> {
+    println!("\n`replay --once` beside `perf report`: CPU time for each of 2 million samples");
+    for format in [Format::Packed, Format::Padded, Format::Mixed] {
+        let file = Recording::write(format, SAMPLES)?;
+        let ours = file.nanoseconds_each(&file.cost(agent, REPLAY, 15)?);
+        let theirs = file.nanoseconds_each(&file.cost(perf, PERF_REPORT, 3)?);
+        let figure =
+            format!("{format:?}: {ours:.1} ns against {theirs:.0} ns, 1/{:.0}", theirs / ours);
+        judge(figure, "1/40", theirs >= 40.0 * ours);
+    }
+    Ok(())
+}
+
+pub fn report(agent: &Path, perf: &Path) -> Result<()> {
+    println!("\n`report` beside `perf c2c report`, on 2 million samples");
+    let file = Recording::write(Format::Packed, SAMPLES)?;
+    let (ours, theirs) = (file.cost(agent, REPORT, 5)?, file.cost(perf, PERF_C2C, 1)?);
+    for (ours, theirs, unit, target) in [
+        (ours.seconds * 1e3, theirs.seconds * 1e3, "ms of CPU time", 100.0),
+        (ours.peak_mib, theirs.peak_mib, "MiB at the peak", 50.0),
+    ] {
+        let figure = format!("{ours:.0} against {theirs:.0} {unit}, 1/{:.0}", theirs / ours);
+        judge(figure, &format!("1/{target}"), theirs >= target * ours);
+    }
+    Ok(())
+}
+
+pub fn scale(agent: &Path) -> Result<()> {
+    println!("\n`replay --once` on 2 and on 20 million samples");
+    let small = Recording::write(Format::Packed, SAMPLES)?;
+    let large = Recording::write(Format::Packed, 10 * SAMPLES)?;
+    let (few, many) = (small.cost(agent, REPLAY, 15)?, large.cost(agent, REPLAY, 5)?);
+    std::fs::remove_file(&large.path)?;
+    let (before, after) = (small.nanoseconds_each(&few), large.nanoseconds_each(&many));
+    judge(format!("{before:.1} and {after:.1} ns a sample"), "linear", after <= 1.1 * before);
+    let (before, after) = (few.peak_mib, many.peak_mib);
+    let is_flat = after <= 1.25 * before && after < 64.0;
+    judge(format!("{before:.1} and {after:.1} MiB at the peak"), "flat, under 64", is_flat);
+    Ok(())
+}
