@@ -3,7 +3,7 @@
 use std::io::{self, Seek, Write};
 
 use crate::host::{HEAP, TEXT};
-use crate::{Host, PerfData, Session, Switch};
+use crate::{Format, Host, Metadata, PerfData, Session, Switch};
 
 impl Host {
     /// Records the host until at least `samples` are written, and returns how many were.
@@ -52,4 +52,23 @@ impl Host {
         file.finish()?;
         Ok(written)
     }
+}
+
+/// Small recordings of each form, as a start for fuzzing.
+pub fn specimens() -> Vec<Vec<u8>> {
+    let forms = [
+        (Format::Packed, Metadata::V2, false, false),
+        (Format::Padded, Metadata::V1, false, true),
+        (Format::Mixed, Metadata::V2, true, false),
+        (Format::Packed, Metadata::V1, true, true),
+    ];
+    let record = |(format, metadata, pipe, compressed)| {
+        let mut host = crate::fleet(2, 2);
+        host.format = format;
+        let mut bytes = io::Cursor::new(Vec::new());
+        let session = Session { metadata, pipe, compressed, period: 1 << 16, ..Session::hip12(2) };
+        host.record(&mut bytes, session, 200).expect("a Vec takes any bytes");
+        bytes.into_inner()
+    };
+    forms.map(record).into()
 }

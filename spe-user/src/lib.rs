@@ -18,6 +18,8 @@ mod counting;
 mod decode;
 mod doctor;
 mod export;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod governor;
 mod host;
 mod inspect;

@@ -3,6 +3,7 @@
 mod bench;
 mod dist;
 mod ebpf;
+mod fuzz;
 mod run;
 mod test;
 mod tools;
@@ -26,6 +27,8 @@ enum Task {
     Test(test::Args),
     /// Measure what the agent costs, beside perf
     Bench(bench::Args),
+    /// Fuzz the parsers, for 10 minutes each
+    Fuzz(fuzz::Args),
     /// Build the tarballs and the image into target/dist
     Dist(dist::Args),
     /// Regenerate the plain manifests, and the chart's copies of the rules and the dashboard
@@ -42,6 +45,7 @@ fn main() -> Result<()> {
         Task::BuildEbpf => ebpf::update(&sh),
         Task::Test(args) => test::run(&sh, args),
         Task::Bench(args) => bench::run(&sh, args),
+        Task::Fuzz(args) => fuzz::run(&sh, args),
         Task::Dist(args) => dist::run(&sh, args),
         Task::Manifests => dist::manifests::update(&sh),
         Task::Soak => vm::soak(&sh),

@@ -89,3 +89,25 @@ impl<'a> Trace<'a> {
         self.rest = &self.rest[padding..];
     }
 }
+
+/// The records of `bytes`, and the number dropped.
+#[cfg(any(test, fuzzing))]
+pub fn all(bytes: &[u8]) -> (Vec<Record>, u64) {
+    let (mut decoder, mut trace) = (Decoder::default(), Trace::new(bytes, false));
+    (std::iter::from_fn(|| decoder.next(&mut trace)).collect(), decoder.damaged())
+}
+
+/// The same, without layouts.
+#[cfg(any(test, fuzzing))]
+pub fn all_by_reference(bytes: &[u8]) -> (Vec<Record>, u64) {
+    let (mut records, mut damaged, mut at) = (Vec::new(), 0, 0);
+    loop {
+        let (step, len) = general::read(&bytes[at..], at);
+        at += len;
+        match step {
+            Step::Record(record) => records.push(record),
+            Step::Damaged | Step::Unclosed => damaged += 1,
+            Step::End => return (records, damaged),
+        }
+    }
+}

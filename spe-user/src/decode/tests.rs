@@ -2,27 +2,9 @@ use proptest::collection::vec;
 use proptest::option::of;
 use proptest::prelude::*;
 
-use super::*;
+use super::{all as decode, all_by_reference as decode_by_reference, *};
 use crate::model::{Events, Op, Ticks, Tid};
 use crate::testing::seeded;
-
-fn decode(bytes: &[u8]) -> (Vec<Record>, u64) {
-    let (mut decoder, mut trace) = (Decoder::default(), Trace::new(bytes, false));
-    (std::iter::from_fn(|| decoder.next(&mut trace)).collect(), decoder.damaged())
-}
-
-fn decode_by_reference(bytes: &[u8]) -> (Vec<Record>, u64) {
-    let (mut records, mut damaged, mut at) = (Vec::new(), 0, 0);
-    loop {
-        let (step, len) = general::read(&bytes[at..], at);
-        at += len;
-        match step {
-            Step::Record(record) => records.push(record),
-            Step::Damaged | Step::Unclosed => damaged += 1,
-            Step::End => return (records, damaged),
-        }
-    }
-}
 
 fn hex(text: &str) -> Vec<u8> {
     text.split_whitespace().map(|byte| u8::from_str_radix(byte, 16).unwrap()).collect()
