@@ -264,8 +264,9 @@ impl Line {
         self.tally.total().samples >= growth * self.judged_at && self.is_candidate()
     }
 
-    pub(super) fn has_changed(&self) -> bool {
-        self.tally.total().samples != self.judged_at
+    /// Whether its samples have grown by more than one part in `parts` since it was judged.
+    pub(super) fn has_grown(&self, parts: u64) -> bool {
+        self.tally.total().samples > self.judged_at + self.judged_at / parts
     }
 
     /// Parties get equal shares, so that a rare writer is not lost among busy readers.

@@ -195,20 +195,17 @@ impl Detector {
             if new_epoch {
                 line.age(began);
             }
-            line.stale |= new_epoch || (line.is_candidate() && line.has_changed());
+            line.stale |= new_epoch || (line.is_candidate() && line.has_grown(16));
             since(line.last_contended) < patience(line)
         });
     }
 
     /// Judges the lines whose evidence has changed enough to matter. For a whole input, any has.
     pub fn review(&mut self) {
+        let parts = if self.span == Span::Recent { 4 } else { u64::MAX };
         for line in self.table.lines.values_mut() {
-            let samples = line.tally.total().samples;
-            let grown = match self.span {
-                Span::Recent => samples > line.judged_at + line.judged_at / 4,
-                Span::WholeInput => samples > line.judged_at,
-            };
-            if line.stale || (grown && line.tally.total().contended >= judge::MIN_CONTENDED) {
+            let is_contended = line.tally.total().contended >= judge::MIN_CONTENDED;
+            if line.stale || (is_contended && line.has_grown(parts)) {
                 rejudge(line, &self.widths, self.size);
             }
         }
