@@ -8,6 +8,7 @@ use super::flags::{ContainerLogs, Counting, L2Prefetch, Rate, Spe, Topdown};
 use super::listen::{Listen, block_on};
 use super::paths::HostPaths;
 use crate::agent::{self, Feed, Pipeline};
+use crate::counting;
 use crate::export::Mode;
 use crate::host::{CpuList, Paths};
 use crate::inspect;
@@ -89,6 +90,18 @@ impl Args {
             max_rate: self.rate.max_rate,
             physical_addresses: self.physical_addresses,
         });
+
+        // One needs an Arm core and the other an AMD one, so a host never counts both.
+        let sets = [
+            self.topdown.is_on().then(|| (counting::TOPDOWN, counting::topdown(paths))),
+            self.l2_prefetch.is_on().then(|| (counting::L2_PREFETCH, counting::l2_prefetch(paths))),
+        ];
+        for (name, set) in sets.into_iter().flatten() {
+            match set {
+                Ok(set) => config.counting = Some(set),
+                Err(error) => config.go_without(name, error.reason(), &error),
+            }
+        }
         config
     }
 }

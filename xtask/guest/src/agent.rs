@@ -11,9 +11,12 @@ use crate::pmu::Pmu;
 use crate::scrape::{self, Scrape};
 
 pub const ADDRESS: &str = "127.0.0.1:10912";
-const LOG: &str = "/tmp/agent.log";
+const RIVAL_ADDRESS: &str = "127.0.0.1:10999";
 
-pub struct Agent(Child);
+pub struct Agent {
+    process: Child,
+    address: &'static str,
+}
 
 impl Agent {
     /// Starts `spe-exporter run FLAGS`, and waits until it is ready.
@@ -23,42 +26,51 @@ impl Agent {
 
     /// The same for a shell script that ends by becoming the agent.
     pub fn from_script(script: &str) -> Result<Self> {
-        let mut agent = Self::spawn(script)?;
-        let exit = eventually(|| match agent.0.try_wait()? {
-            None => scrape::get(ADDRESS, "/-/ready").map(|_| None),
+        Self::spawn(script, ADDRESS)?.ready()
+    }
+
+    /// Starts a second agent, which stands in for any other user of a PMU, such as perf.
+    pub fn rival(flags: &str) -> Result<Self> {
+        let script = format!("exec spe-exporter run --control.socket /tmp/rival.sock {flags}");
+        Self::spawn(&script, RIVAL_ADDRESS)?.ready()
+    }
+
+    fn ready(mut self) -> Result<Self> {
+        let exit = eventually(|| match self.process.try_wait()? {
+            None => scrape::get(self.address, "/-/ready").map(|_| None),
             exit => Ok(exit),
         })?;
         match exit {
-            None => Ok(agent),
+            None => Ok(self),
             Some(status) => bail!("the agent ended with {status}"),
         }
     }
 
     /// Runs a script whose agent must exit with status 1, and say all of `words`.
     pub fn refuses(script: &str, words: &[&str]) -> Result<()> {
-        let mut agent = Self::spawn(script)?;
+        let mut agent = Self::spawn(script, ADDRESS)?;
         let (code, log) = (agent.exit_code()?, agent.log()?);
         ensure!(code == Some(1), "{script}: exit code {code:?}");
         ensure!(words.iter().all(|word| log.contains(word)), "{script}: expected {words:?}");
         Ok(())
     }
 
-    fn spawn(script: &str) -> Result<Self> {
+    fn spawn(script: &str, address: &'static str) -> Result<Self> {
         let mut command = Command::new("sh");
-        command.args(["-ec", script]).env("SPE_WEB_LISTEN_ADDRESS", ADDRESS);
-        Ok(Self(command.stderr(File::create(LOG)?).spawn()?))
+        command.args(["-ec", script]).env("SPE_WEB_LISTEN_ADDRESS", address);
+        Ok(Self { process: command.stderr(File::create(log_file(address))?).spawn()?, address })
     }
 
     pub fn pid(&self) -> u32 {
-        self.0.id()
+        self.process.id()
     }
 
     pub fn log(&self) -> Result<String> {
-        Ok(fs::read_to_string(LOG)?)
+        Ok(fs::read_to_string(log_file(self.address))?)
     }
 
     pub fn scrape(&self) -> Result<Scrape> {
-        Scrape::take(ADDRESS)
+        Scrape::take(self.address)
     }
 
     /// Scrapes until `is_reached` holds.
@@ -88,8 +100,17 @@ impl Agent {
         self.until(&goal, |scrape| scrape.count("spe_cpus", &[("state", state)]) == count)
     }
 
+    /// Waits until a collector is down for this reason, or up if the reason is empty.
+    pub fn until_collector(&self, collector: &str, reason: &str) -> Result<Scrape> {
+        let labels = [("collector", collector), ("reason", reason)];
+        self.until(&format!("{labels:?}"), |scrape| {
+            let series = scrape.select("spe_collector_up", &labels);
+            matches!(series[..], [(_, up)] if up == f64::from(reason.is_empty()))
+        })
+    }
+
     pub fn signal(&self, signal: Signal) -> Result<()> {
-        Ok(kill_process(Pid::from_child(&self.0), signal)?)
+        Ok(kill_process(Pid::from_child(&self.process), signal)?)
     }
 
     /// Ends the agent with a signal upon which it must exit cleanly.
@@ -101,16 +122,20 @@ impl Agent {
     }
 
     fn exit_code(&mut self) -> Result<Option<i32>> {
-        eventually(|| match self.0.try_wait()? {
+        eventually(|| match self.process.try_wait()? {
             Some(status) => Ok(status.code()),
             None => bail!("the agent still runs"),
         })
     }
 }
 
+fn log_file(address: &str) -> String {
+    format!("/tmp/{address}.log")
+}
+
 impl Drop for Agent {
     fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
+        let _ = self.process.kill().and_then(|()| self.process.wait());
         print!("{}", self.log().unwrap_or_default());
     }
 }

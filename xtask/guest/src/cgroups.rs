@@ -67,11 +67,12 @@ impl Cgroups {
         Ok(fs::write(self.folder(path).join("cgroup.procs"), pid.to_string())?)
     }
 
-    /// A command that runs `program` inside a cgroup, which is made if need be.
+    /// A command that runs `program` inside a cgroup, which is made if need be. As under a
+    /// container runtime, another process moves it there while it waits.
     pub fn command(&mut self, path: &str, program: &str) -> Result<Command> {
         self.create(path)?;
         let mut command = Command::new("sh");
-        command.args(["-ec", r#"echo $$ > "$0/cgroup.procs"; exec "$@""#]);
+        command.args(["-ec", r#"(echo $$ > "$0/cgroup.procs"); exec "$@""#]);
         command.arg(self.folder(path)).arg(program);
         Ok(command)
     }

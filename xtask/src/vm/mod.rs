@@ -9,7 +9,9 @@ mod plan;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Mutex;
 use std::time::Instant;
+use std::{iter, thread};
 
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
@@ -17,6 +19,9 @@ use xshell::{Shell, cmd};
 pub use self::kernel::Kernel;
 use self::plan::Test;
 use crate::tools::{Arch, Dependencies, debian, rust};
+
+/// The most guests that run at once. Each may take 2 GiB.
+const MAX_GUESTS: usize = 4;
 
 #[derive(clap::Args)]
 #[group(id = "guest")]
@@ -43,14 +48,30 @@ pub fn test(sh: &Shell, args: &Args) -> Result<()> {
     ensure!(!tests.is_empty(), "no guest test is named like {only:?}");
 
     let programs = Programs::build(sh)?;
-    let mut failed = Vec::new();
-    for test in tests {
-        for &kernel in if args.kernel.is_some() { args.kernel.as_slice() } else { test.kernels } {
-            if !programs.boot(sh, test, kernel, args.console)? {
+    let queue = Mutex::new(tests.into_iter().flat_map(|test| {
+        let kernels = if args.kernel.is_some() { args.kernel.as_slice() } else { test.kernels };
+        kernels.iter().map(move |&kernel| (test, kernel))
+    }));
+    let next = || queue.lock().ok()?.next();
+    let work = |sh: Shell| {
+        let mut failed = Vec::new();
+        while let Some((test, kernel)) = next() {
+            if !programs.boot(&sh, test, kernel, args.console)? {
                 failed.push(format!("{} on {}", test.name, kernel.name));
             }
         }
-    }
+        Ok(failed)
+    };
+    // Guests mostly wait for the clock, so several at once take little longer than one.
+    let jobs =
+        if args.console { 1 } else { thread::available_parallelism()?.get().min(MAX_GUESTS) };
+    let failed = thread::scope(|scope| {
+        let start = |sh| scope.spawn(|| work(sh));
+        let workers: Vec<_> = iter::repeat_n(sh.clone(), jobs).map(start).collect();
+        let outcomes = workers.into_iter().map(|it| it.join().expect("a worker does not panic"));
+        outcomes.collect::<Result<Vec<_>>>()
+    })?
+    .concat();
     ensure!(failed.is_empty(), "guest tests failed: {}", failed.join(", "));
     Ok(())
 }
@@ -113,9 +134,11 @@ impl Programs {
 
         let verdict = if passed { "ok" } else { "FAILED" };
         let seconds = started.elapsed().as_secs();
-        eprintln!("guest {} on {} ... {verdict} ({seconds} s)", test.name, kernel.name);
+        let mut summary =
+            format!("guest {} on {} ... {verdict} ({seconds} s)", test.name, kernel.name);
         let is_shown = |line: &&String| !show_console && (!passed || line.starts_with("note: "));
-        console.iter().filter(is_shown).for_each(|line| eprintln!("    {line}"));
+        summary.extend(console.iter().filter(is_shown).flat_map(|line| ["\n    ", line]));
+        eprintln!("{summary}");
         Ok(passed)
     }
 

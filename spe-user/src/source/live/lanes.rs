@@ -149,7 +149,7 @@ impl Lanes {
         }
         if let Some(set) = &shared.config.counting {
             for (cgroup, counts) in shared.counts.drain() {
-                sink.accept((set.report)(cgroup, &counts[..set.events.len()]));
+                sink.accept(set.input(cgroup, &counts[..set.events.len()]));
             }
         }
         shared.hooks.forward_log();

@@ -23,8 +23,9 @@ pub use self::error::Error;
 pub use self::idle::Idle;
 use self::lanes::Lanes;
 use super::{DEFAULT_MAX_RATE, FLUSH_INTERVAL, Limits, Progress, Sampler};
+use crate::counting::EventSet;
 use crate::host::{CpuList, EventCode, Paths};
-use crate::model::{CgroupId, CollectorStatus, Cpu, Input, Period, Sink, Status};
+use crate::model::{CollectorStatus, Cpu, Input, Period, Sink, Status};
 
 /// The name of the collector that samples.
 pub const SPE: &str = "spe";
@@ -48,10 +49,20 @@ impl Config {
     /// Blames one collector for a failure to start. Counting needs less, so it is the last to go.
     pub fn give_up_one(&mut self, error: &Error) {
         let sampling = self.sampling.take().map(|_| SPE);
-        let Some(name) = sampling.or_else(|| Some(self.counting.take()?.collector)) else { return };
-        self.unavailable.push(CollectorStatus { name, fault: Some(error.reason()) });
-        let error: &dyn std::error::Error = error;
+        if let Some(name) = sampling.or_else(|| Some(self.counting.take()?.collector)) {
+            self.go_without(name, error.reason(), error);
+        }
+    }
+
+    /// Logs why a collector cannot run, and has the metrics give the `reason`.
+    pub fn go_without(
+        &mut self,
+        name: &'static str,
+        reason: &'static str,
+        error: &(dyn std::error::Error + 'static),
+    ) {
         tracing::warn!(collector = name, error, "going on without a collector");
+        self.unavailable.push(CollectorStatus { name, fault: Some(reason) });
     }
 
     pub fn selects(&self, cpu: Cpu) -> bool {
@@ -70,13 +81,6 @@ pub struct Sampling {
     /// The samples a second for which rings are sized.
     pub max_rate: u32,
     pub physical_addresses: bool,
-}
-
-#[derive(Clone)]
-pub struct EventSet {
-    pub collector: &'static str,
-    pub events: Vec<EventCode>,
-    pub report: fn(Option<CgroupId>, &[u64]) -> Input<'static>,
 }
 
 /// The bytes that the rings of so many CPUs would lock, at the default budget.

@@ -10,7 +10,7 @@ use crate::agent::Agent;
 use crate::cgroups::{Cgroups, Layout};
 use crate::pmu::Pmu;
 use crate::workload::{Workload, pin};
-use crate::{score, sh};
+use crate::{eventually, score, sh};
 
 /// A budget this small gets the smallest ring, which wraps often.
 const FLAGS: &str = "--sampling.period 1024 --sampling.max-rate 5000";
@@ -151,5 +151,10 @@ pub fn from_a_pod() -> Result<()> {
     let _older = Workload::start(&mut cgroups, "/older", "busy:7 busy:7")?;
     let _newer = Workload::start(&mut cgroups, "/pods/newer", "waking:5")?;
     pmu.wait_for(5000, "records")?;
+    eventually(|| {
+        let report = sh("spe-exporter report")?;
+        ensure!(report.contains("hostPID"), "the lack of symbols is not explained\n{report}");
+        Ok(())
+    })?;
     score::check(&agent.settle(&pmu)?, &pmu, &pmu.ledger(&cgroups)?)
 }

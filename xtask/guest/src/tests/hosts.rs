@@ -16,10 +16,8 @@ pub fn without_spe() -> Result<()> {
     Agent::refuses("exec spe-exporter run", &["no arm_spe PMU", "virtual machine", "bare metal"])?;
 
     let agent = Agent::start("--sampling.optional")?;
-    let scrape = agent.until_cpus(2, "unsupported")?;
-    let up =
-        scrape.select("spe_collector_up", &[("collector", "spe"), ("reason", "virtual_machine")]);
-    ensure!(matches!(up[..], [(_, 0.0)]), "the cause is not reported\n{scrape}");
+    agent.until_cpus(2, "unsupported")?;
+    let scrape = agent.until_collector("spe", "virtual_machine")?;
     ensure!(!scrape.0.keys().any(|series| series.contains("cgroup=")), "zeros are exported");
     agent.stop(Signal::TERM)
 }

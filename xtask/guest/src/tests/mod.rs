@@ -1,6 +1,7 @@
 //! The tests, by the names under which `xtask/src/vm/plan.rs` boots them.
 
 mod attribution;
+mod counting;
 mod faults;
 mod hosts;
 mod soak;
@@ -30,5 +31,7 @@ pub const ALL: &[Test] = &[
     ("period_change",      steering::period_change),
     ("odd_periods",        steering::odd_periods),
     ("sharing_the_pmu",    steering::sharing_the_pmu),
+    ("counting_alone",     counting::without_spe),
+    ("counting_with_spe",  counting::beside_spe),
     ("soak",               soak::soak),
 ];

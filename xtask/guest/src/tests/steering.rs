@@ -9,7 +9,6 @@ use rustix::process::Signal;
 use crate::agent::Agent;
 use crate::cgroups::{Cgroups, Layout};
 use crate::pmu::Pmu;
-use crate::scrape::Scrape;
 use crate::workload::Workload;
 use crate::{eventually, score, sh};
 
@@ -65,30 +64,17 @@ pub fn odd_periods() -> Result<()> {
     Ok(())
 }
 
-/// Another agent stands in for `perf record`.
+/// The agent waits for a PMU that is taken, and releases it on request, but only to its own user.
 pub fn sharing_the_pmu() -> Result<()> {
-    const RIVAL: &str = "127.0.0.1:10999";
-    let with_rival = |meanwhile: &dyn Fn() -> Result<()>| {
-        let mut rival = Command::new("spe-exporter")
-            .args(["run", "--web.listen-address", RIVAL, "--control.socket", "/tmp/rival.sock"])
-            .spawn()?;
-        let outcome = eventually(|| {
-            let sampling = Scrape::take(RIVAL)?.count("spe_cpus", &[("state", "sampling")]);
-            ensure!(sampling == 2, "the PMU is not free");
-            Ok(())
-        });
-        let outcome = outcome.and_then(|()| meanwhile());
-        rival.kill().and_then(|()| rival.wait())?;
-        outcome
-    };
     let mut cgroups = Cgroups::mount(Layout::V2)?;
     let pmu = Pmu::load("context=0 operations=0")?;
     let _workload = Workload::start(&mut cgroups, "/busy", "busy:7@1")?;
 
-    // It starts while the PMU is taken.
-    with_rival(&|| Agent::start("")?.until_cpus(2, "busy").map(drop))?;
-
+    let rival = Agent::rival("")?;
     let agent = Agent::start("--sampling.period 1024")?;
+    agent.until_cpus(2, "busy")?;
+    drop(rival);
+    agent.until_cpus(2, "sampling")?;
     pmu.resume()?;
     pmu.wait_for(2000, "records")?;
     for command in [&["pause", "1m"][..], &["report"]] {
@@ -104,13 +90,13 @@ pub fn sharing_the_pmu() -> Result<()> {
     sh("spe-exporter pause 10m")?;
     ensure!(agent.until_cpus(2, "paused")?.sum("spe_pause_remaining_seconds", &[]) > 0.0);
     agent.settle(&pmu)?;
-    with_rival(&|| {
-        sh("spe-exporter pause 1s")?;
-        let scrape = agent.until_cpus(2, "busy")?;
-        let up = scrape.select("spe_collector_up", &[("collector", "spe"), ("reason", "busy")]);
-        ensure!(matches!(up[..], [(_, 0.0)]), "the cause is not reported\n{scrape}");
-        Ok(())
-    })?;
+    let rival = Agent::rival("")?;
+    rival.until_cpus(2, "sampling")?;
+
+    // The pause ends by itself, though the PMU is not yet free.
+    sh("spe-exporter pause 1s")?;
+    agent.until_collector("spe", "busy")?;
+    drop(rival);
     agent.until_cpus(2, "sampling")?;
     pmu.resume()?;
     pmu.wait_for(2000, "records")?;

@@ -1,0 +1,104 @@
+//! What counting events count goes to the cgroup that ran.
+//!
+//! QEMU has no slot events, but it counts one cycle in each nanosecond. So the tests point sysfs's
+//! names for those events at the cycle counter, and compare with the scheduler's own clock.
+
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::agent::Agent;
+use crate::cgroups::{Cgroups, Layout};
+use crate::pmu::Pmu;
+use crate::scrape::Scrape;
+use crate::workload::{Workload, pin};
+use crate::{score, sh};
+
+const WIDTH: u32 = 4;
+const ALONE: &str = "--collector.topdown --no-collector.spe";
+
+pub fn without_spe() -> Result<()> {
+    let mut cgroups = Cgroups::mount(Layout::V2)?;
+    Agent::start(ALONE)?.until_collector("topdown", "no_width")?;
+    offer_topdown()?;
+
+    // The core has too few counters for two such groups.
+    let rival = Agent::rival(ALONE)?;
+    rival.until_collector("topdown", "")?;
+    let agent = Agent::start(ALONE)?;
+    let scrape = agent.until_collector("topdown", "unschedulable")?;
+    let is_absent = |metric| scrape.select(metric, &[]).is_empty();
+    ensure!(is_absent("spe_pmu_topdown_slots_total"), "zeros are exported\n{scrape}");
+    ensure!(is_absent("spe_cpus"), "SPE is reported, though it is off\n{scrape}");
+    drop(rival);
+    agent.until_collector("topdown", "")?;
+
+    agrees_with_the_scheduler(&agent, &mut cgroups)
+}
+
+pub fn beside_spe() -> Result<()> {
+    let mut cgroups = Cgroups::mount(Layout::V2)?;
+    let pmu = Pmu::load("context=0")?;
+    offer_topdown()?;
+    let agent = Agent::start("--collector.topdown --sampling.period 1024")?;
+    agent.until_collector("topdown", "")?;
+    agrees_with_the_scheduler(&agent, &mut cgroups)?;
+    score::check(&agent.settle(&pmu)?, &pmu, &pmu.ledger(&cgroups)?)
+}
+
+/// Describes a core in which one slot of each cycle waits for the back end, and the rest retire.
+fn offer_topdown() -> Result<String> {
+    // QEMU accepts event 0x23, and never counts it.
+    sh(&format!(
+        "cd /sys/bus/event_source/devices/armv8*
+        mount -t tmpfs tmpfs events; mount -t tmpfs tmpfs caps
+        echo {WIDTH:#x} > caps/slots
+        for name in cpu_cycles op_retired op_spec stall_slot stall_slot_backend; do
+            echo event=0x11 > events/$name
+        done
+        echo event=0x23 > events/stall_slot_frontend"
+    ))
+}
+
+fn agrees_with_the_scheduler(agent: &Agent, cgroups: &mut Cgroups) -> Result<()> {
+    pin(&[0])?;
+    let shares = [
+        ("/heavy", 300, "busy:7@0"),
+        ("/light", 100, "busy:5@0"),
+        ("/waking", 100, "waking:3@0"),
+        ("/pinned", 100, "busy:1@1"),
+    ];
+    let mut workloads = Vec::new();
+    for (cgroup, weight, threads) in shares {
+        workloads.push(Workload::start(cgroups, cgroup, threads)?);
+        fs::write(cgroups.folder(cgroup).join("cpu.weight"), weight.to_string())?;
+    }
+    let has_run = |scrape: &Scrape| shares.iter().all(|(it, ..)| seconds(scrape, it) > 1.0);
+    agent.until("a second of each, while they run", has_run)?;
+    drop(workloads);
+
+    // Of two more flushes, one begins after they have all ended.
+    for _ in 0..2 {
+        let all = |scrape: &Scrape| scrape.sum("spe_pmu_topdown_slots_total", &[]);
+        let before = agent.scrape()?;
+        agent.until("a flush", |scrape| all(scrape) > all(&before))?;
+    }
+    let scrape = agent.scrape()?;
+    for (cgroup, ..) in shares {
+        let stat = fs::read_to_string(cgroups.folder(cgroup).join("cpu.stat"))?;
+        let usage = stat.lines().find_map(|line| line.strip_prefix("usage_usec "));
+        let used = usage.context("no usage_usec")?.parse::<f64>()? / 1e6;
+        let counted = seconds(&scrape, cgroup);
+        println!("note: {cgroup} counted {counted:.3} s of cycles, and cpu.stat says {used:.3} s");
+        ensure!((counted - used).abs() < 0.05 * used, "{cgroup} is more than 5% off");
+
+        let backend = [("cgroup", cgroup), ("category", "backend_bound")];
+        let backend = scrape.sum("spe_pmu_topdown_slots_total", &backend) / 1e9;
+        ensure!((backend - used).abs() < 0.05 * used, "{cgroup} was backend bound for {backend} s");
+    }
+    Ok(())
+}
+
+fn seconds(scrape: &Scrape, cgroup: &str) -> f64 {
+    scrape.sum("spe_pmu_topdown_slots_total", &[("cgroup", cgroup)]) / f64::from(WIDTH) / 1e9
+}
