@@ -2,9 +2,11 @@
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use serde_json::Value;
 use xshell::{Shell, cmd};
 
 use crate::tools;
@@ -20,7 +22,7 @@ pub fn run(sh: &Shell, Args { mut arguments }: Args) -> Result<()> {
     cmd!(sh, "cargo build --release --package spe-user --target-dir target").run()?;
     let agent = crate::root().join("target/release/spe-exporter");
 
-    if arguments.is_empty() && !should_have_spe(sh) {
+    if arguments.is_empty() && !should_have_spe(sh, &agent)? {
         eprintln!("This CPU is not known to have SPE, so this is the demo: its data is simulated.");
         arguments.push("demo".into());
     } else if arguments.first().is_none_or(|first| first.as_encoded_bytes().starts_with(b"-")) {
@@ -32,9 +34,11 @@ pub fn run(sh: &Shell, Args { mut arguments }: Args) -> Result<()> {
     Err(error).context("cannot start the agent")
 }
 
-fn should_have_spe(sh: &Shell) -> bool {
-    let has_pmu = sh.path_exists("/sys/bus/event_source/devices/arm_spe_0");
-    let midr = sh.read_file("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1");
-    let midr = midr.ok().and_then(|text| u32::from_str_radix(text.trim().get(2..)?, 16).ok());
-    has_pmu || midr.is_some_and(spe_common::implements_spe)
+/// Asks the agent's `doctor`, so that its table of CPU models is the only one.
+fn should_have_spe(sh: &Shell, agent: &Path) -> Result<bool> {
+    let diagnosis = cmd!(sh, "{agent} doctor --format json").ignore_status().read()?;
+    let diagnosis: Value = serde_json::from_str(&diagnosis)?;
+    let checks = diagnosis["checks"].as_array().context("doctor made no checks")?;
+    let mut passed = checks.iter().filter(|check| check["ok"] == true);
+    Ok(passed.any(|check| check["name"] == "spe_pmu" || check["name"] == "cpu_model"))
 }

@@ -44,6 +44,7 @@ const MODELS: &[(u8, u16, &str, Option<Encoding>)] = {
         (0x41, 0xd8e, "Neoverse N3",           None),
         (0x41, 0xd83, "Neoverse V3AE",         None),
         (0x6d, 0xd49, "Azure Cobalt 100",      None),
+        (0xc0, 0xac3, "AmpereOne (AC03)",      None),
     ]
 };
 

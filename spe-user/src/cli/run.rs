@@ -23,7 +23,7 @@ pub struct Args {
     listen: Listen,
     #[command(flatten)]
     rate: Rate,
-    /// Sample and count only on these CPUs, such as 0-63,128. The others are never interrupted
+    /// Sample and count only on these CPUs, such as 0-63,128, to spare isolated cores
     #[arg(long = "sampling.cpus", env = "SPE_SAMPLING_CPUS", value_name = "LIST")]
     cpus: Option<CpuList>,
     /// Record physical addresses, which find lines that processes share

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::{CpuList, Error, EventCode, Paths, Pmu, read};
+use crate::classify::model_name;
 use crate::model::{Events, Midr, Period};
 
 /// One `arm_spe_N`, which serves a group of like CPUs.
@@ -117,7 +118,7 @@ impl Paths {
             || text("firmware/devicetree/base/compatible").starts_with("linux,dummy-virt")
         {
             NoSpe::VirtualMachine
-        } else if !midrs.iter().any(|midr| spe_common::implements_spe(midr.0)) {
+        } else if midrs.iter().all(|&midr| model_name(midr).is_none()) {
             NoSpe::UnknownCpu(midr)
         } else if text("devices/system/cpu/vulnerabilities/meltdown").contains("PTI") {
             NoSpe::Kpti

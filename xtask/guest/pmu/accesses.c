@@ -6,8 +6,9 @@
  *	PC ADDRESS load|store|atomic SOURCE LATENCY
  *
  * The addresses are hex and the rest decimal. While that thread runs, records take turns among
- * its lines. Any other thread loads from its stack and hits L1.
+ * its lines. Any other thread loads from its stack.
  */
+#include <linux/moduleparam.h>
 #include <linux/sched.h>
 #include <linux/spinlock.h>
 #include <linux/uaccess.h>
@@ -16,7 +17,10 @@
 
 #include "vspe.h"
 
-#define HIP12_L1 18
+static ushort source = 18;
+module_param(source, ushort, 0644);
+MODULE_PARM_DESC(source, "The data source of threads that claim no access; at first HIP12's L1");
+
 /* The oldest line gives way to a new one. */
 #define LINES 256
 
@@ -34,7 +38,7 @@ static DEFINE_RAW_SPINLOCK(lock);
 struct access next_access(void)
 {
 	struct pt_regs *regs = get_irq_regs();
-	struct access access = { regs->pc, regs->sp, OP_LOAD, HIP12_L1, 4 };
+	struct access access = { regs->pc, regs->sp, OP_LOAD, READ_ONCE(source), 4 };
 	struct line *line, *due = NULL;
 
 	raw_spin_lock(&lock);

@@ -23,7 +23,7 @@ pub struct Entry {
 }
 
 impl Pmu {
-    /// Loads the module. `pmu/driver.c` lists the parameters.
+    /// Loads the module. `pmu/driver.c` and `pmu/accesses.c` declare the parameters.
     pub fn load(parameters: &str) -> Result<Self> {
         sh(&format!("insmod /vspe.ko {parameters}"))?;
         Ok(Self(()))

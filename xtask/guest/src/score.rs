@@ -64,6 +64,9 @@ pub fn misplaced(scrape: &Scrape, ledger: &[Entry]) -> Result<f64> {
         let (total, missing) = totals.entry(metric).or_default();
         *total += written;
         *missing += written.saturating_sub(counted);
+        if counted != written {
+            println!("{metric} {labels:?} is {counted}, and the ledger has {written}");
+        }
     }
     ensure!(!totals.is_empty(), "the PMU wrote nothing");
     let mut worst = 0f64;
@@ -78,7 +81,7 @@ pub fn misplaced(scrape: &Scrape, ledger: &[Entry]) -> Result<f64> {
 /// Checks every per-cgroup count, and every loss.
 pub fn check(scrape: &Scrape, pmu: &Pmu, ledger: &[Entry]) -> Result<()> {
     let misplaced = misplaced(scrape, ledger)?;
-    ensure!(misplaced <= TOLERANCE, "{misplaced} is misplaced\n{scrape}\n{ledger:#?}");
+    ensure!(misplaced <= TOLERANCE, "{misplaced} is misplaced\n{scrape}");
     check_losses(scrape, pmu)?;
     println!("note: {} records, {:.3}% misplaced", pmu.tally("records")?, 100.0 * misplaced);
     Ok(())

@@ -47,8 +47,10 @@ impl Scrape {
 impl fmt::Display for Scrape {
     /// Shows what helps to explain a failure.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let is_telling =
-            |&(series, &value): &(&String, &f64)| value != 0.0 && !series.contains("cycles");
+        let is_telling = |&(series, &value): &(&String, &f64)| {
+            value != 0.0
+                && !["cycles", "_loads_", "hitm_total"].iter().any(|it| series.contains(it))
+        };
         self.0
             .iter()
             .filter(is_telling)

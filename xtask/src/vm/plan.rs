@@ -29,6 +29,7 @@ pub const TESTS: &[Test] = &[
     Test::new("sharing_the_pmu",    &[V6_1]),
     Test::new("counting_alone",     &[V5_10]),
     Test::new("counting_with_spe",  &[V6_12]),
+    Test::new("doctor",             &[V6_12]),
 ];
 
 pub const SOAK: Test = Test { timeout_seconds: 2 * 3600, ..Test::new("soak", &[V6_12]) };

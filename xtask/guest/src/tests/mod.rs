@@ -2,6 +2,7 @@
 
 mod attribution;
 mod counting;
+mod doctor;
 mod faults;
 mod hosts;
 mod soak;
@@ -33,5 +34,6 @@ pub const ALL: &[Test] = &[
     ("sharing_the_pmu",    steering::sharing_the_pmu),
     ("counting_alone",     counting::without_spe),
     ("counting_with_spe",  counting::beside_spe),
+    ("doctor",             doctor::tells_the_truth),
     ("soak",               soak::soak),
 ];
