@@ -72,7 +72,11 @@ impl Cgroups {
     pub fn command(&mut self, path: &str, program: &str) -> Result<Command> {
         self.create(path)?;
         let mut command = Command::new("sh");
-        command.args(["-ec", r#"(echo $$ > "$0/cgroup.procs"); exec "$@""#]);
+        let script = r#"(
+            until read -r _ _ state _ < /proc/$$/stat && [ $state = S ]; do :; done
+            echo $$ > "$0/cgroup.procs"
+        ); exec "$@""#;
+        command.args(["-ec", script]);
         command.arg(self.folder(path)).arg(program);
         Ok(command)
     }

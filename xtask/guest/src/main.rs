@@ -28,6 +28,8 @@ fn main() -> Result<()> {
     let arguments: Vec<_> = env::args().skip(1).collect();
     match arguments.split_first() {
         Some((verb, [name])) if verb == "test" => {
+            // Emulation is slow enough without workloads holding up the test and the agent.
+            rustix::process::setpriority_process(None, -20)?;
             let test = tests::ALL.iter().find(|(known, _)| known == name);
             test.with_context(|| format!("no test is named {name}"))?.1()
         }

@@ -62,6 +62,7 @@ fn work_as(index: u64, description: &str) -> Result<()> {
     if let [cpu] = cpu {
         pin(&[cpu.parse()?])?;
     }
+    rustix::process::setpriority_process(None, 0)?;
     let pc = pc_of(rustix::thread::gettid().as_raw_pid() as u32);
     for operation in ["load", "store"] {
         pmu::register(pc, LINE + 8 * index, operation, source.parse()?, 100)?;

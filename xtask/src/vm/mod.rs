@@ -27,9 +27,9 @@ const MAX_GUESTS: usize = 4;
 #[group(id = "guest")]
 #[command(next_help_heading = "Guest tests")]
 pub struct Args {
-    /// Run only the guest tests whose names contain this
-    #[arg(long, value_name = "TEXT")]
-    only: Option<String>,
+    /// Run only the guest tests whose names contain one of these
+    #[arg(long, value_name = "A,B", value_delimiter = ',', default_value = "")]
+    only: Vec<String>,
     /// Run them on this kernel instead of their own: 5.10, 6.1, 6.12 or newest-16k
     #[arg(long, value_parser = kernel_named)]
     kernel: Option<Kernel>,
@@ -43,8 +43,9 @@ fn kernel_named(name: &str) -> Result<Kernel> {
 }
 
 pub fn test(sh: &Shell, args: &Args) -> Result<()> {
-    let only = args.only.as_deref().unwrap_or_default();
-    let tests: Vec<_> = plan::TESTS.iter().filter(|test| test.name.contains(only)).collect();
+    let only = &args.only;
+    let is_wanted = |test: &&Test| only.iter().any(|part| test.name.contains(part));
+    let tests: Vec<_> = plan::TESTS.iter().filter(is_wanted).collect();
     ensure!(!tests.is_empty(), "no guest test is named like {only:?}");
 
     let programs = Programs::build(sh)?;

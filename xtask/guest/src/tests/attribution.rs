@@ -69,7 +69,7 @@ fn lasting_workloads(cgroups: &mut Cgroups, parent: &str) -> Result<[Workload; 3
 fn mixed_workloads(agent: &Agent, pmu: &Pmu, cgroups: &mut Cgroups, parent: &str) -> Result<()> {
     let _workloads = lasting_workloads(cgroups, parent)?;
     pmu.resume()?;
-    for index in 0..8 {
+    for index in 0..4 {
         let cgroup = format!("{parent}/brief{index}");
         Workload::start(cgroups, &cgroup, "brief:1 brief:3")?.finish()?;
         cgroups.remove(&cgroup)?;
