@@ -9,6 +9,7 @@ use rustix::process::Signal;
 use crate::agent::Agent;
 use crate::cgroups::{Cgroups, Layout};
 use crate::pmu::Pmu;
+use crate::scrape::Scrape;
 use crate::workload::{Workload, pin};
 use crate::{eventually, score, sh};
 
@@ -103,14 +104,15 @@ pub fn of_changing_tasks() -> Result<()> {
     let scrape = agent.settle(&pmu)?;
     let ledger = pmu.ledger(&cgroups)?;
     score::check(&scrape, &pmu, &ledger)?;
-    let homes = ledger.iter().filter(|entry| entry.tid == 5001).map(|entry| &entry.cgroup);
-    ensure!(homes.collect::<BTreeSet<_>>().len() >= 3, "no thread id was reused\n{ledger:#?}");
+    // A thread has one entry for this source in each cgroup.
+    let threads: Vec<_> =
+        ledger.iter().filter(|it| it.source == Some(1)).map(|it| it.tid).collect();
+    ensure!(threads.len() >= BTreeSet::from_iter(&threads).len() + 2, "too few ids were reused");
 
     pmu.resume()?;
     let mover = Workload::start(&mut cgroups, "/old", "busy:7@1")?;
-    let hitm = |scrape: &crate::scrape::Scrape, cgroup| {
-        scrape.count("spe_hitm_samples_total", &[("cgroup", cgroup)])
-    };
+    let hitm =
+        |scrape: &Scrape, cgroup| scrape.count("spe_hitm_samples_total", &[("cgroup", cgroup)]);
     agent.until("samples in /old", |scrape| hitm(scrape, "/old") > 500)?;
     cgroups.create("/new")?;
     cgroups.admit("/new", mover.pid())?;

@@ -44,10 +44,7 @@ pub fn hotplug() -> Result<()> {
     agent.signal(Signal::CONT)?;
     drop(sample_cpu_1(&agent, "/unnoticed")?);
 
-    // The last moments of a CPU have no interval.
     let (scrape, ledger) = (agent.settle(&pmu)?, pmu.ledger(&cgroups)?);
-    let unknown = scrape.sum("spe_samples_total", &[("cgroup", "unknown")]);
-    println!("note: {unknown} samples are unknown");
     score::check(&scrape, &pmu, &ledger)?;
     score::check_sampled_time(&agent, &pmu).map(drop)
 }
@@ -58,12 +55,22 @@ pub fn stall() -> Result<()> {
     let pmu = Pmu::load("context=0")?;
     let started = Instant::now();
     let agent = Agent::start(FLAGS)?;
-    let _first = Workload::start(&mut cgroups, "/first", "yielding:7@1")?;
-    let _second = Workload::start(&mut cgroups, "/second", "yielding:5@1")?;
+    let _first = Workload::start(&mut cgroups, "/first", "yielding:7@1 yielding:7@1")?;
+    let _second = Workload::start(&mut cgroups, "/second", "yielding:5@1 yielding:5@1")?;
     pmu.wait_for(3000, "records")?;
 
     agent.signal(Signal::STOP)?;
     let stopped = Instant::now();
+    // The ring of switches fills first, so that trace is written which no interval covers.
+    pmu.set("operations", 0)?;
+    let switches =
+        || anyhow::Ok(sh("awk '/^ctxt/ { print $2 }' /proc/stat")?.trim().parse::<u64>()?);
+    let goal = switches()? + 20_000;
+    eventually(|| {
+        ensure!(switches()? > goal, "too few switches");
+        Ok(())
+    })?;
+    pmu.resume()?;
     pmu.wait_for(1, "truncations")?;
     // The ring that would announce this cgroup is full.
     pin(&[1])?;
@@ -128,8 +135,9 @@ pub fn sigkill() -> Result<()> {
     let mut cgroups = Cgroups::mount(Layout::V1)?;
     let pmu = Pmu::load("")?;
     sh("mount -t debugfs debugfs /sys/kernel/debug; sysctl -w net.core.bpf_jit_kallsyms=1")?;
-    let traces =
-        || sh("grep ' bpf_prog_.*_on_' /proc/kallsyms || :; cat /sys/kernel/debug/kprobes/list");
+    let traces = || {
+        sh("grep ' bpf_prog_[0-9a-f]*_on_' /proc/kallsyms || :; cat /sys/kernel/debug/kprobes/list")
+    };
 
     let agent = Agent::start(FLAGS)?;
     ensure!(traces()?.lines().count() == 4, "not three programs and a kprobe: {}", traces()?);
