@@ -24,9 +24,14 @@ use spe_common::{MAX_COUNTERS, Switch};
 #[map]
 static INTERVALS: PerfEventArray<Message> = PerfEventArray::new(0);
 
-/// Each CPU's counting events, from index `cpu * MAX_COUNTERS` on.
-#[map]
-static COUNTERS: PerfEventArray<()> = PerfEventArray::new(0);
+/// Each CPU's event for each counter. One map would not do: aya allows it one slot for a CPU.
+macro_rules! counters {
+    ($($name:ident)*) => {
+        $(#[map] static $name: PerfEventArray<()> = PerfEventArray::new(0);)*
+        const COUNTERS: [&PerfEventArray<()>; MAX_COUNTERS as usize] = [$(&$name),*];
+    };
+}
+counters!(COUNTER_0 COUNTER_1 COUNTER_2 COUNTER_3 COUNTER_4 COUNTER_5);
 
 /// Set at load time, so the verifier removes the reads that are not needed.
 #[unsafe(no_mangle)]
@@ -76,11 +81,13 @@ fn end_interval(context: &impl EbpfContext) -> i64 {
         (*message).switch.tid = ids as u32;
         (*message).switch.pid = (ids >> 32) as u32;
         kernel::bpf_get_current_comm((&raw mut (*message).switch.comm).cast(), 16);
-        for index in 0..in_use {
-            let slot = kernel::bpf_get_smp_processor_id() * MAX_COUNTERS + index;
-            // Unlike its successor, this helper works on every kernel that we support.
-            let reading = kernel::bpf_perf_event_read(address(&COUNTERS), slot.into());
-            (*message).readings[index as usize] = reading;
+        // A fixed count unrolls the loop, so that each call names its map, as the verifier demands.
+        for (index, counter) in COUNTERS.into_iter().enumerate() {
+            if index < in_use as usize {
+                // Unlike its successor, this helper works on every kernel that we support.
+                let reading = kernel::bpf_perf_event_read(address(counter), BPF_F_CURRENT_CPU);
+                (*message).readings[index] = reading;
+            }
         }
         let (output, cpu) = (address(&INTERVALS), BPF_F_CURRENT_CPU);
         kernel::bpf_perf_event_output(context.as_ptr(), output, cpu, message.cast(), size as u64)

@@ -15,12 +15,6 @@ impl Paths {
         read(&self.sysfs.join("devices/system/cpu/present"))
     }
 
-    /// One more than the highest number that a CPU can ever have here.
-    pub fn cpu_numbers(&self) -> Result<u32, Error> {
-        let possible: CpuList = read(&self.sysfs.join("devices/system/cpu/possible"))?;
-        Ok(possible.iter().last().map_or(0, |cpu| cpu.0 + 1))
-    }
-
     /// Only an arm64 CPU that is online shows one.
     pub fn midr(&self, cpu: Cpu) -> Option<Midr> {
         read(&self.cpu_folder(cpu).join("regs/identification/midr_el1")).ok()

@@ -7,7 +7,6 @@ use aya::maps::Map;
 use aya::programs::{KProbe, Program, RawTracePoint, RawTracePointRunOptions, TestRun};
 use aya::{Ebpf, EbpfLoader};
 use aya_log::{EbpfLogger, Level};
-use spe_common::MAX_COUNTERS;
 use tracing_log::LogTracer;
 
 use super::Error;
@@ -28,8 +27,8 @@ pub struct Hooks {
 }
 
 impl Hooks {
-    /// Hooks each switch on CPUs numbered below `cpus`, to read that many `counters` there.
-    pub fn attach(cpus: u32, counters: usize) -> Result<Self, Error> {
+    /// Hooks each switch, to read that many `counters` there.
+    pub fn attach(counters: usize) -> Result<Self, Error> {
         let counters = counters as u32;
         let level =
             if tracing::enabled!(tracing::Level::DEBUG) { Level::Debug } else { Level::Warn };
@@ -38,8 +37,6 @@ impl Hooks {
             .btf(None)
             .override_global("COUNTERS_IN_USE", &counters, true)
             .override_global(aya_log::LEVEL, &(level as u8), true)
-            .map_max_entries("INTERVALS", cpus)
-            .map_max_entries("COUNTERS", if counters == 0 { 1 } else { cpus * MAX_COUNTERS })
             .map_max_entries("AYA_LOGS", LOG_BYTES)
             .load(OBJECT)
             .map_err(Error::ebpf)?;
@@ -76,16 +73,15 @@ impl Hooks {
     }
 
     pub fn connect_counters(&self, cpu: Cpu, counters: &[Event]) -> Result<(), Error> {
-        let mut slots = (cpu.0 * MAX_COUNTERS..).zip(counters);
-        slots.try_for_each(|(slot, event)| sys::set_slot(self.map("COUNTERS"), slot, Some(event)))
+        let mut pairs = self.counter_maps().zip(counters);
+        pairs.try_for_each(|(map, event)| sys::set_slot(map, cpu.0, Some(event)))
     }
 
     /// Lets go of a CPU's events, which the maps would otherwise keep alive.
     pub fn disconnect(&self, cpu: Cpu) {
-        let counters = (0..self.counters).map(|index| ("COUNTERS", cpu.0 * MAX_COUNTERS + index));
-        for (map, slot) in counters.chain([("INTERVALS", cpu.0)]) {
+        for map in self.counter_maps().chain([self.map("INTERVALS")]) {
             // It fails only for a slot that is already empty.
-            let _ = sys::set_slot(self.map(map), slot, None);
+            let _ = sys::set_slot(map, cpu.0, None);
         }
     }
 
@@ -103,6 +99,10 @@ impl Hooks {
     /// Passes on what the programs have logged.
     pub fn forward_log(&mut self) {
         self.log.flush();
+    }
+
+    fn counter_maps(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        (0..self.counters).map(|index| self.map(&format!("COUNTER_{index}")))
     }
 
     fn map(&self, name: &str) -> BorrowedFd<'_> {

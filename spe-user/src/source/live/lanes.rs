@@ -53,7 +53,7 @@ impl Lanes {
         let (present, online) = (config.paths.present_cpus()?, config.paths.online_cpus()?);
         let first = online.iter().find(|&cpu| config.selects(cpu)).or(online.iter().next());
         rlimits::raise(present.len() * (2 + config.counters().len()))?;
-        let mut hooks = Hooks::attach(config.paths.cpu_numbers()?, config.counters().len())?;
+        let mut hooks = Hooks::attach(config.counters().len())?;
         let timebase = match config.sampling {
             Some(_) => {
                 hooks.attach_to_trace();
