@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use anyhow::Result;
-use xshell::Shell;
+use xshell::{Shell, cmd};
 
 use super::kernel::{Kernel, NEWEST_16K, V5_10, V6_1, V6_12};
+use crate::tools::{self, Arch};
 
 pub const EVERY_KERNEL: &[Kernel] = &[V5_10, V6_1, V6_12, NEWEST_16K];
 
@@ -30,6 +31,7 @@ pub const TESTS: &[Test] = &[
     Test::new("counting_alone",     &[V5_10]),
     Test::new("counting_with_spe",  &[V6_12]),
     Test::new("doctor",             &[V6_12]),
+    Test { files: counters, ..Test::new("symbols", &[V6_12]) },
 ];
 
 pub const SOAK: Test = Test { timeout_seconds: 2 * 3600, ..Test::new("soak", &[V6_12]) };
@@ -53,4 +55,14 @@ impl Test {
     const fn with_cpus(self, cpus: u32) -> Self {
         Self { cpus, ..self }
     }
+}
+
+/// Both builds of a program with false sharing.
+fn counters(sh: &Shell, _: Kernel, root: &Path) -> Result<()> {
+    let gcc = tools::gcc(sh, Arch::Arm64)?;
+    for (name, flag) in [("packed", "-UPADDED"), ("padded", "-DPADDED")] {
+        let compile = cmd!(sh, "{gcc} -O2 -g -Wall -Werror -static-pie -pthread {flag}");
+        compile.args(["xtask/guest/counters.c", "-o"]).arg(root.join(name)).run()?;
+    }
+    Ok(())
 }

@@ -7,6 +7,7 @@ mod faults;
 mod hosts;
 mod soak;
 mod steering;
+mod symbols;
 
 use anyhow::Result;
 
@@ -35,5 +36,6 @@ pub const ALL: &[Test] = &[
     ("counting_alone",     counting::without_spe),
     ("counting_with_spe",  counting::beside_spe),
     ("doctor",             doctor::tells_the_truth),
+    ("symbols",            symbols::of_a_real_program),
     ("soak",               soak::soak),
 ];

@@ -1,0 +1,111 @@
+//! The agent names the members and the source lines of a real program, `counters.c`.
+
+use std::collections::BTreeSet;
+use std::process::Child;
+
+use anyhow::{Context, Result, ensure};
+use rustix::process::Signal;
+use serde_json::Value;
+
+use crate::agent::Agent;
+use crate::cgroups::{Cgroups, Layout};
+use crate::pmu::Pmu;
+use crate::{eventually, sh};
+
+const SOURCE: &str = include_str!("../../counters.c");
+
+/// Runs one build in a cgroup, a PID namespace and a root of its own. That root holds the only
+/// copy of the program, and ends with it.
+fn start(cgroups: &mut Cgroups, build: &str) -> Result<Child> {
+    let script = format!(
+        "mount -t tmpfs tmpfs /mnt; cd /mnt; mkdir app proc host
+         mv /{build} app/counters; mount -t proc proc proc
+         pivot_root . host; /host/bin/busybox umount -l /host; exec /app/counters"
+    );
+    let mut command = cgroups.command(&format!("/{build}"), "unshare")?;
+    Ok(command.args(["-m", "-p", "-f", "sh", "-ec", &script]).spawn()?)
+}
+
+fn stop(cgroups: &Cgroups, build: &str, mut container: Child) -> Result<()> {
+    let cgroup = format!("/{build}");
+    std::fs::write(cgroups.folder(&cgroup).join("cgroup.kill"), "1")?;
+    container.wait()?;
+    eventually(|| cgroups.remove(&cgroup))
+}
+
+fn report(flags: &str) -> Result<Value> {
+    Ok(serde_json::from_str(&sh(&format!("spe-exporter report --format json {flags}"))?)?)
+}
+
+/// `counters.c:LINE`, for a statement of the program.
+fn source_of(statement: &str) -> Result<String> {
+    let index = SOURCE.lines().position(|line| line.trim() == statement);
+    Ok(format!("counters.c:{}", index.context("no such statement")? + 1))
+}
+
+fn check_names(flags: &str) -> Result<()> {
+    let report = report(&format!("--cgroup /packed {flags}"))?;
+    let line = &report["lines"][0];
+    ensure!(line["verdict"] == "false_sharing", "{report:#}");
+    ensure!(line["evidence"]["widths_inferred"] == false, "{report:#}");
+
+    let describe = |access: &Value| {
+        let (field, at) = (&access["fields"][0], &access["line"]);
+        let [op, name, module, function, file] = [
+            &access["op"],
+            &field["name"],
+            &access["module"],
+            &access["function"],
+            &access["file"],
+        ]
+        .map(|text| text.as_str().unwrap_or("?"));
+        let file = file.rsplit('/').next().unwrap_or(file);
+        format!("{op} {name} {} {module} {function} {file}:{at}", field["width"])
+    };
+    let named: BTreeSet<_> =
+        line["accesses"].as_array().into_iter().flatten().map(describe).collect();
+    let (hit, miss) = (source_of("stats.hits++;")?, source_of("stats.misses++;")?);
+    let expected = ["load", "store"].into_iter().flat_map(|op| {
+        [
+            format!("{op} stats.hits 8 /app/counters record_hit {hit}"),
+            format!("{op} stats.misses 4 /app/counters record_miss {miss}"),
+        ]
+    });
+    ensure!(named == expected.collect(), "{named:#?}\n{report:#}");
+    Ok(())
+}
+
+pub fn of_a_real_program() -> Result<()> {
+    let mut cgroups = Cgroups::mount(Layout::V2)?;
+    let _pmu = Pmu::load("")?;
+    let agent = Agent::start("--sampling.period 4096")?;
+
+    let packed = start(&mut cgroups, "packed")?;
+    let in_packed = [("cgroup", "/packed")];
+    agent.until("a verdict", |scrape| scrape.count("spe_false_sharing_lines", &in_packed) == 1)?;
+    eventually(|| Ok(ensure!(agent.log()?.contains("new finding"), "nothing is logged")))?;
+    eventually(|| check_names(""))?;
+    let enough = agent.scrape()?.count("spe_hitm_samples_total", &in_packed);
+    stop(&cgroups, "packed", packed)?;
+    check_names("--since 1h")?;
+
+    let padded = start(&mut cgroups, "padded")?;
+    let in_padded = [("cgroup", "/padded")];
+    let scrape = agent.until("twice the samples of the packed build", |scrape| {
+        scrape.count("spe_hitm_samples_total", &in_padded) > 2 * enough
+    })?;
+    let blamed = [in_padded[0], ("verdict", "false_sharing")];
+    ensure!(scrape.count("spe_contended_loads_total", &blamed) == 0, "the padded build is blamed");
+    let lines = &report("--cgroup /padded --fail-on false-sharing")?["matched"]["lines"];
+    ensure!(lines["undetermined"] == 2, "{lines}");
+    stop(&cgroups, "padded", padded)?;
+
+    // By the time that the agent lets go of the line and the binary, only the finding is left.
+    eventually(|| Ok(ensure!(report("--cgroup /packed")?["lines"][0].is_null(), "still tracked")))?;
+    check_names("--since 1h")?;
+    let log = agent.log()?;
+    let findings: Vec<_> = log.lines().filter(|line| line.contains("new finding")).collect();
+    ensure!(matches!(findings[..], [one] if one.contains("counters.c:")), "{findings:#?}");
+    println!("note: {}", findings[0]);
+    agent.stop(Signal::TERM)
+}
