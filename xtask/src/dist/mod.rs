@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-use crate::tools::{Arch, rust};
+use crate::tools::{Arch, Dependencies, debian, rust};
 
 const NAME: &str = "spe-exporter";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -39,14 +39,12 @@ pub fn run(sh: &Shell, args: Args) -> Result<()> {
 fn build(sh: &Shell, architectures: &[Arch], out: &Path) -> Result<()> {
     let binaries = architectures.iter().map(|&arch| Ok((arch, rust::agent(sh, arch)?)));
     let binaries = binaries.collect::<Result<Vec<_>>>()?;
-    // Only a binary of this machine's kind can print the manual and the completions.
-    let native = rust::agent(sh, Arch::HOST)?;
 
     sh.remove_path(out)?;
     sh.create_dir(out)?;
     let mut files = vec![image::archive(sh, &binaries, out)?];
     for (arch, binary) in &binaries {
-        files.push(tarball(sh, *arch, binary, &native, out)?);
+        files.push(tarball(sh, *arch, binary, out)?);
     }
     let _cwd = sh.push_dir(out);
     let names = files.iter().filter_map(|file| file.file_name());
@@ -54,7 +52,7 @@ fn build(sh: &Shell, architectures: &[Arch], out: &Path) -> Result<()> {
 }
 
 /// Packs a tree that is laid out as `/usr/local` is, so that unpacking it there installs it.
-fn tarball(sh: &Shell, arch: Arch, binary: &Path, native: &Path, out: &Path) -> Result<PathBuf> {
+fn tarball(sh: &Shell, arch: Arch, binary: &Path, out: &Path) -> Result<PathBuf> {
     let name = format!("{NAME}-{VERSION}-linux-{}", arch.name());
     let stage = sh.create_temp_dir()?;
     let prefix = stage.path().join(&name);
@@ -64,19 +62,31 @@ fn tarball(sh: &Shell, arch: Arch, binary: &Path, native: &Path, out: &Path) -> 
     for licence in LICENCES {
         install(sh, licence, &prefix.join("share/doc").join(NAME))?;
     }
+    let emulator = emulator(sh, arch)?;
+    let agent = || emulator.as_ref().map_or_else(|| sh.cmd(binary), |it| sh.cmd(it).arg(binary));
     for (command, path) in [
         ("man", format!("man/man1/{NAME}.1")),
         ("completions bash", format!("bash-completion/completions/{NAME}")),
         ("completions fish", format!("fish/vendor_completions.d/{NAME}.fish")),
         ("completions zsh", format!("zsh/site-functions/_{NAME}")),
     ] {
-        let text = sh.cmd(native).args(command.split(' ')).quiet().output()?.stdout;
+        let text = agent().args(command.split(' ')).quiet().output()?.stdout;
         sh.write_file(prefix.join("share").join(path), text)?;
     }
 
     let tar = out.join(format!("{name}.tar"));
     pack(sh, stage.path(), &tar)?;
     gzip(sh, &tar)
+}
+
+/// What runs a static binary of `arch` on this machine, unless that needs no help.
+fn emulator(sh: &Shell, arch: Arch) -> Result<Option<PathBuf>> {
+    if arch == Arch::HOST {
+        return Ok(None);
+    }
+    let root =
+        debian::unpack(sh, debian::NEWEST, Arch::HOST, &["qemu-user"], Dependencies::Without)?;
+    Ok(Some(root.join(format!("usr/bin/qemu-{}", arch.machine()))))
 }
 
 fn install(sh: &Shell, file: impl AsRef<Path>, folder: &Path) -> Result<()> {

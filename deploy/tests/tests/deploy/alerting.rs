@@ -14,9 +14,8 @@ use std::thread;
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
-use crate::support::{
-    HOST_ARCH, Rendered, Server, document, eventually, items, stdout, text, unpack,
-};
+use crate::support::{Rendered, Server, document, eventually, items, stdout, text};
+use crate::tarball::Tarball;
 
 const NAMESPACE: &str = "spe-exporter";
 const NODE: &str = "node-1";
@@ -30,7 +29,7 @@ fn a_spike_reaches_a_receiver_with_its_pod_and_a_command_that_works() {
     let (helm, kubectl) = (need!("SPE_TEST_HELM"), need!("SPE_TEST_KUBECTL"));
     let (etcd, api_server) = (need!("SPE_TEST_ETCD"), need!("SPE_TEST_KUBE_APISERVER"));
     let (prometheus, alertmanager) = (need!("SPE_TEST_PROMETHEUS"), need!("SPE_TEST_ALERTMANAGER"));
-    let prefix = unpack(&need!("SPE_TEST_DIST"), HOST_ARCH);
+    let tarball = Tarball::runnable(&need!("SPE_TEST_DIST"));
 
     let cluster = Cluster::start(&etcd, &api_server, &kubectl);
     let (webhook, deliveries) = receiver();
@@ -51,7 +50,7 @@ fn a_spike_reaches_a_receiver_with_its_pod_and_a_command_that_works() {
     let full = Prometheus::start(&prometheus, &config, &rules);
 
     let flags = [QUIET, "--collector.topdown", "--collector.l2-prefetch"];
-    let demo = Server::demo(prefix.path(), &flags);
+    let demo = tarball.demo(&flags);
     register_agents(&cluster, &chart, demo.address);
 
     let spike = eventually("the alert", || {
@@ -82,7 +81,7 @@ fn a_spike_reaches_a_receiver_with_its_pod_and_a_command_that_works() {
 
     assert_every_dashboard_query_has_data(&full);
 
-    let report = paste(text(&spike["annotations"]["command"]), &cluster, &kubectl, &prefix, &demo);
+    let report = paste(text(&spike["annotations"]["command"]), &cluster, &kubectl, &tarball, &demo);
     assert!(report.contains(POD) && report.to_lowercase().contains("false sharing"), "{report}");
 }
 
@@ -125,21 +124,23 @@ fn paste(
     command: &str,
     cluster: &Cluster,
     kubectl: &Path,
-    prefix: impl AsRef<Path>,
+    tarball: &Tarball,
     demo: &Server,
 ) -> String {
     let script = format!(
         r#"kubectl() {{
             if [ "$3" != exec ]; then "$KUBECTL" "$@"; return; fi
             [ "$2 $4 $5" = "{NAMESPACE} pod/agent-1 --" ] || {{ echo "wrong pod: $*"; exit 1; }}
-            shift 5
-            PATH=$IMAGE_PATH "$@"
+            program=$PREFIX/bin/$6
+            shift 6
+            "$LAUNCHER" "$program" "$@"
         }}
         {command}"#
     );
     let shell = cluster.command("sh").args(["-c", &script]).env("KUBECTL", kubectl);
+    let shell = shell.env("LAUNCHER", tarball.launcher()).env("PREFIX", tarball.prefix());
     let socket = demo.folder.path().join("control.sock");
-    stdout(shell.env("IMAGE_PATH", prefix.as_ref().join("bin")).env("SPE_CONTROL_SOCKET", socket))
+    stdout(shell.env("SPE_CONTROL_SOCKET", socket))
 }
 
 fn assert_every_dashboard_query_has_data(prometheus: &Prometheus) {
@@ -192,7 +193,7 @@ impl Prometheus {
         let arguments = [
             "--config.file=config.yaml",
             "--storage.tsdb.path=data",
-            "--web.listen-address=ADDRESS",
+            "--web.listen-address={address}",
         ];
         Self(Server::start(program, &files, &arguments).ready("/-/ready"))
     }
@@ -225,9 +226,9 @@ fn start_alertmanager(program: &Path, webhook: SocketAddr) -> Server {
         "receivers": [{ "name": "test", "webhook_configs": [{ "url": url }] }],
     });
     let arguments = [
-        "--config.file=config.yaml",
-        "--storage.path=data",
-        "--web.listen-address=ADDRESS",
+        "--config.file={folder}/config.yaml",
+        "--storage.path={folder}/data",
+        "--web.listen-address={address}",
         "--cluster.listen-address=",
     ];
     Server::start(program, &[("config.yaml", config.to_string())], &arguments).ready("/-/ready")

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 use xshell::cmd;
 
 use crate::support::{
-    CHART, HOST_ARCH, RULES, Rendered, VERSION, alerts, document, items, outcome, shell, stdout,
-    text, unpack,
+    CHART, RULES, Rendered, VERSION, alerts, document, items, outcome, shell, stdout, text,
 };
+use crate::tarball::Tarball;
 
 /// Values that turn on everything that is off by default.
 pub fn everything() -> Value {
@@ -67,15 +67,16 @@ fn by_default_the_pod_has_three_capabilities_and_can_write_nothing_of_the_hosts(
 #[test]
 fn the_agent_knows_every_flag_and_variable_that_the_chart_writes() {
     let (helm, dist) = (need!("SPE_TEST_HELM"), need!("SPE_TEST_DIST"));
-    let (sh, prefix) = (shell(), unpack(&dist, HOST_ARCH));
-    let agent = prefix.path().join("bin/spe-exporter");
+    let (sh, tarball) = (shell(), Tarball::runnable(&dist));
     for values in [json!({}), everything()] {
         let daemon_set = Rendered::new(&helm, "spe-exporter", &values).unwrap().object("DaemonSet");
         let container = &daemon_set["spec"]["template"]["spec"]["containers"][0];
         // The parser stops at `--help`, having refused anything unknown before it.
         let arguments = || items(&container["args"]).iter().map(text);
-        let help = stdout(sh.cmd(&agent).args(arguments()).arg("--help"));
-        assert!(outcome(sh.cmd(&agent).args(arguments()).args(["--unknown", "--help"])).is_err());
+        let help = stdout(tarball.agent(&sh).args(arguments()).arg("--help"));
+        assert!(
+            outcome(tarball.agent(&sh).args(arguments()).args(["--unknown", "--help"])).is_err()
+        );
         for variable in items(&container["env"]) {
             assert!(help.contains(text(&variable["name"])), "{variable}");
         }

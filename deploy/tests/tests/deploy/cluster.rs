@@ -20,8 +20,8 @@ impl Cluster {
     pub fn start(etcd: &Path, api_server: &Path, kubectl: &Path) -> Self {
         let peer = format!("http://{}", free_address());
         let arguments = [
-            "--listen-client-urls=http://ADDRESS",
-            "--advertise-client-urls=http://ADDRESS",
+            "--listen-client-urls=http://{address}",
+            "--advertise-client-urls=http://{address}",
             &format!("--listen-peer-urls={peer}"),
             &format!("--initial-advertise-peer-urls={peer}"),
             &format!("--initial-cluster=default={peer}"),
@@ -37,7 +37,7 @@ impl Cluster {
         let arguments = [
             &format!("--etcd-servers=http://{}", etcd.address),
             "--bind-address=127.0.0.1",
-            "--secure-port=PORT",
+            "--secure-port={port}",
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
             "--cert-dir=.",

@@ -20,3 +20,4 @@ mod packages;
 mod rules;
 mod spike;
 mod support;
+mod tarball;

@@ -3,12 +3,13 @@
 use serde_json::Value;
 use xshell::cmd;
 
-use crate::support::{HOST_ARCH, Server, VERSION, eventually, items, shell, stdout, text, unpack};
+use crate::support::{VERSION, eventually, items, shell, stdout, text};
+use crate::tarball::Tarball;
 
 #[test]
 fn the_unpacked_tarball_runs_the_demo_outside_the_checkout() {
-    let prefix = unpack(&need!("SPE_TEST_DIST"), HOST_ARCH);
-    let demo = Server::demo(prefix.path(), &[]);
+    let tarball = Tarball::runnable(&need!("SPE_TEST_DIST"));
+    let demo = tarball.demo(&[]);
     eventually("remote HITM in the demo's pod", || {
         let metrics = demo.get("/metrics", &[])?;
         let parts = ["spe_hitm_total{", r#"pod="checkout-"#, r#"level="remote_socket""#];
@@ -20,9 +21,9 @@ fn the_unpacked_tarball_runs_the_demo_outside_the_checkout() {
 #[test]
 fn each_tarball_holds_a_static_binary_of_its_kind_and_what_goes_with_it() {
     let (sh, dist) = (shell(), need!("SPE_TEST_DIST"));
-    for (arch, machine) in [("arm64", "AArch64"), ("amd64", "X86-64")] {
-        let prefix = unpack(&dist, arch);
-        let _cwd = sh.push_dir(prefix.path());
+    for tarball in Tarball::all(&dist) {
+        let machine = if tarball.arch == "arm64" { "AArch64" } else { "X86-64" };
+        let _cwd = sh.push_dir(tarball.prefix());
         let headers = stdout(cmd!(sh, "readelf --file-header --segments bin/spe-exporter"));
         assert!(headers.contains(machine) && !headers.contains("INTERP"), "{headers}");
         for (file, content) in [
@@ -42,8 +43,8 @@ fn each_tarball_holds_a_static_binary_of_its_kind_and_what_goes_with_it() {
 fn no_binary_names_a_folder_of_the_machine_that_built_it() {
     let (sh, dist) = (shell(), need!("SPE_TEST_DIST"));
     let checkout = sh.current_dir().canonicalize().unwrap();
-    for arch in ["arm64", "amd64"] {
-        let binary = sh.read_binary_file(unpack(&dist, arch).path().join("bin/spe-exporter"));
+    for tarball in Tarball::all(&dist) {
+        let (arch, binary) = (tarball.arch, sh.read_binary_file(tarball.binary()));
         let binary = String::from_utf8_lossy(&binary.unwrap()).into_owned();
         for folder in [&format!("{}/spe-", checkout.display()), ".cargo/registry", ".cache/spe-"] {
             assert!(!binary.contains(folder), "the {arch} binary names {folder}");
@@ -71,22 +72,23 @@ fn the_image_holds_each_tarballs_binary_under_its_platform() {
     let json = |path: &str| serde_json::from_str::<Value>(&sh.read_file(path).unwrap()).unwrap();
 
     let index = json(&blob(&json("index.json")["manifests"][0]));
-    assert_eq!(items(&index["manifests"]).len(), 2);
-    for descriptor in items(&index["manifests"]) {
+    let tarballs = Tarball::all(&dist);
+    assert_eq!(items(&index["manifests"]).len(), tarballs.len());
+    for (descriptor, tarball) in items(&index["manifests"]).iter().zip(tarballs) {
+        assert_eq!(descriptor["platform"]["architecture"], tarball.arch);
         let layer = blob(&json(&blob(descriptor))["layers"][0]);
-        let prefix = unpack(&dist, text(&descriptor["platform"]["architecture"]));
-        let prefix = prefix.path();
         stdout(cmd!(sh, "tar -xzf {layer}"));
-        stdout(cmd!(sh, "cmp usr/local/bin/spe-exporter {prefix}/bin/spe-exporter"));
+        stdout(cmd!(sh, "cmp usr/local/bin/spe-exporter").arg(tarball.binary()));
     }
 }
 
 #[test]
 fn systemd_accepts_the_unit_and_rates_it_as_confined() {
     let (analyze, dist) = (need!("SPE_TEST_SYSTEMD_ANALYZE"), need!("SPE_TEST_DIST"));
-    let (sh, prefix) = (shell(), unpack(&dist, HOST_ARCH));
-    let unit = prefix.path().join("lib/systemd/system/spe-exporter.service");
-    let moved = sh.read_file(&unit).unwrap().replace("/usr/local", prefix.path().to_str().unwrap());
+    let (sh, tarball) = (shell(), Tarball::runnable(&dist));
+    let prefix = tarball.prefix();
+    let unit = prefix.join("lib/systemd/system/spe-exporter.service");
+    let moved = sh.read_file(&unit).unwrap().replace("/usr/local", prefix.to_str().unwrap());
     sh.write_file(&unit, moved).unwrap();
 
     // A setting that systemd does not know is only a warning.

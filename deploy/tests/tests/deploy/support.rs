@@ -26,7 +26,7 @@ pub fn path_in(variable: &str) -> Option<PathBuf> {
     if path.is_none() {
         // The test harness would swallow `eprintln!`.
         let test = thread::current().name().unwrap_or_default().to_owned();
-        writeln!(io::stderr(), "skipped {test}: {variable} is not set").unwrap();
+        writeln!(io::stderr().lock(), "SKIPPED {test}: {variable} is not set").unwrap();
     }
     path
 }
@@ -93,16 +93,6 @@ impl Rendered {
     }
 }
 
-/// Unpacks the tarball for `arch` outside the checkout.
-pub fn unpack(dist: &Path, arch: &str) -> TempDir {
-    let (sh, folder) = (shell(), TempDir::new().unwrap());
-    let (tarball, prefix) = (format!("spe-exporter-{VERSION}-linux-{arch}.tar.gz"), folder.path());
-    stdout(cmd!(sh, "tar -xzf {dist}/{tarball} -C {prefix} --strip-components=1"));
-    folder
-}
-
-pub const HOST_ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
-
 /// A loopback address that is free now, and that no other test was given.
 pub fn free_address() -> SocketAddr {
     static GIVEN: Mutex<Vec<SocketAddr>> = Mutex::new(Vec::new());
@@ -143,8 +133,8 @@ pub struct Server {
 }
 
 impl Server {
-    /// Writes `files` into the folder, and starts `program` there. `ADDRESS` and `PORT` in an
-    /// argument stand for the server's own.
+    /// Writes `files` into the folder, and starts `program` there. In an argument, `{address}`,
+    /// `{port}` and `{folder}` stand for the server's own.
     pub fn start(program: &Path, files: &[(&str, String)], arguments: &[&str]) -> Self {
         let (address, folder) = (free_address(), TempDir::new().unwrap());
         for (name, content) in files {
@@ -152,25 +142,14 @@ impl Server {
         }
         let log = File::create(folder.path().join("log")).unwrap();
         let expand = |argument: &&str| {
-            let argument = argument.replace("ADDRESS", &address.to_string());
-            argument.replace("PORT", &address.port().to_string())
+            let argument = argument.replace("{address}", &address.to_string());
+            let argument = argument.replace("{folder}", folder.path().to_str().unwrap());
+            argument.replace("{port}", &address.port().to_string())
         };
         let mut command = Command::new(program);
         command.args(arguments.iter().map(expand)).current_dir(&folder).env_clear();
         let child = command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
         Self { child, address, folder }
-    }
-
-    /// Starts the demo from an unpacked tarball.
-    pub fn demo(prefix: &Path, arguments: &[&str]) -> Self {
-        let own = [
-            "demo",
-            "--web.listen-address=ADDRESS",
-            "--web.inspect-address=127.0.0.1:0",
-            "--control.socket=control.sock",
-        ];
-        let program = prefix.join("bin/spe-exporter");
-        Self::start(&program, &[], &[&own, arguments].concat()).ready("/-/ready")
     }
 
     /// Waits until `path` answers.
