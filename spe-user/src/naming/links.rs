@@ -8,6 +8,7 @@ use std::{fs, io};
 
 use crate::model::{Workload, escape};
 
+/// A node runs some hundreds of containers. Those of any further links stay unnamed.
 const MAX_LINKS: usize = 65_536;
 
 /// A link's name is cut at 255 bytes, which shortens the id. Fewer digits than this could be
@@ -48,7 +49,8 @@ fn parse(name: &str) -> Option<(String, Workload)> {
         pod: pod.into(),
         container: container.into(),
     };
-    (id.len() >= MIN_ID_LEN).then(|| (id.into(), workload))
+    let is_id = id.len() >= MIN_ID_LEN && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_id.then(|| (id.into(), workload))
 }
 
 #[cfg(test)]

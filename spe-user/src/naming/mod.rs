@@ -69,3 +69,31 @@ impl Names {
         self.links.find(id).map(|named| Workload { cgroup: place.path().into(), ..named.clone() })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs::{self, File};
+
+    use super::*;
+
+    #[test]
+    fn a_late_link_is_found_with_one_scan_for_each_expiry() {
+        let folder = tempfile::tempdir().unwrap();
+        let (directory, id) = (folder.path().join("containers"), "ab".repeat(32));
+        let place = Place::parse(format!("/kubepods/pod1/{id}").as_bytes());
+        let mut names = Names::in_directory(directory.clone());
+        assert_eq!(names.lookup(&place), None);
+
+        fs::create_dir(&directory).unwrap();
+        File::create(directory.join(format!("web_shop_api-{id}.log"))).unwrap();
+        assert_eq!(names.lookup(&place), None);
+        names.expire();
+        assert_eq!(names.lookup(&place).unwrap().pod, "web");
+
+        // A scan that fails forgets nothing.
+        fs::remove_dir_all(&directory).unwrap();
+        names.expire();
+        assert_eq!(names.lookup(&Place::parse("cd".repeat(32).as_bytes())), None);
+        assert_eq!(names.lookup(&place).unwrap().cgroup, place.path());
+    }
+}

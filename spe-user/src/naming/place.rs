@@ -18,6 +18,7 @@ pub struct Place {
 }
 
 impl Place {
+    /// Takes any bytes, and reads nothing else.
     pub fn parse(path: &[u8]) -> Self {
         // The leading slash also keeps any path apart from `unknown` and `other`.
         let mut path = format!("/{}", escape(path).trim_matches('/'));
@@ -67,35 +68,17 @@ mod tests {
     }
 
     #[test]
-    fn every_runtime_and_driver_yields_the_container() {
+    fn only_a_container_under_kubepods_waits_for_a_name() {
         for (path, in_pod) in [
-            ("/kubepods/burstable/pod1-2/ID", true),
-            ("/kubepods/pod1-2/crio-ID", true),
-            (
-                "/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod1_2.slice/cri-containerd-ID.scope",
-                true,
-            ),
-            ("/kubepods.slice/kubepods-pod1_2.slice/crio-ID.scope", true),
-            ("/kubepods.slice/kubepods-pod1_2.slice/docker-ID", true),
-            ("/kubepods.slice/kubepods-pod1_2.slice/isulad-ID.scope", true),
-            (
-                "/system.slice/containerd.service/kubepods-burstable-pod1_2.slice:cri-containerd:ID",
-                true,
-            ),
-            (
-                "/docker/OUTER/kubelet.slice/kubelet-kubepods.slice/pod1.slice/cri-containerd-ID.scope",
-                true,
-            ),
-            ("/docker/ID", false),
-            ("/system.slice/docker-ID.scope", false),
+            ("/kubepods/pod1-2/ID", true),
+            ("/kubepods.slice/kubepods-pod1_2.slice/crio-ID.scope/container", true),
+            ("/system.slice/containerd.service/kubepods-pod1_2.slice:cri-containerd:ID", true),
+            ("/docker/OUTER/kubelet.slice/kubelet-kubepods.slice/cri-containerd-ID.scope", true),
+            ("/docker/OUTER/kubelet.slice/kubelet-kubepods.slice", false),
+            ("/kubepods/pod1-2", false),
             ("/isulad/ID", false),
         ] {
-            let path = expand(path);
-            for inside in ["", "/", "/container", "/system.slice/cron.service"] {
-                let place = Place::parse(format!("{path}{inside}").as_bytes());
-                assert_eq!((place.path(), place.in_pod()), (&*path, in_pod));
-                assert_eq!(place.container_id(), Some(&*expand("ID")));
-            }
+            assert_eq!(Place::parse(expand(path).as_bytes()).in_pod(), in_pod, "{path}");
         }
     }
 
@@ -126,7 +109,26 @@ mod tests {
             let place = Place::parse(&path);
             prop_assert!(escape(&path).trim_start_matches('/').starts_with(&place.path()[1..]));
             prop_assert!(!place.path().contains(char::is_control));
-            prop_assert!(place.container_id().is_none_or(|id| id.len() == ID_LEN));
+            let is_id = |id: &str| id.len() == ID_LEN && id.chars().all(|c| c.is_ascii_hexdigit());
+            prop_assert!(place.container_id().is_none_or(is_id));
+        }
+
+        #[test]
+        fn the_innermost_container_is_found_whatever_lies_around_it(
+            above in prop::collection::vec(any::<u8>(), 0..100),
+            is_nested: bool,
+            prefix in prop::sample::select(&PREFIXES[..]),
+            id in "[0-9a-f]{64}",
+            suffix in prop::sample::select(&["", ".scope"][..]),
+            // Too short to hold another id.
+            below in prop::collection::vec(any::<u8>(), 0..20),
+        ) {
+            let outer = expand(if is_nested { "/docker/OUTER/" } else { "/a" });
+            let own = format!("/{prefix}{id}{suffix}");
+            let container = [outer.as_bytes(), &above, own.as_bytes()].concat();
+            let place = Place::parse(&[&container, &b"/"[..], &below].concat());
+            prop_assert_eq!(place.container_id(), Some(&*id));
+            prop_assert_eq!(place.path(), escape(&container));
         }
     }
 }
