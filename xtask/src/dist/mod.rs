@@ -2,6 +2,7 @@
 //! bytes, wherever and whenever they are built.
 
 pub mod check;
+pub mod guest;
 mod image;
 pub mod manifests;
 

@@ -1,6 +1,7 @@
 //! The tests, by the names under which `xtask/src/vm/plan.rs` boots them.
 
 mod attribution;
+mod container;
 mod counting;
 mod doctor;
 mod faults;
@@ -38,4 +39,7 @@ pub const ALL: &[Test] = &[
     ("doctor",             doctor::tells_the_truth),
     ("symbols",            symbols::of_a_real_program),
     ("soak",               soak::soak),
+    ("container_metrics",  container::metrics),
+    ("container_symbols",  container::symbols),
+    ("container_v1",       container::cgroup_v1),
 ];
