@@ -9,6 +9,8 @@ pub enum Fault {
     Missing,
     #[error("may not be read; symbols need CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH")]
     Denied,
+    #[error("has left its folder, and so needs CAP_CHECKPOINT_RESTORE and CAP_DAC_READ_SEARCH")]
+    Deleted,
     #[error("could not be read: {0}")]
     Unreadable(io::ErrorKind),
     #[error("is not a regular file")]

@@ -93,7 +93,13 @@ impl Host {
                 }
             }
             ProcessEvent::Fork { .. } => {}
-            ProcessEvent::Exec(pid) => drop(self.processes.insert(pid, blank(pid))),
+            // So can the new program's mappings. Only those that a fork shares are surely old.
+            ProcessEvent::Exec(pid) => {
+                let process = self.processes.entry(pid).or_insert_with(|| blank(pid));
+                if Arc::strong_count(&process.regions) > 1 {
+                    process.regions = Arc::default();
+                }
+            }
             ProcessEvent::Map(mapping) => match mapping.pid {
                 None if reference_symbol(&mapping).is_some() => *kernel = Some(mapping),
                 Some(pid) if mapping.executable => {

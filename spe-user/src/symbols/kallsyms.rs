@@ -21,6 +21,8 @@ pub struct Kallsyms {
     known: HashMap<u64, Option<Symbol>>,
     /// The kernel's own image. Other data is on the heap, and not worth a scan.
     image: Option<Range<u64>>,
+    /// The kernel showed only zeros. It would again, and takes long to.
+    is_hidden: bool,
 }
 
 impl Kallsyms {
@@ -44,7 +46,11 @@ impl Kallsyms {
         let mut new: Vec<_> = code.iter().chain(data).copied().collect();
         new.retain(|va| !self.known.contains_key(va));
         new.sort_unstable();
-        if new.is_empty() { Ok(()) } else { self.scan(BufReader::new(open()?), &new) }
+        match (new.is_empty(), self.is_hidden) {
+            (true, _) => Ok(()),
+            (false, true) => Err(Fault::Hidden),
+            (false, false) => self.scan(BufReader::new(open()?), &new),
+        }
     }
 
     fn scan(&mut self, file: impl BufRead, wanted: &[u64]) -> Result<(), Fault> {
@@ -70,6 +76,7 @@ impl Kallsyms {
                 *slot = Some(Symbol { start, is_code, name: text::symbol(name), module });
             }
         })?;
+        self.is_hidden = image.is_none();
         self.image = Some(image.ok_or(Fault::Hidden)?);
         let mut latest = None;
         for (&va, symbol) in wanted.iter().zip(nearest) {
@@ -118,8 +125,10 @@ mod tests {
     }
 
     #[test]
-    fn zeroed_addresses_are_reported() {
-        let scanned = Kallsyms::default().scan(&b"0000000000000000 T schedule\n"[..], &[u64::MAX]);
+    fn zeroed_addresses_are_reported_and_not_read_again() {
+        let mut kallsyms = Kallsyms::default();
+        let scanned = kallsyms.scan(&b"0000000000000000 T schedule\n"[..], &[u64::MAX]);
         assert_eq!(scanned, Err(Fault::Hidden));
+        assert_eq!(kallsyms.learn(&[u64::MAX], &[], || unreachable!()), Err(Fault::Hidden));
     }
 }

@@ -118,11 +118,12 @@ impl Process {
 
     /// `map_files` leads to the very file, even a deleted one, but needs CAP_CHECKPOINT_RESTORE.
     pub fn open(&self, region: &Region, path: &Path) -> Result<File, Fault> {
-        let link = |folder: &PathBuf| {
-            folder.join(format!("map_files/{:x}-{:x}", region.start, region.end))
-        };
-        let mapped = self.folder.as_ref().and_then(|folder| root::open_link(&link(folder)).ok());
-        mapped.map_or_else(|| self.root.open(path), Ok)
+        let Some(folder) = &self.folder else { return self.root.open(path) };
+        let link = folder.join(format!("map_files/{:x}-{:x}", region.start, region.end));
+        root::open_link(&link).or_else(|refusal| match (refusal, self.root.open(path)) {
+            (Fault::Denied, Err(Fault::Missing)) => Err(Fault::Deleted),
+            (_, by_path) => by_path,
+        })
     }
 
     pub fn hold_perf_map(&mut self) {

@@ -189,6 +189,38 @@ fn another_build_gives_neither_names_nor_widths() {
 }
 
 #[test]
+fn a_child_inherits_mappings_and_an_exec_that_is_told_late_loses_none() {
+    let (library, parent) = (Fixture::build(C), Pid(1));
+    let map = |pid| ProcessEvent::Map(Mapping { pid: Some(pid), ..library.mapping() });
+    let (fork, exec) = (ProcessEvent::Fork { parent, child: PID }, ProcessEvent::Exec(PID));
+    for (events, is_mapped) in [
+        (vec![map(parent), fork.clone()], true),
+        (vec![map(parent), fork.clone(), exec.clone()], false),
+        (vec![map(parent), fork, map(PID), exec], true),
+    ] {
+        let symfs = Some(library.root.path().into());
+        let mut symbolizer = Symbolizer::new(Source::Recording { symfs });
+        events.iter().for_each(|event| symbolizer.record(event.clone()));
+        assert_eq!(library.describe(&mut symbolizer) == complete(), is_mapped, "{events:?}");
+    }
+}
+
+#[test]
+fn a_recorded_kernel_is_found_in_vmlinux_wherever_it_was_loaded() {
+    const KERNEL: u64 = 0xffff_8000_1234_0000;
+    let kernel = Fixture::build(C);
+    fs::rename(kernel.path(), kernel.root.path().join("vmlinux")).unwrap();
+    let loaded = |symbol| Address::new(None, kernel.address(symbol).va - BASE + KERNEL);
+    let (path, offset) = ("[kernel.kallsyms]grid".into(), loaded("grid").va);
+
+    let mut symbolizer = kernel.recorded(None);
+    symbolizer.record(ProcessEvent::Map(Mapping { pid: None, path, offset, ..kernel.mapping() }));
+    let names = symbolizer.resolve(&[loaded("hit")], &[loaded("stats")]);
+    assert_eq!(statement(&names, loaded("hit")), "hit counters.c:7");
+    assert_eq!(names.data[&loaded("stats")].to_string(), "stats.hits");
+}
+
+#[test]
 fn a_library_beyond_the_limits_keeps_what_was_found_within_them() {
     let library = Fixture::build(C);
     for (limits, expected) in [
