@@ -1,8 +1,10 @@
 //! The sites of the last 24 hours, with their symbols, for when the pod is gone.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-use crate::report::{Line, Matched, Moment, Place, Query, Report, Site, explains};
+use crate::report::{Access, Line, Matched, Moment, Place, Query, Report, Site, explains};
+use crate::symbols::Code;
 
 /// A site in one set of workloads, at its costliest.
 struct Finding {
@@ -20,19 +22,12 @@ pub struct Findings {
 impl Findings {
     const RETENTION: Duration = Duration::from_secs(24 * 3600);
     const LIMIT: usize = 512;
-    /// The accesses that a finding keeps of its line.
-    const ACCESSES: usize = 32;
 
     /// Takes in what is true now, and logs what is new.
     pub fn note(&mut self, found: Vec<(Site, Line)>, now: SystemTime) {
         self.all.retain(|finding| finding.age(now) < Self::RETENTION);
         for (mut site, mut line) in found {
-            if line.accesses.len() > Self::ACCESSES {
-                line.accesses
-                    .sort_by_key(|a| std::cmp::Reverse((a.counts.cycles, a.counts.samples)));
-                line.accesses.truncate(Self::ACCESSES);
-                line.accesses.shrink_to_fit();
-            }
+            abridge(&mut line);
             if let Some(known) = self.all.iter_mut().find(|known| is_same(&known.site, &site)) {
                 known.last_seen = now;
                 if site.counts.cycles >= known.site.counts.cycles {
@@ -97,6 +92,24 @@ impl Finding {
     }
 }
 
+/// Keeps the costliest accesses of each instruction, so that both sides of a line stay.
+fn abridge(line: &mut Line) {
+    const MAX_ACCESSES: usize = 32;
+    const MAX_FIELDS: usize = 128;
+    line.accesses.sort_by_key(|a| std::cmp::Reverse((a.counts.cycles, a.counts.samples)));
+    let mut taken = BTreeMap::<_, usize>::new();
+    line.accesses
+        .sort_by_cached_key(|access| *taken.entry(access.pc).and_modify(|n| *n += 1).or_default());
+    line.accesses.truncate(MAX_ACCESSES);
+    let mut fields = 0;
+    line.accesses.retain(|access| {
+        fields += access.fields.len();
+        fields <= MAX_FIELDS
+    });
+    line.accesses.sort_by_key(Access::order);
+    line.accesses.shrink_to_fit();
+}
+
 /// Ids can shift as evidence grows, so this also asks whether the code is much the same.
 fn is_same(known: &Site, site: &Site) -> bool {
     let places = |site: &Site| -> Vec<_> {
@@ -119,7 +132,9 @@ fn is_same(known: &Site, site: &Site) -> bool {
 fn log(site: &Site) {
     let Some(workload) = site.workloads.first() else { return };
     let writer = site.writers.first().map(|at| &at.code);
-    let reader = site.readers.first().map(|at| &at.code);
+    // `n++` both reads and writes, and naming it twice would hide the other side.
+    let readers = site.readers.iter().map(|at| &at.code);
+    let reader = readers.min_by_key(|code| code.source() == writer.and_then(Code::source));
     tracing::info!(
         site = site.id,
         verdict = <&str>::from(site.verdict),
@@ -129,9 +144,9 @@ fn log(site: &Site) {
         cgroup = workload.cgroup,
         variable = site.variable.as_deref(),
         function = writer.and_then(|code| code.function.as_deref()),
-        source = writer.and_then(|code| code.source()),
+        source = writer.and_then(Code::source),
         reader_function = reader.and_then(|code| code.function.as_deref()),
-        reader_source = reader.and_then(|code| code.source()),
+        reader_source = reader.and_then(Code::source),
         advice = site.advice,
         "new finding"
     );
@@ -178,6 +193,16 @@ mod tests {
         assert_eq!(pods(&findings, 99 * HOUR, at(25)), ["1"]);
         findings.note(Vec::new(), at(35));
         assert!(findings.all.is_empty());
+    }
+
+    #[test]
+    fn a_crowd_of_costly_readers_does_not_hide_the_writers() {
+        let (_, mut line) = found(0..1).remove(0);
+        let writers = |line: &Line| line.accesses.iter().filter(|a| a.counts.cycles == 0).count();
+        let reader = line.accesses.iter().find(|access| access.counts.cycles > 0).unwrap();
+        line.accesses.extend(vec![reader.clone(); 100]);
+        abridge(&mut line);
+        assert_eq!((line.accesses.len(), writers(&line)), (32, 2));
     }
 
     #[test]

@@ -32,10 +32,14 @@ pub fn advise(selection: &Selection<'_>, line: &Line) -> Option<String> {
             name(line.starts())
         )),
         Verdict::TrueSharing => Some(format!("Padding will not help: {relief}.")),
-        Verdict::Mixed => Some(format!(
-            "Pad {} apart from the rest of the line, then {relief}.",
-            name(line.starts().without(shared))
-        )),
+        Verdict::Mixed => {
+            let apart = line.starts().without(shared);
+            let others = if apart.iter().count() > 1 { "each other and " } else { "" };
+            Some(format!(
+                "Pad {} apart from {others}the rest of the line, then {relief}.",
+                name(apart)
+            ))
+        }
         Verdict::Undetermined => None,
     }
 }
@@ -50,6 +54,11 @@ fn name_fields(selection: &Selection<'_>, line: &Line, offsets: Bytes) -> String
         return list(&names, 4);
     }
     let offsets: Vec<_> = offsets.iter().collect();
-    let s = if offsets.len() == 1 { "" } else { "s" };
-    format!("the field{s} at offset{s} {}", list(&offsets, 4))
+    match offsets[..] {
+        [only] => format!("the field at offset {only}"),
+        [first, _, _, _, .., last] => {
+            format!("the {} fields at offsets {first} to {last}", offsets.len())
+        }
+        _ => format!("the fields at offsets {}", list(&offsets, 4)),
+    }
 }

@@ -132,6 +132,7 @@ fn headline(verdict: Verdict, cycles: u64, subject: &str, workloads: &str) -> Ma
 fn line_card(line: &Line, report: &Report, is_open: bool) -> Markup {
     let outline = Outline::of(line, report.line_size);
     let workloads = words::workloads(&line.workloads);
+    let has_names = line.variable.is_some();
     let site = line.site.as_ref().filter(|&id| report.sites.iter().any(|site| site.id == *id));
     html! {
         details.line open[is_open] {
@@ -145,13 +146,13 @@ fn line_card(line: &Line, report: &Report, is_open: bool) -> Markup {
                 (byte_map(&outline.rows, report.line_size))
                 div.scroll { table {
                     tr {
-                        th { "Bytes" } th { "Field" } th { "Access" } th.number { "Threads" }
+                        th { "Bytes" } @if has_names { th { "Field" } } th { "Access" } th.number { "Threads" }
                         th.number { "Samples" } th.number { "Contended" } th { "Function" } th { "Source" }
                     }
                     @for statement in &outline.statements {
                         tr {
                             td { (statement.bytes()) }
-                            td.name { code { (statement.names()) } }
+                            @if has_names { td.name { code { (statement.names()) } } }
                             td { (statement.access.op) }
                             td.number { (statement.threads) }
                             td.number { (statement.counts.samples) }
@@ -174,21 +175,26 @@ fn byte_map(rows: &[Row], size: u8) -> Markup {
             @for row in rows {
                 span.name { (row.users) }
                 div.bytes {
-                    @for run in row.marks.chunk_by(PartialEq::eq) {
-                        @let (class, letter) = match run[0] {
-                            Mark::Untouched => ("untouched", ""),
-                            Mark::Read => ("read", "r"),
-                            Mark::Written => ("written", "W"),
-                        };
-                        span.(class) style={ "grid-column:span " (run.len()) } title=(class) {
-                            @if run.len() >= usize::from(size / 16) && run[0] != Mark::Untouched { (class) }
-                            @else { (letter) }
-                        }
-                    }
+                    @for run in row.marks.chunk_by(PartialEq::eq) { (block(run, size)) }
                 }
             }
         }
     }
+}
+
+/// Neighbouring bytes with one mark, and as much of its name as fits.
+fn block(run: &[Mark], line_size: u8) -> Markup {
+    let (class, labels) = match run[0] {
+        Mark::Untouched => ("untouched", ["", ""]),
+        Mark::Read => ("read", ["r", "read"]),
+        Mark::Written => ("written", ["W", "written"]),
+    };
+    let label = match 32 * run.len() / usize::from(line_size) {
+        0 => "",
+        1..4 => labels[0],
+        _ => labels[1],
+    };
+    html! { span.(class) style={ "grid-column:span " (run.len()) } title=(class) { (label) } }
 }
 
 fn site_card(site: &Site) -> Markup {

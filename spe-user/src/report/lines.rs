@@ -13,7 +13,7 @@ pub fn describe(selection: &Selection<'_>, line: &sharing::Line, site: Option<St
         .accesses()
         .map(|(party, access)| describe_access(selection, line, &ruler, party, access))
         .collect();
-    accesses.sort_by_key(|a| (a.fields[0].offset, a.tid, a.cpu, a.op, a.pc));
+    accesses.sort_by_key(Access::order);
 
     let mut pids: Vec<_> = line.parties.iter().filter_map(|party| party.task.pid).collect();
     pids.sort_unstable();

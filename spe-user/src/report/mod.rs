@@ -21,7 +21,7 @@ pub use containers::containers;
 pub use evidence::Evidence;
 pub use html::page;
 pub use query::{Age, Query};
-pub use schema::{Line, Matched, Moment, Report, SCHEMA, Site, VerdictCounts};
+pub use schema::{Access, Line, Matched, Moment, Report, SCHEMA, Site, VerdictCounts};
 pub use sites::{Place, explains};
 pub use text::Text;
 

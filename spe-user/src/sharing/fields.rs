@@ -171,9 +171,9 @@ impl Usage {
     fn split_circles(&mut self, timeline: &Timeline) {
         let steps = || timeline.steps.iter().filter(|step| self.shared.contains(step.offset));
         let mut reach = vec![Bytes::default(); timeline.actors];
-        steps().for_each(|step| {
-            reach[usize::from(step.actor)] |= Bytes::span(step.offset, step.bytes)
-        });
+        for step in steps() {
+            reach[usize::from(step.actor)] |= Bytes::span(step.offset, step.bytes);
+        }
         let mut circles: Vec<Bytes> = Vec::new();
         for mut circle in reach.into_iter().filter(|bytes| !bytes.is_empty()) {
             let own = circle;

@@ -55,7 +55,7 @@ fn setting(variable: &str) -> Option<PathBuf> {
     if path.is_none() {
         // The test harness would swallow `eprintln!`.
         let test = std::thread::current().name().unwrap_or_default().to_owned();
-        writeln!(std::io::stderr(), "SKIPPED {test}: {variable} is not set").unwrap();
+        writeln!(std::io::stderr().lock(), "SKIPPED {test}: {variable} is not set").unwrap();
     }
     path
 }

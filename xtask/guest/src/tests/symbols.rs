@@ -83,7 +83,7 @@ pub fn of_a_real_program() -> Result<()> {
     let packed = start(&mut cgroups, "packed")?;
     let in_packed = [("cgroup", "/packed")];
     agent.until("a verdict", |scrape| scrape.count("spe_false_sharing_lines", &in_packed) == 1)?;
-    eventually(|| Ok(ensure!(agent.log()?.contains("new finding"), "nothing is logged")))?;
+    eventually(|| agent.log()?.find("new finding").context("nothing is logged"))?;
     eventually(|| check_names(""))?;
     let enough = agent.scrape()?.count("spe_hitm_samples_total", &in_packed);
     stop(&cgroups, "packed", packed)?;
@@ -101,7 +101,7 @@ pub fn of_a_real_program() -> Result<()> {
     stop(&cgroups, "padded", padded)?;
 
     // By the time that the agent lets go of the line and the binary, only the finding is left.
-    eventually(|| Ok(ensure!(report("--cgroup /packed")?["lines"][0].is_null(), "still tracked")))?;
+    eventually(|| report("--cgroup /packed")?["lines"][0].as_null().context("still tracked"))?;
     check_names("--since 1h")?;
     let log = agent.log()?;
     let findings: Vec<_> = log.lines().filter(|line| line.contains("new finding")).collect();
