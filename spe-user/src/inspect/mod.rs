@@ -77,13 +77,15 @@ impl Inspector {
     /// Blocks until the observer's next tick, and while symbols are read.
     pub fn report(&self, query: &Query, snapshot: &Snapshot) -> Result<Report, Busy> {
         // A recording's verdicts cover all of it, so it has no separate past.
-        let found = match query.since.filter(|_| self.span == Span::Recent) {
+        let mut found = match query.since.filter(|_| self.span == Span::Recent) {
             Some(since) => lock(&self.analyst).findings.report(query, since.0, SystemTime::now()),
             None => {
                 let evidence = self.evidence().ok_or(Busy)?;
                 report::build(&evidence, query, &mut lock(&self.analyst).symbolizer)
             }
         };
+        let blind_spot = report::blind_spot(snapshot).filter(|_| found.sites.is_empty());
+        found.notes.extend(blind_spot.map(String::from));
         Ok(Report {
             schema: report::SCHEMA,
             samples: snapshot.samples,

@@ -19,6 +19,20 @@ pub fn containers(snapshot: &Snapshot, query: &Query) -> Vec<Container> {
     containers
 }
 
+/// Why a report with no lines may not mean that there is no contention.
+pub fn blind_spot(snapshot: &Snapshot) -> Option<&'static str> {
+    let tallies = || snapshot.series.iter().map(|series| &series.tally);
+    if tallies().flat_map(|tally| tally.contended).any(|cost| cost.samples > 0) {
+        None
+    } else if tallies().any(|tally| Level::VARIANTS.iter().any(|&at| tally.hitm(at).samples > 0)) {
+        Some("There are HITM loads, but sharing detection is off (--no-collector.sharing).")
+    } else if snapshot.samples == 0 {
+        Some("Nothing has been sampled. `spe-exporter doctor` checks whether it can be.")
+    } else {
+        (!snapshot.reports_hitm).then_some("These CPUs are not known to report HITM loads.")
+    }
+}
+
 fn describe(Series { workload, tally, false_sharing_lines, .. }: &Series) -> Container {
     let mix = |&level: &Level| {
         let loads = tally.loads(level);

@@ -25,6 +25,8 @@ pub enum Fault {
     BadDwarf,
     #[error("has no debug information, so there are no source lines or members")]
     NoDwarf,
+    #[error("does not list it")]
+    Unlisted,
     #[error("was not opened, because too many other binaries are")]
     TooMany,
     #[error("hides its addresses; kernel symbols need CAP_SYSLOG")]

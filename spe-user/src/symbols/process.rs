@@ -144,8 +144,9 @@ impl Process {
         let mut file = self.perf_map.as_ref().ok_or(Fault::Missing)?;
         file.rewind()?;
         let names = perf_map::find(BufReader::new(file), &pcs)?;
+        let outcome = if names.contains(&None) { Err(Fault::Unlisted) } else { Ok(()) };
         self.jitted.extend(pcs.into_iter().zip(names).filter_map(|(pc, name)| Some((pc, name?))));
-        Ok(())
+        outcome
     }
 
     pub fn jitted(&self, pc: u64) -> Option<Arc<str>> {

@@ -70,6 +70,17 @@ fn flags_for_a_file_and_for_an_agent_do_not_mix() {
 }
 
 #[test]
+fn a_report_that_cannot_see_contention_says_so() {
+    const KUNPENG_920: &str = "--midr=481fd010";
+    let file = both_kinds();
+    for (flag, note) in [("--no-collector.sharing", "is off"), (KUNPENG_920, "not known to report")]
+    {
+        let text = stdout(run(file.path(), &[flag]));
+        assert!(text.contains("no contended line") && text.contains(note), "{text}");
+    }
+}
+
+#[test]
 fn names_cannot_drive_the_terminal() {
     let process = Process { cgroup: "/a\x1b]0;x\x07\n", comm: "\x1b[2J\r\u{9b}", ..APP };
     let file = Scene::of(&[updater(process, 0, 0), updater(process, 0, 8)]).record();

@@ -6,6 +6,7 @@ mod filters;
 mod flood;
 mod page;
 mod scene;
+mod symfs;
 mod verdicts;
 
 use std::path::{Path, PathBuf};
