@@ -82,5 +82,7 @@ fn arm64(sh: &Shell) -> Result<()> {
         let runner = rust::target_variable(Arch::Arm64, "RUNNER");
         test = test.env(runner, qemu.join("usr/bin/qemu-aarch64"));
     }
+    // Optimising the whole library a second time would take minutes. The guests run that build.
+    let test = test.args(["--config", "profile.release.package.spe-user.opt-level=0"]);
     Ok(test.args(["--package", "spe-user", "--lib", "decode::"]).run()?)
 }

@@ -4,7 +4,8 @@ use std::process::Child;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
+use rustix::process::{Pid, WaitOptions, setpriority_process, waitpid};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
 use crate::cgroups::Cgroups;
@@ -25,7 +26,7 @@ impl Workload {
     ///
     /// A thread takes turns to store, and to load from that data source. Its habit is `busy`,
     /// `waking` (it sleeps between bursts), `yielding` (it switches all the time), `brief` (it ends
-    /// after 50 ms) or `fleeting` (after 3 ms).
+    /// after 50 ms) or `fleeting` (after 2 ms).
     pub fn start(cgroups: &mut Cgroups, cgroup: &str, threads: &str) -> Result<Self> {
         let mut command = cgroups.command(cgroup, "spe-guest")?;
         Ok(Self(command.arg("work").args(threads.split(' ')).spawn()?))
@@ -36,7 +37,7 @@ impl Workload {
     }
 
     pub fn finish(mut self) -> Result<()> {
-        anyhow::ensure!(self.0.wait()?.success(), "a workload failed");
+        ensure!(self.0.wait()?.success(), "a workload failed");
         Ok(())
     }
 }
@@ -45,6 +46,23 @@ impl Drop for Workload {
     fn drop(&mut self) {
         let _ = self.0.kill().and_then(|()| self.0.wait());
     }
+}
+
+/// Runs one `fleeting` thread in a process of its own, in `cgroup`, which must exist. It only forks,
+/// since starting a program takes an emulator many times as long.
+#[expect(unsafe_code, reason = "fork")]
+pub fn flit(cgroups: &Cgroups, cgroup: &str) -> Result<()> {
+    // SAFETY: the child takes no lock but the allocator's, which the C library resets in it.
+    let pid = unsafe { libc::fork() };
+    if pid == 0 {
+        let outcome = cgroups.admit(cgroup, 0).and_then(|()| work_as(0, "fleeting:7"));
+        // SAFETY: it only ends the process.
+        unsafe { libc::_exit(outcome.is_err().into()) }
+    }
+    ensure!(pid > 0, "cannot fork");
+    let ended = waitpid(Pid::from_raw(pid), WaitOptions::empty())?;
+    ensure!(ended.and_then(|(_, status)| status.exit_status()) == Some(0), "a workload failed");
+    Ok(())
 }
 
 /// The body of a workload's process.
@@ -62,7 +80,7 @@ fn work_as(index: u64, description: &str) -> Result<()> {
     if let [cpu] = cpu {
         pin(&[cpu.parse()?])?;
     }
-    rustix::process::setpriority_process(None, 0)?;
+    setpriority_process(None, 0)?;
     let pc = pc_of(rustix::thread::gettid().as_raw_pid() as u32);
     for operation in ["load", "store"] {
         pmu::register(pc, LINE + 8 * index, operation, source.parse()?, 100)?;
@@ -76,7 +94,7 @@ fn work_as(index: u64, description: &str) -> Result<()> {
             }
             "yielding" => thread::yield_now(),
             "brief" | "fleeting" => {
-                spin(Duration::from_millis(if habit == "brief" { 50 } else { 3 }));
+                spin(Duration::from_millis(if habit == "brief" { 50 } else { 2 }));
                 return Ok(());
             }
             _ => bail!("no habit is named {habit}"),

@@ -3,6 +3,7 @@
 use std::fs;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
@@ -10,7 +11,7 @@ use crate::agent::Agent;
 use crate::cgroups::{Cgroups, Layout};
 use crate::pmu::Pmu;
 use crate::scrape::Scrape;
-use crate::workload::Workload;
+use crate::workload;
 
 const CGROUPS: usize = 20_000;
 /// The run is judged in this many equal parts, of which the first two warm up.
@@ -34,7 +35,8 @@ pub fn soak() -> Result<()> {
         let watcher = scope.spawn(|| watch(&agent, &done));
         let churned = (0..CGROUPS).try_for_each(|index| {
             let cgroup = format!("/churn/{index}");
-            Workload::start(&mut cgroups, &cgroup, "fleeting:7 fleeting:5")?.finish()?;
+            cgroups.create(&cgroup)?;
+            workload::flit(&cgroups, &cgroup)?;
             done.store(index, Ordering::Relaxed);
             ensure!(!watcher.is_finished(), "the scraper gave up");
             cgroups.remove(&cgroup)
@@ -82,6 +84,7 @@ fn watch(agent: &Agent, done: &AtomicUsize) -> Result<[Peak; PARTS]> {
             scrapes: peak.scrapes + 1,
         };
         previous = scrape;
+        thread::sleep(Duration::from_millis(500));
     }
     Ok(peaks)
 }
