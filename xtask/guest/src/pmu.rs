@@ -69,8 +69,11 @@ impl Pmu {
     }
 }
 
-/// Has the virtual PMU emit this access while the calling thread runs.
+/// Has the virtual PMU emit this access while the calling thread runs, if it is loaded.
 pub fn register(pc: u64, address: u64, operation: &str, source: u16, latency: u16) -> Result<()> {
+    if !fs::exists("/proc/vspe")? {
+        return Ok(());
+    }
     let line = format!("{pc:x} {address:x} {operation} {source} {latency}");
     Ok(fs::write("/proc/vspe/accesses", line)?)
 }

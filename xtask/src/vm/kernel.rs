@@ -29,13 +29,6 @@ impl Kernel {
         Ok(self.unpack(sh)?.join("vmlinuz"))
     }
 
-    /// One of the kernel's own modules, such as `overlay`. busybox's insmod takes it compressed.
-    pub fn stock_module(self, sh: &Shell, name: &str) -> Result<PathBuf> {
-        let root = self.unpack(sh)?;
-        let found = cmd!(sh, "find {root} -name {name}.ko*").read()?;
-        Ok(found.lines().next().with_context(|| format!("no module is named {name}"))?.into())
-    }
-
     /// Builds the virtual PMU, once for each state of its source.
     pub fn module(self, sh: &Shell) -> Result<PathBuf> {
         let sources = sh.read_dir("xtask/guest/pmu")?;

@@ -13,7 +13,7 @@ mod sizes;
 mod slot;
 mod sys;
 mod timebase;
-pub mod timeline;
+mod timeline;
 mod trace;
 
 use std::time::Instant;

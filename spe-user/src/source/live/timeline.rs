@@ -86,25 +86,25 @@ fn announce(body: &[u8], sink: &mut (impl Sink + ?Sized)) -> Option<()> {
     Some(())
 }
 
-/// Appends a switch as the kernel writes it on a cgroup v2 host, for simulated hosts.
-pub fn write_switch(ring: &mut Vec<u8>, time: PerfTime, switch: &Switch) {
-    let size = (size_of::<Switch>() as u32 + 4).to_le_bytes();
-    let body = [&time.0.to_le_bytes()[..], &size, bytemuck::bytes_of(switch), &[0; 4]];
-    write_record(ring, PERF_RECORD_SAMPLE, &body);
-}
-
-fn write_record(ring: &mut Vec<u8>, kind: u32, body: &[&[u8]]) {
-    let size = 8 + body.iter().map(|part| part.len() as u64).sum::<u64>();
-    ring.extend_from_slice(&(size << 48 | u64::from(kind)).to_le_bytes());
-    body.iter().for_each(|part| ring.extend_from_slice(part));
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    /// Appends a switch as the kernel writes it on a cgroup v2 host.
+    fn write_switch(ring: &mut Vec<u8>, time: PerfTime, switch: &Switch) {
+        let size = (size_of::<Switch>() as u32 + 4).to_le_bytes();
+        let body = [&time.0.to_le_bytes()[..], &size, bytemuck::bytes_of(switch), &[0; 4]];
+        write_record(ring, PERF_RECORD_SAMPLE, &body);
+    }
+
+    fn write_record(ring: &mut Vec<u8>, kind: u32, body: &[&[u8]]) {
+        let size = 8 + body.iter().map(|part| part.len() as u64).sum::<u64>();
+        ring.extend_from_slice(&(size << 48 | u64::from(kind)).to_le_bytes());
+        body.iter().for_each(|part| ring.extend_from_slice(part));
+    }
 
     fn switch(tid: u32) -> Switch {
         Switch { cgroup: 100 + u64::from(tid), tid, pid: 1, comm: Comm::new(b"worker").0 }
