@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use xshell::{Shell, cmd};
 
-use crate::tools::{self, Arch, debian, rust};
+use crate::tools::{self, Arch, rust};
 use crate::{ebpf, vm};
 
 #[derive(clap::Args)]
@@ -75,14 +75,12 @@ fn unit(sh: &Shell) -> Result<()> {
 }
 
 fn arm64(sh: &Shell) -> Result<()> {
-    let mut test = rust::static_cargo(sh, "test", Arch::Arm64)?;
-    if Arch::HOST != Arch::Arm64 {
-        let alone = tools::Dependencies::Without;
-        let qemu = debian::unpack(sh, debian::NEWEST, Arch::HOST, &["qemu-user"], alone)?;
-        let runner = rust::target_variable(Arch::Arm64, "RUNNER");
-        test = test.env(runner, qemu.join("usr/bin/qemu-aarch64"));
-    }
-    // Optimising the whole library a second time would take minutes. The guests run that build.
-    let test = test.args(["--config", "profile.release.package.spe-user.opt-level=0"]);
-    Ok(test.args(["--package", "spe-user", "--lib", "decode::"]).run()?)
+    let runner = rust::target_variable(Arch::Arm64, "RUNNER");
+    rust::static_cargo(sh, "test", Arch::Arm64)?
+        .envs(tools::emulator(sh, Arch::Arm64)?.map(|qemu| (runner, qemu)))
+        // Optimising the whole library a second time would take minutes. The guests run that build.
+        .args(["--config", "profile.release.package.spe-user.opt-level=0"])
+        .args(["--package", "spe-user", "--lib", "decode::"])
+        .run()?;
+    Ok(())
 }

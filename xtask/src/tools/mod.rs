@@ -70,6 +70,16 @@ pub fn gcc(sh: &Shell, arch: Arch) -> Result<String> {
     Ok(format!("{}-linux-gnu-gcc", arch.machine()))
 }
 
+/// What runs a static binary of `arch` on this machine, unless that needs no help.
+pub fn emulator(sh: &Shell, arch: Arch) -> Result<Option<PathBuf>> {
+    if arch == Arch::HOST {
+        return Ok(None);
+    }
+    let root =
+        debian::unpack(sh, debian::NEWEST, Arch::HOST, &["qemu-user"], Dependencies::Without)?;
+    Ok(Some(root.join(format!("usr/bin/qemu-{}", arch.machine()))))
+}
+
 /// Installs a conda-forge package such as `etcd` or `rust-src=1.95.0`, and returns its prefix.
 pub fn conda(sh: &Shell, package: &str, dependencies: Dependencies) -> Result<PathBuf> {
     once(&format!("conda-{}", package.replace('=', "-")), |prefix| {

@@ -38,7 +38,9 @@ pub const TESTS: &[Test] = &[
     Test { files: counters, ..Test::new("symbols", &[V6_12]) },
 ];
 
-pub const SOAK: Test = Test { timeout_seconds: 2 * 3600, ..Test::new("soak", &[V6_12]) };
+/// On one CPU, since emulated CPUs wait for each other at every fork and exit.
+pub const SOAK: Test =
+    Test { timeout_seconds: 2 * 3600, ..Test::new("soak", &[V6_12]).with_cpus(1) };
 
 pub struct Test {
     /// As in `xtask/guest/src/tests/mod.rs`.
