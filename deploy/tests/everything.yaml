@@ -5,6 +5,7 @@ image:
   pullSecrets: [{ name: registry }]
 collectors: { symbols: true, topdown: true, l2Prefetch: true }
 sysAdmin: true
+sysResource: true
 sampling: { maxRate: 1000000, period: 4194304, cpus: "0-3,8", physicalAddresses: false }
 namespaces: { include: [shop, data], exclude: [kube-system] }
 maxCgroups: 2000

@@ -22,6 +22,9 @@ collectors:
 # Adds CAP_SYS_ADMIN, which Debian and Ubuntu kernels ask for while kernel.perf_event_paranoid is
 # above 2. Setting it to 2 on the nodes grants much less.
 sysAdmin: false
+# Adds CAP_SYS_RESOURCE, for Linux 5.10. There eBPF counts against a limit on locked memory that all
+# of root's processes share, and this lets the agent raise its own.
+sysResource: false
 
 # A null or empty value leaves the agent's default.
 sampling:

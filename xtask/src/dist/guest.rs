@@ -12,10 +12,11 @@ use crate::tools::{self, Arch, Dependencies, debian, rust};
 use crate::vm::Kernel;
 
 /// Each pod that the tests start, and the values that it is rendered with.
-const PODS: [(&str, &[&str]); 3] = [
+const PODS: [(&str, &[&str]); 4] = [
     ("default", &[]),
     ("symbols", &["--set=collectors.symbols=true,sampling.period=1024"]),
     ("sys-admin", &["--set=sysAdmin=true"]),
+    ("sys-resource", &["--set=sysResource=true"]),
 ];
 
 pub fn files(sh: &Shell, _: Kernel, root: &Path) -> Result<()> {

@@ -16,6 +16,7 @@ pub const TESTS: &[Test] = &[
     Test { files: node, ..Test::new("container_metrics", &[V6_12]) },
     Test { files: node, ..Test::new("container_symbols", &[V6_12]) },
     Test { files: node, ..Test::new("container_v1", &[V6_1]) },
+    Test { files: node, ..Test::new("container_memlock", &[V5_10]) },
     Test::new("attribution_v2",     &[V6_1, V6_12, NEWEST_16K]).with_cpus(3),
     Test::new("attribution_v1",     &[V5_10, V6_12]).with_cpus(3),
     Test::new("attribution_hybrid", &[V6_1]).with_cpus(3),

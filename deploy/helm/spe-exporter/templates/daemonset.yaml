@@ -129,6 +129,9 @@ spec:
                 {{- if .Values.sysAdmin }}
                 - SYS_ADMIN
                 {{- end }}
+                {{- if .Values.sysResource }}
+                - SYS_RESOURCE
+                {{- end }}
           volumeMounts:
             - name: cgroupfs
               mountPath: /host/sys/fs/cgroup

@@ -42,4 +42,5 @@ pub const ALL: &[Test] = &[
     ("container_metrics",  container::metrics),
     ("container_symbols",  container::symbols),
     ("container_v1",       container::cgroup_v1),
+    ("container_memlock",  container::locked_memory),
 ];

@@ -83,6 +83,22 @@ pub fn symbols() -> Result<()> {
     Ok(())
 }
 
+/// Linux 5.10 counts eBPF against a limit that root's other processes may have nearly used up.
+///
+/// runc does not start in that guest, so this takes only the capabilities from the pods.
+pub fn locked_memory() -> Result<()> {
+    let _pmu = Pmu::load("")?;
+    Cgroups::mount(Layout::V1)?;
+    sh("sysctl -w kernel.perf_event_paranoid=2")?;
+    let script = |name| -> Result<String> {
+        let held = capabilities(&pod(name)?).collect::<Vec<_>>().join(",");
+        Ok(format!("ulimit -l 16; exec spe-guest confine {held} spe-exporter run"))
+    };
+    crate::agent::Agent::refuses(&script("default")?, &["ulimit -l"])?;
+    crate::agent::Agent::from_script(&script("sys-resource")?)?.until_collector("spe", "")?;
+    Ok(())
+}
+
 fn node(layout: Layout) -> Result<Node> {
     Cgroups::mount(layout)?;
     if layout == Layout::V1 {
