@@ -7,7 +7,7 @@ use std::path::{self, Path, PathBuf};
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
-use super::{build, emulator, manifests};
+use super::{build, manifests};
 use crate::tools::{self, Arch, Dependencies, debian};
 
 pub fn run(sh: &Shell) -> Result<()> {
@@ -24,7 +24,7 @@ pub fn run(sh: &Shell) -> Result<()> {
     };
     // Selecting the whole workspace gives the crates the features that other stages built them with.
     cmd!(sh, "cargo test --locked --workspace --exclude spe-ebpf --test deploy")
-        .envs(emulator(sh, Arch::Arm64)?.map(|qemu| ("SPE_TEST_QEMU_AARCH64", qemu)))
+        .envs(tools::emulator(sh, Arch::Arm64)?.map(|qemu| ("SPE_TEST_QEMU_AARCH64", qemu)))
         .env("SPE_TEST_DIST", dist)
         .env("SPE_TEST_ALERTMANAGER", alertmanager(sh)?)
         .env("SPE_TEST_ETCD", from_conda("etcd", "etcd")?)

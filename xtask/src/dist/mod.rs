@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-use crate::tools::{Arch, Dependencies, debian, rust};
+use crate::tools::{Arch, emulator, rust};
 
 const NAME: &str = "spe-exporter";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -78,16 +78,6 @@ fn tarball(sh: &Shell, arch: Arch, binary: &Path, out: &Path) -> Result<PathBuf>
     let tar = out.join(format!("{name}.tar"));
     pack(sh, stage.path(), &tar)?;
     gzip(sh, &tar)
-}
-
-/// What runs a static binary of `arch` on this machine, unless that needs no help.
-fn emulator(sh: &Shell, arch: Arch) -> Result<Option<PathBuf>> {
-    if arch == Arch::HOST {
-        return Ok(None);
-    }
-    let root =
-        debian::unpack(sh, debian::NEWEST, Arch::HOST, &["qemu-user"], Dependencies::Without)?;
-    Ok(Some(root.join(format!("usr/bin/qemu-{}", arch.machine()))))
 }
 
 fn install(sh: &Shell, file: impl AsRef<Path>, folder: &Path) -> Result<()> {
