@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::attribute::{Attributor, Output, Patience};
 use crate::classify::{C2c, Classifier, Model};
 use crate::decode::{Decoder, Trace};
-use crate::model::{Chunk, Clock, Cpu, Input, PerfTime, Sample};
+use crate::model::{Chunk, Clock, Cpu, Input, PerfTime, Sample, Weight};
 
 /// Samples go from stage to stage in batches that fit the L1 cache.
 const BATCH: usize = 128;
@@ -96,16 +96,10 @@ impl Intake {
         let clock = origin.clock.unwrap_or(Clock::NANOSECONDS);
         let mut time = stream.span.as_ref().map_or(PerfTime(0), |span| span.end);
         loop {
-            let mut len = 0;
-            while len < BATCH
-                && let Some(record) = self.decoder.next(&mut trace)
-            {
-                time = record.timestamp().map_or(time, |ticks| clock.time(ticks));
-                let class = classifier.classify(&record, &mut self.c2c);
-                self.batch[len] = Sample { record, time, weight, class };
-                len += 1;
-            }
-            let samples = &self.batch[..len];
+            let len = self.decoder.fill(&mut trace, &mut *self.batch);
+            let samples = &mut self.batch[..len];
+            classifier.classify(samples, &mut self.c2c);
+            time = stamp(samples, clock, time, weight);
             let Some(first) = samples.first() else { return trace.rest() };
             self.samples += len as u64;
             stream.operations = stream.operations.wrapping_add(len as u64 * u64::from(weight.0));
@@ -149,6 +143,16 @@ impl Intake {
     pub fn reports_hitm(&self) -> bool {
         self.classifiers.iter().any(|classifier| classifier.model().reports_hitm())
     }
+}
+
+/// Gives each sample its time and weight. Takes the time before them, and returns the last.
+#[inline(never)]
+fn stamp(samples: &mut [Sample], clock: Clock, mut time: PerfTime, weight: Weight) -> PerfTime {
+    for sample in samples {
+        time = sample.record.timestamp().map_or(time, |ticks| clock.time(ticks));
+        (sample.time, sample.weight) = (time, weight);
+    }
+    time
 }
 
 fn classifier(classifiers: &mut Vec<Classifier>, model: Model) -> &mut Classifier {

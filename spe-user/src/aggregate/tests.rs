@@ -146,15 +146,16 @@ fn samples_are_weighted_and_an_untimed_load_is_in_no_bucket() {
             ..Record::default()
         },
         weight: Weight(weight),
-        class: Class { op: Op::Load, level: Level::L3, hitm, contended: hitm },
+        class: Class { op: Op::Load, level: Level::L3, hitm, ..Class::default() },
         ..Sample::default()
     };
     let (mut tally, mut latencies) = (Tally::default(), Latencies::default());
-    tally.add(
-        &[load(10, Some(8), false), load(100, Some(9), true), load(1000, None, false)],
-        &mut latencies,
-    );
+    for sample in [load(10, Some(8), false), load(100, Some(9), true), load(1000, None, false)] {
+        tally.add(&[sample], &mut latencies);
+    }
     assert_eq!((tally.loads(Level::L3).operations, tally.loads(Level::L3).cycles), (1110, 980));
     assert_eq!((tally.hitm(Level::L3).samples, tally.hitm(Level::L3).operations), (1, 100));
-    assert_eq!(latencies.of(Level::L3).buckets[..6], [0, 0, 0, 10, 100, 0]);
+    let histogram = latencies.of(Level::L3);
+    assert!(histogram.cumulative().take(3).eq([(4.0, 0), (8.0, 10), (16.0, 110)]));
+    assert_eq!(histogram.count(), 110);
 }

@@ -1,9 +1,13 @@
 //! The join of one CPU's samples with its intervals.
 
+use std::hint::select_unpredictable;
+
 use super::threads::Threads;
 use super::timeline::Timeline;
 use super::{Output, Patience};
-use crate::model::{CgroupId, Interval, Origin, Owner, PerfTime, Run, Sample, ThreadEvent, Tid};
+use crate::model::{
+    CgroupId, Fields, Interval, Origin, Owner, PerfTime, Run, Sample, ThreadEvent, Tid,
+};
 
 /// Threads that can have provisional samples on one CPU at a time.
 const MAX_PROVISIONAL: usize = 8;
@@ -112,7 +116,16 @@ impl Lane {
             return;
         }
         let mut waiting = std::mem::take(&mut self.waiting);
-        let done = self.join(&waiting, overdue, shared, out);
+        let mut done = 0;
+        // The period may have changed while they waited.
+        for alike in waiting.chunk_by(|a, b| a.weight == b.weight) {
+            let overdue = overdue.saturating_sub(done).min(alike.len());
+            let passed = self.join(alike, overdue, shared, out);
+            done += passed;
+            if passed < alike.len() {
+                break;
+            }
+        }
         waiting.drain(..done);
         if waiting.capacity() > 4 * waiting.len().max(64) {
             waiting.shrink_to(2 * waiting.len());
@@ -148,10 +161,14 @@ impl Lane {
                 let (span, owner) = self.timeline.at(first.time);
                 let lost = owner.is_some_and(|owner| owner.task.is_none());
                 let owner = owner.copied().unwrap_or_default();
-                let thread = |sample: &Sample| sample.record.context().or(owner.tid());
-                let tid = thread(first);
+                let (tid, is_owners) =
+                    (context.or(owner.tid()), context.is_none_or(|tid| Some(tid) == owner.tid()));
+                // Context packets may come and go at random, so they are not branched on.
                 let run = prefix(&samples[done..], |next| {
-                    span.contains(&next.time) && thread(next) == tid
+                    let has_context = next.record.present.contains(Fields::CONTEXT);
+                    let is_named = Some(Tid(next.record.context)) == tid;
+                    span.contains(&next.time)
+                        && select_unpredictable(has_context, is_named, is_owners)
                 });
                 match context.filter(|&tid| Some(tid) != owner.tid()) {
                     None => (owner, run),

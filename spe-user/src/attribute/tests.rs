@@ -1,5 +1,5 @@
 use super::*;
-use crate::model::{Comm, Fields, Pid, Record, Task, Tid};
+use crate::model::{Comm, Fields, Pid, Record, Task, Tid, Weight};
 
 const CPU: Cpu = Cpu(3);
 
@@ -192,4 +192,22 @@ fn intervals_without_a_trace_are_bounded_and_counted() {
         test.samples(None, [1, total - 1]).finish(),
         [(1, None, None), (total - 1, None, Some(100))]
     );
+}
+
+#[test]
+fn samples_that_wait_through_a_change_of_period_part_at_it() {
+    struct Weights(Vec<Vec<u32>>);
+    impl Output for Weights {
+        fn run(&mut self, run: Run<'_>) {
+            self.0.push(run.samples.iter().map(|sample| sample.weight.0).collect());
+        }
+        fn resolve(&mut self, _: CgroupId, _: Option<CgroupId>) {}
+    }
+    let (mut attributor, mut runs) = (Attributor::new(Patience::OneRound), Weights(Vec::new()));
+    for weight in [257, 513] {
+        let samples = [Sample { weight: Weight(weight), ..Sample::default() }; 2];
+        attributor.samples(CPU, &Origin::default(), &samples, &mut runs);
+    }
+    attributor.finish(&mut runs);
+    assert_eq!(runs.0, [[257, 257], [513, 513]]);
 }

@@ -14,7 +14,7 @@ pub use c2c::C2c;
 pub use model::Model;
 pub use tables::{Encoding, model_name};
 
-use crate::model::{Class, Events, Fields, Operation, Record};
+use crate::model::{Class, Events, Fields, Operation, Record, Sample};
 
 /// A direct-mapped cache of one [`Model`]'s cases.
 pub struct Classifier {
@@ -22,7 +22,7 @@ pub struct Classifier {
     slots: Box<[Slot; SLOTS]>,
 }
 
-const SLOTS: usize = 1024;
+const SLOTS: usize = 2048;
 
 #[derive(Clone, Copy)]
 struct Slot {
@@ -36,62 +36,71 @@ struct Slot {
 struct Case(u64);
 
 impl Case {
-    /// The cache events: bits 2, 3, 8 to 10, and 19 to 23.
-    const EVENTS: u64 = 0x00f8_070c;
+    /// The cache and TLB events: bits 2, 3, 5, 8 to 10, and 19 to 23.
+    const EVENTS: u64 = 0x00f8_072c;
+    /// The bits of a subclass that tell a load, a store and an atomic apart.
+    const SUBCLASS: u8 = 0b1110_0111;
+    const FIELDS: Fields = Fields::SOURCE.union(Fields::VA);
 
     #[inline]
     fn of(record: &Record) -> Self {
         let has_address = record.va << 8 != 0;
+        let ([low, high], Operation { class, subclass }) =
+            (record.source.to_le_bytes(), record.operation);
+        let kind = u32::from_le_bytes([low, high, class, subclass])
+            & u32::from_le_bytes([!0, !0, !0, Self::SUBCLASS]);
+        let present = u64::from((record.present & Self::FIELDS).bits());
         Self(
             record.events.bits() & Self::EVENTS
-                | u64::from(record.operation.class) << 24
-                | u64::from(record.operation.subclass & 1) << 32
-                | u64::from(has_address) << 33
-                | u64::from((record.present & Fields::SOURCE).bits()) << 40
-                | u64::from(record.source) << 48,
+                | u64::from(has_address)
+                | present << 24
+                | u64::from(kind) << 32,
         )
     }
 
     /// A record of this case.
     fn example(self) -> Record {
-        let [_, _, _, class, flags, present, ..] = self.0.to_le_bytes();
+        let [.., present, _, _, class, subclass] = self.0.to_le_bytes();
         Record {
             events: Events::from_bits_retain(self.0 & Self::EVENTS),
-            operation: Operation { class, subclass: flags & 1 },
-            va: u64::from(flags & 2),
+            operation: Operation { class, subclass },
+            va: self.0 & 1,
             present: Fields::from_bits_retain(present),
-            source: (self.0 >> 48) as u16,
+            source: (self.0 >> 32) as u16,
             ..Record::default()
         }
     }
 
     #[inline]
     fn slot(self) -> usize {
-        let folded = self.0 ^ (self.0 >> 37);
-        (folded.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOTS.ilog2())) as usize
+        (self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOTS.ilog2())) as usize
     }
 }
 
 impl Classifier {
     pub fn new(model: Model) -> Self {
         let blank = Slot { case: Case::of(&Record::default()), class: Class::default(), count: 0 };
-        Self { model, slots: Box::new([blank; SLOTS]) }
+        Self { model, slots: vec![blank; SLOTS].try_into().ok().expect("the length is right") }
     }
 
     pub fn model(&self) -> Model {
         self.model
     }
 
-    /// Counts `record` in `c2c`, by the next [`Classifier::drain_into`] at the latest.
-    #[inline]
-    pub fn classify(&mut self, record: &Record, c2c: &mut C2c) -> Class {
-        let case = Case::of(record);
-        let slot = &mut self.slots[case.slot()];
-        if slot.case != case {
-            slot.replace(case, self.model, c2c);
+    /// Gives each sample its class, and counts it in `c2c` by the next
+    /// [`Classifier::drain_into`] at the latest.
+    #[inline(never)]
+    pub fn classify(&mut self, samples: &mut [Sample], c2c: &mut C2c) {
+        let slots = &mut *self.slots;
+        for sample in samples {
+            let case = Case::of(&sample.record);
+            let slot = &mut slots[case.slot()];
+            if slot.case != case {
+                slot.replace(case, self.model, c2c);
+            }
+            slot.count += 1;
+            sample.class = slot.class;
         }
-        slot.count += 1;
-        slot.class
     }
 
     pub fn drain_into(&mut self, c2c: &mut C2c) {

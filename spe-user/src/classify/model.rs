@@ -52,7 +52,9 @@ impl Model {
         };
         let hitm = op == Op::Load && data_src.snoop == Snoop::Hitm;
         let contended = hitm || (data_src.peer && !self.reports_hitm());
-        (Class { op, level, hitm, contended }, Some(data_src))
+        let (walks, located) = (events.contains(Events::TLB_WALK), record.va().is_some());
+        let writes = located && (op == Op::Store || record.operation.is_atomic());
+        (Class { op, level, hitm, contended, walks, located, writes }, Some(data_src))
     }
 
     /// Where a table applies, perf claims nothing about a store. AmpereOne's applies only to the

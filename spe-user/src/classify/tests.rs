@@ -110,7 +110,8 @@ fn a_store_is_never_hitm() {
     let store =
         Record { operation: Operation { class: 1, subclass: 1 }, ..load(Some(7), HITM_EVENTS) };
     for midr in [Midr::HIP12, KUNPENG_920] {
-        assert_eq!(model(midr).classify(&store).0, Class { op: Op::Store, ..Class::default() });
+        let Class { op, level, hitm, contended, .. } = model(midr).classify(&store).0;
+        assert_eq!((op, level, hitm, contended), (Op::Store, Level::Unknown, false, false));
     }
 }
 
@@ -128,7 +129,9 @@ proptest! {
             let record = Record { operation: Operation { class, subclass }, va: va << 55, ..load(source, events) };
             let (class, data_src) = model(midr).classify(&record);
             direct.add(data_src, record.va() != Some(0), 1);
-            prop_assert_eq!(classifier.classify(&record, &mut cached), class);
+            let mut samples = [Sample { record, ..Sample::default() }];
+            classifier.classify(&mut samples, &mut cached);
+            prop_assert_eq!(samples[0].class, class);
         }
         classifier.drain_into(&mut cached);
         prop_assert_eq!(cached, direct);

@@ -15,14 +15,14 @@ use crate::model::{Events, Fields, Operation, Record};
 /// The longest record that can have a layout.
 pub const SPAN: usize = 64;
 
-/// Room to load a word at any offset in a layout, with no bounds check.
-pub type Window = [u8; SPAN + 8];
+/// Room to load a word at any `u8` offset, with no bounds check.
+pub type Window = [u8; 256 + 8];
 
 #[derive(Clone, Debug)]
-#[repr(C, align(64))]
+#[repr(C)]
 pub struct Layout {
-    mask: [u8; SPAN],
-    headers: [u8; SPAN],
+    mask: Span,
+    headers: Span,
     /// Where each [`Kind`] of packet has its payload.
     offsets: [u8; KINDS],
     /// Each payload's bits. Zero reads an absent packet as 0, without a branch.
@@ -31,6 +31,11 @@ pub struct Layout {
     len: u8,
 }
 
+/// Its alignment lets the compiler compare it in place, a vector at a time.
+#[derive(Clone, Copy, Debug)]
+#[repr(align(64))]
+struct Span([u8; SPAN]);
+
 const KINDS: usize = Kind::Skipped as usize + 1;
 
 impl Layout {
@@ -38,8 +43,8 @@ impl Layout {
     pub fn of(bytes: &[u8]) -> Option<Self> {
         let bytes = &bytes[..bytes.len().min(SPAN)];
         let mut layout = Self {
-            mask: [0; SPAN],
-            headers: [0; SPAN],
+            mask: Span([0; _]),
+            headers: Span([0; _]),
             offsets: [0; KINDS],
             widths: [0; KINDS],
             present: Fields::empty(),
@@ -65,11 +70,14 @@ impl Layout {
         // An operation's class is in its header, so that is read along with its payload.
         let (mask, shared) = if packet.kind == Kind::Operation { (0xfc, 1) } else { (0xff, 0) };
         for header in at..at + packet.header_len {
-            self.mask[header] = mask;
-            self.headers[header] = bytes[header] & mask;
+            self.mask.0[header] = mask;
+            self.headers.0[header] = bytes[header] & mask;
         }
         self.offsets[kind] = (at + packet.header_len - shared) as u8;
         self.widths[kind] = !u64::MAX.unbounded_shl(8 * (packet.payload_len + shared) as u32);
+        if packet.kind == Kind::Operation {
+            self.widths[kind] &= !u64::from(mask);
+        }
         self.present |= general::field(packet.kind);
         self.len += packet.len() as u8;
     }
@@ -80,45 +88,45 @@ impl Layout {
     }
 
     /// Whether a record with this layout can have `byte` at `offset`.
-    pub fn allows(&self, offset: usize, byte: u8) -> bool {
-        byte & self.mask[offset] == self.headers[offset]
+    pub fn allows(&self, offset: u8, byte: u8) -> bool {
+        byte & self.mask.0[usize::from(offset)] == self.headers.0[usize::from(offset)]
     }
 
     /// The first offset at which one byte tells the two apart. There is none if they differ only
     /// in the padding at their end.
-    pub fn first_difference(&self, other: &Self) -> Option<usize> {
-        (0..SPAN).find(|&at| {
-            (self.headers[at] ^ other.headers[at]) & self.mask[at] & other.mask[at] != 0
-        })
+    pub fn first_difference(&self, other: &Self) -> Option<u8> {
+        let differs = |at: usize| {
+            (self.headers.0[at] ^ other.headers.0[at]) & self.mask.0[at] & other.mask.0[at] != 0
+        };
+        (0..SPAN as u8).find(|&at| differs(at.into()))
     }
 
     #[inline]
     pub fn matches(&self, window: &Window) -> bool {
+        let (Span(mask), Span(headers)) = (self.mask, self.headers);
         let differences = (0..SPAN)
             .step_by(8)
-            .map(|at| (word(window, at) & word(&self.mask, at)) ^ word(&self.headers, at));
+            .map(|at| (word(window, at) & word(&mask, at)) ^ word(&headers, at));
         differences.fold(0, |all, difference| all | difference) == 0
     }
 
+    /// Storing each field as it is read keeps them from crowding the registers.
     #[inline]
-    pub fn read(&self, window: &Window) -> Record {
+    pub fn read(&self, window: &Window, record: &mut Record) {
         let payload = |kind: Kind| {
-            word(window, usize::from(self.offsets[kind as usize]) % SPAN)
-                & self.widths[kind as usize]
+            word(window, self.offsets[kind as usize].into()) & self.widths[kind as usize]
         };
-        let [header, subclass, ..] = payload(Kind::Operation).to_le_bytes();
-        Record {
-            timestamp: payload(Kind::Timestamp),
-            pc: payload(Kind::Pc),
-            va: payload(Kind::Va),
-            pa: payload(Kind::Pa),
-            events: Events::from_bits_retain(payload(Kind::Events)),
-            context: payload(Kind::Context) as u32,
-            latency: payload(Kind::Latency) as u16,
-            source: payload(Kind::Source) as u16,
-            operation: Operation { class: header & 3, subclass },
-            present: self.present,
-        }
+        let [class, subclass] = (payload(Kind::Operation) as u16).to_le_bytes();
+        record.operation = Operation { class, subclass };
+        record.timestamp = payload(Kind::Timestamp);
+        record.pc = payload(Kind::Pc);
+        record.va = payload(Kind::Va);
+        record.pa = payload(Kind::Pa);
+        record.events = Events::from_bits_retain(payload(Kind::Events));
+        record.context = payload(Kind::Context) as u32;
+        record.latency = payload(Kind::Latency) as u16;
+        record.source = payload(Kind::Source) as u16;
+        record.present = self.present;
     }
 }
 

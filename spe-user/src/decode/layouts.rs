@@ -5,7 +5,10 @@
 //! them apart. Each probe maps its byte to the set of layouts that allow it, and at most one
 //! layout is in all of those sets.
 
-use super::layout::{Layout, SPAN, Window};
+use std::num::NonZero;
+
+use super::layout::{Layout, Window};
+use crate::model::Sample;
 
 /// One bit for each layout.
 type Set = u64;
@@ -22,24 +25,41 @@ pub struct Layouts {
 }
 
 struct Probe {
-    offset: usize,
+    offset: u8,
     allowed: [Set; 256],
 }
 
 impl Layouts {
+    /// Moves records from the front of `bytes` into `samples`, for as long as they are familiar.
+    #[inline(never)]
+    pub fn fill(&self, bytes: &mut &[u8], samples: &mut [Sample]) -> usize {
+        let mut rest = *bytes;
+        let unfilled = samples.iter_mut().position(|sample| {
+            let Some(window) = rest.first_chunk() else { return true };
+            let Some(layout) = self.find(window) else { return true };
+            rest = &rest[layout.len()..];
+            layout.read(window, &mut sample.record);
+            false
+        });
+        *bytes = rest;
+        unfilled.unwrap_or(samples.len())
+    }
+
     #[inline]
     pub fn find(&self, window: &Window) -> Option<&Layout> {
-        let allowed = |probe: &Probe| probe.allowed[usize::from(window[probe.offset % SPAN])];
-        let candidates = self.probes.iter().fold(Set::MAX, |set, probe| set & allowed(probe));
-        self.layouts
-            .get(candidates.trailing_zeros() as usize)
-            .filter(|layout| layout.matches(window))
+        let mut candidates = NonZero::<Set>::MAX;
+        for Probe { offset, allowed } in &self.probes {
+            let allowed = allowed[usize::from(window[usize::from(*offset)])];
+            candidates = NonZero::new(candidates.get() & allowed)?;
+        }
+        let layout = self.layouts.get(candidates.trailing_zeros() as usize);
+        layout.filter(|layout| layout.matches(window))
     }
 
     /// Remembers the layout of the valid record at the front of `bytes`.
     pub fn learn(&mut self, bytes: &[u8]) {
-        // The last records of a buffer are never looked up, so they may well be familiar.
-        if bytes.len() < size_of::<Window>() {
+        // The last records of a buffer, and one that follows damage, may well be familiar.
+        if bytes.first_chunk().is_none_or(|window| self.find(window).is_some()) {
             return;
         }
         if self.layouts.len() == Set::BITS as usize {

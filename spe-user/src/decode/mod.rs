@@ -11,7 +11,7 @@ mod packet;
 #[cfg(test)]
 mod tests;
 
-use crate::model::Record;
+use crate::model::{Record, Sample};
 use general::Step;
 use layouts::Layouts;
 
@@ -25,27 +25,24 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    /// Takes the next record off the front of `trace`.
-    #[inline]
-    pub fn next(&mut self, trace: &mut Trace<'_>) -> Option<Record> {
-        if let Some(window) = trace.rest.first_chunk()
-            && let Some(layout) = self.layouts.find(window)
-        {
-            trace.rest = &trace.rest[layout.len()..];
-            return Some(layout.read(window));
+    /// Moves records from the front of `trace` into `samples`, until either runs out. Returns how
+    /// many it moved.
+    pub fn fill(&mut self, trace: &mut Trace<'_>, samples: &mut [Sample]) -> usize {
+        let mut filled = 0;
+        loop {
+            filled += self.layouts.fill(&mut trace.rest, &mut samples[filled..]);
+            let Some(sample) = samples.get_mut(filled) else { return filled };
+            if !trace.skip_padding() {
+                let Some(record) = self.next_unfamiliar(trace) else { return filled };
+                sample.record = record;
+                filled += 1;
+            }
         }
-        self.next_unfamiliar(trace)
     }
 
-    #[inline(never)]
     fn next_unfamiliar(&mut self, trace: &mut Trace<'_>) -> Option<Record> {
         loop {
             trace.skip_padding();
-            if let Some(window) = trace.rest.first_chunk()
-                && self.layouts.find(window).is_some()
-            {
-                return self.next(trace);
-            }
             let (step, len) = general::read(trace.rest, trace.len - trace.rest.len());
             match step {
                 Step::Record(_) => self.layouts.learn(trace.rest),
@@ -84,9 +81,11 @@ impl<'a> Trace<'a> {
         self.rest
     }
 
-    fn skip_padding(&mut self) {
+    /// Returns whether there was any.
+    fn skip_padding(&mut self) -> bool {
         let padding = self.rest.iter().take_while(|&&byte| byte == 0).count();
         self.rest = &self.rest[padding..];
+        padding > 0
     }
 }
 
@@ -94,7 +93,11 @@ impl<'a> Trace<'a> {
 #[cfg(any(test, fuzzing))]
 pub fn all(bytes: &[u8]) -> (Vec<Record>, u64) {
     let (mut decoder, mut trace) = (Decoder::default(), Trace::new(bytes, false));
-    (std::iter::from_fn(|| decoder.next(&mut trace)).collect(), decoder.damaged())
+    let (mut records, mut batch) = (Vec::new(), [Sample::default(); 7]);
+    while let filled @ 1.. = decoder.fill(&mut trace, &mut batch) {
+        records.extend(batch[..filled].iter().map(|sample| sample.record));
+    }
+    (records, decoder.damaged())
 }
 
 /// The same, without layouts.

@@ -63,7 +63,7 @@ fn an_unclosed_record_lends_nothing_to_the_next() {
 fn a_cut_off_record_is_left_for_the_rest_of_its_trace() {
     let bytes = hex(&format!("{LOAD} 01 00 {LOAD}"));
     let (mut decoder, mut trace) = (Decoder::default(), Trace::new(&bytes, true));
-    assert_eq!(std::iter::from_fn(|| decoder.next(&mut trace)).count(), 1);
+    assert_eq!(decoder.fill(&mut trace, &mut [Sample::default(); 8]), 1);
     assert_eq!((trace.rest(), decoder.damaged()), (&hex(LOAD)[..], 0));
 }
 
@@ -73,12 +73,12 @@ fn every_layout_of_a_mixed_trace_is_learnt() {
     host.format = spe_sim::Format::Mixed;
     let bytes = host.run(0, spe_sim::Host::EPOCH + 20_000_000, 4096).trace;
     let (mut decoder, mut trace) = (Decoder::default(), Trace::new(&bytes, false));
-    while decoder.next(&mut trace).is_some() {}
+    while decoder.fill(&mut trace, &mut [Sample::default(); 8]) > 0 {}
 
     let mut trace = Trace::new(&bytes, false);
     while let Some(window) = trace.rest.first_chunk() {
         assert!(decoder.layouts.find(window).is_some());
-        decoder.next(&mut trace);
+        decoder.fill(&mut trace, &mut [Sample::default()]);
     }
 }
 

@@ -10,9 +10,6 @@ use crate::aggregate::Snapshot;
 use crate::classify::Encoding;
 use crate::model::{CollectorStatus, Level, Loss, Status};
 
-/// Latency buckets end at these powers of two. Many CPUs' counters stop at 4,095 cycles.
-const BUCKETS: std::ops::RangeInclusive<usize> = 2..=12;
-
 pub fn write(exposition: &Exposition, text: &mut String) {
     let Exposition { mode, snapshot, status, pause_remaining } = exposition;
     Family::gauge("spe_build_info", "The agent's version, and where its data comes from.")
@@ -110,10 +107,8 @@ fn sampling(snapshot: &Snapshot, status: &Status, text: &mut String) {
         Family::histogram("spe_load_latency_cycles", "Estimated loads by total latency.");
     for &level in Level::VARIANTS {
         let histogram = snapshot.latencies.of(level);
-        let up_to = |bucket: usize| histogram.buckets[..=bucket].iter().sum::<u64>();
-        let count = up_to(histogram.buckets.len() - 1);
-        if count > 0 {
-            let buckets = BUCKETS.map(|bucket| (f64::from(1 << bucket), up_to(bucket)));
+        if let count @ 1.. = histogram.count() {
+            let buckets = histogram.cumulative();
             latency.add_histogram(
                 [("level", level.into())],
                 buckets,

@@ -53,7 +53,11 @@ pub enum Level {
 }
 
 /// A record's meaning on the CPU model that wrote it.
+///
+/// It is worked out once for each kind of record, so it spells out all that later stages would
+/// otherwise derive for every sample.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(align(8))]
 pub struct Class {
     pub op: Op,
     /// [`Level::Unknown`] unless this is a load.
@@ -62,6 +66,12 @@ pub struct Class {
     pub hitm: bool,
     /// A HITM load or, on a CPU that cannot report HITM, a load from a peer's cache.
     pub contended: bool,
+    /// A load or store that walked the page table.
+    pub walks: bool,
+    /// A load or store whose data address is known.
+    pub located: bool,
+    /// One of those that is a store or an atomic.
+    pub writes: bool,
 }
 
 /// Why a line moves between cores.

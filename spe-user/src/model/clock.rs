@@ -34,9 +34,12 @@ impl Clock {
     #[inline]
     pub fn time(&self, ticks: Ticks) -> PerfTime {
         let ticks = self.cycles.wrapping_add(ticks.0.wrapping_sub(self.cycles) & self.mask);
-        let scaled = (u128::from(ticks) * u128::from(self.mult)) >> (self.shift & 63);
+        // The rate as a whole number and a fraction: two products are quicker than a wide shift.
+        let rate = u128::from(self.mult) << (64 - (self.shift & 63));
+        let (whole, fraction) = ((rate >> 64) as u64, rate as u64);
+        let part = ((u128::from(ticks) * u128::from(fraction)) >> 64) as u64;
         // `zero` is often a negative number in two's complement.
-        PerfTime(self.zero.wrapping_add(scaled as u64))
+        PerfTime(self.zero.wrapping_add(ticks.wrapping_mul(whole)).wrapping_add(part))
     }
 }
 

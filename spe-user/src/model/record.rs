@@ -8,6 +8,7 @@ use super::{Op, Ticks, Tid};
 ///
 /// Fields hold raw payloads, zero where `present` lacks them. Read them through the methods.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
 pub struct Record {
     pub timestamp: u64,
     pub pc: u64,
@@ -16,9 +17,9 @@ pub struct Record {
     pub events: Events,
     pub context: u32,
     pub latency: u16,
+    pub present: Fields,
     pub source: u16,
     pub operation: Operation,
-    pub present: Fields,
 }
 
 bitflags! {
@@ -128,6 +129,7 @@ fn extend(payload: u64, kernel: bool) -> u64 {
 
 /// An Operation Type packet. The default, like a record without the packet, is [`Op::Other`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C, align(2))]
 pub struct Operation {
     /// The header's low two bits.
     pub class: u8,

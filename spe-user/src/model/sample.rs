@@ -23,7 +23,7 @@ impl Sample {
     }
 }
 
-/// Consecutive samples of one CPU that have one owner.
+/// Consecutive samples of one CPU that have one owner and one weight.
 #[derive(Clone, Copy, Debug)]
 pub struct Run<'a> {
     pub origin: &'a Origin,

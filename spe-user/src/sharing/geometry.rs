@@ -67,13 +67,12 @@ impl fmt::Display for LineSize {
 pub struct LineKey(pub u64);
 
 impl LineKey {
-    const PHYSICAL: u64 = 1 << 32;
-    const KERNEL: u64 = 2 << 32;
-    const UNKNOWN: u64 = 3 << 32;
+    const PHYSICAL: u64 = (1u64 << 32).wrapping_mul(GOLDEN);
+    const KERNEL: u64 = (2u64 << 32).wrapping_mul(GOLDEN);
 
     /// What [`LineKey::of`] needs to know of a process.
     pub fn space(pid: Option<Pid>) -> u64 {
-        pid.map_or(Self::UNKNOWN, |pid| pid.0.into())
+        pid.map_or(3 << 32, |pid| u64::from(pid.0)).wrapping_mul(GOLDEN)
     }
 
     #[inline]
@@ -85,7 +84,7 @@ impl LineKey {
             let kernel = record.va & (1 << 55) != 0;
             (std::hint::select_unpredictable(kernel, Self::KERNEL, space), record.va)
         };
-        Self(scramble(((address & ADDRESS) >> size.shift) ^ space.wrapping_mul(GOLDEN)))
+        Self(scramble(address & ADDRESS & (!0 << size.shift) ^ space))
     }
 }
 

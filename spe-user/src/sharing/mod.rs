@@ -7,9 +7,11 @@
 //! ```
 
 mod fields;
+mod filter;
 mod geometry;
 mod judge;
 mod line;
+mod picks;
 mod recent;
 mod strays;
 mod table;
@@ -23,7 +25,7 @@ mod width;
 
 use std::time::Duration;
 
-use crate::model::{Cost, Fields, Op, Owner, PerVerdict, PerfTime, Run, Sample, Verdict};
+use crate::model::{Cost, Owner, PerVerdict, PerfTime, Run, Sample, Verdict};
 
 pub use geometry::{Bytes, LineSize};
 pub use judge::Doubt;
@@ -33,6 +35,7 @@ pub use tally::Tally;
 pub use width::{Ruler, Width, Widths};
 
 use geometry::LineKey;
+use picks::Picks;
 use recent::Recent;
 use table::Table;
 use touch::{Taker, Touch};
@@ -78,15 +81,15 @@ pub struct Detector {
 impl Detector {
     pub fn new(size: LineSize, span: Span) -> Self {
         // A file's evidence does not age, and cannot be made up for by waiting.
-        let (budget, reads, writes) = match span {
-            Span::Recent => (8 << 20, 1 << 14, 1 << 16),
-            Span::WholeInput => (24 << 20, 1 << 15, 1 << 18),
+        let budget = match span {
+            Span::Recent => 8 << 20,
+            Span::WholeInput => 24 << 20,
         };
         Self {
             size,
             span,
             table: Table::new(budget),
-            recent: Recent::new(reads, writes),
+            recent: Recent::new(span),
             strays: Strays::default(),
             widths: Widths::default(),
             newcomers: Vec::new(),
@@ -96,32 +99,42 @@ impl Detector {
     }
 
     /// Takes in a run, and adds each contended load to `contended` under its line's verdict.
-    #[inline]
     pub fn observe(&mut self, run: Run<'_>, contended: &mut PerVerdict<Cost>) {
         let task = run.owner.task;
         let space = LineKey::space(task.and_then(|task| task.pid));
         let taker = Taker::new(task.map(|task| task.tid), run.origin.cpu);
+        let size = self.size;
         self.recent.meet(run.owner);
-        for sample in run.samples {
-            let accesses_memory = matches!(sample.class.op, Op::Load | Op::Store);
-            if !(accesses_memory & sample.record.present.contains(Fields::VA)) {
-                if sample.class.contended {
-                    self.strays.add_sample(sample, run.owner);
-                    contended[Verdict::Undetermined as usize] += sample.cost();
-                }
-                continue;
+        for samples in run.samples.chunks(Picks::ROOM) {
+            // What a sample needs is random. Sorting them first spares a wrong guess on each.
+            // Remembering comes first, so that a line which warms up here recalls them all.
+            let (remembered, notable) = self.sort(samples, space);
+            for sample in remembered.among(samples) {
+                let key = LineKey::of(&sample.record, space, size);
+                self.recent.push(key, Touch::new(sample, taker, size));
             }
-            let key = LineKey::of(&sample.record, space, self.size);
-            if self.table.may_hold(key) | sample.class.contended
-                && self.track(key, sample, taker, run.owner, contended)
-            {
-                continue;
+            for sample in notable.among(samples) {
+                let key = LineKey::of(&sample.record, space, size);
+                self.track(key, sample, taker, run.owner, contended);
             }
-            self.recent.push(key, Touch::new(sample, taker, self.size));
         }
     }
 
-    /// Adds a sample to its line, and says whether that line is tracked.
+    /// Picks the accesses that are only to be remembered, and those that may matter to a line now.
+    #[inline(never)]
+    fn sort(&self, samples: &[Sample], space: u64) -> (Picks, Picks) {
+        let [mut writes, mut located, mut notable] = [Picks::default(); 3];
+        for Sample { record, class, .. } in samples.iter().rev() {
+            let is_followed = self.table.filter.may_hold(LineKey::of(record, space, self.size));
+            notable.offer(class.contended | is_followed);
+            writes.offer(class.writes);
+            located.offer(class.located);
+        }
+        let wanted = if self.recent.wants_reads() { located } else { writes };
+        (wanted.without(notable), notable)
+    }
+
+    /// Adds a sample to its line, if that is tracked or should be.
     #[inline(never)]
     fn track(
         &mut self,
@@ -130,26 +143,32 @@ impl Detector {
         taker: Taker,
         owner: &Owner,
         contended: &mut PerVerdict<Cost>,
-    ) -> bool {
-        let Some(line) = self.table.lines.get_mut(&key) else {
-            if !sample.class.contended {
-                return false;
-            }
-            if self.table.admits(key) {
+    ) {
+        let (class, touch) = (sample.class, Touch::new(sample, taker, self.size));
+        // Until its second contended load, a line's other samples wait in `recent`.
+        let takes_it = |line: &&mut Box<Line>| class.located && (class.contended || line.recalled);
+        let Some(line) = self.table.lines.get_mut(&key).filter(takes_it) else {
+            if class.contended && class.located && self.table.admits(key) {
                 let physical = sample.record.pa().map(|pa| self.size.base(pa));
                 let address = address_of(sample, owner, self.size);
                 self.table.insert(key, Line::new(address, physical, sample.time));
                 return self.track(key, sample, taker, owner, contended);
             }
-            self.strays.add_sample(sample, owner);
-            contended[Verdict::Undetermined as usize] += sample.cost();
-            return false;
+            if class.contended {
+                self.strays.add_sample(sample, owner);
+                contended[Verdict::Undetermined as usize] += sample.cost();
+            }
+            if class.located {
+                self.recent.push(key, touch);
+            }
+            return;
         };
-        let (touch, depth) = (Touch::new(sample, taker, self.size), self.table.depth);
+        let depth = self.table.depth;
         let is_listed = line.add(&touch, Tally::of(sample), owner, depth, &mut self.table.bytes);
-        if sample.class.contended {
+        let is_warming = class.contended && !line.recalled && line.tally.total().contended > 1;
+        if class.contended {
             // Most lines never have a second contended load, and are spared the search.
-            if !line.recalled && line.tally.total().contended > 1 {
+            if is_warming {
                 line.recalled = true;
                 let oldest = self.span.oldest(sample.time);
                 for (touch, owner) in self.recent.find(key).filter(|(t, _)| t.time() >= oldest) {
@@ -172,10 +191,12 @@ impl Detector {
                 self.strays.add_sample(sample, owner);
             }
         }
+        if is_warming {
+            self.table.follow(key);
+        }
         if self.table.is_full() {
             self.table.make_room(|line| self.strays.add_line(line));
         }
-        true
     }
 
     /// Lets evidence age, now that every sample from before `horizon` has been seen.

@@ -1,7 +1,7 @@
 //! The latest accesses to lines that are not tracked.
 //!
 //! A line is tracked from its first contended load, but a writer sees no contention of its own, and
-//! its CPU's chunk may have come first. So every access goes into a ring, where it is linked to the
+//! its CPU's chunk may have come first. So an access goes into a ring, where it is linked to the
 //! one before it in its hash bucket. Adding costs a sequential write and no branch.
 //!
 //! ```text
@@ -10,12 +10,16 @@
 //!                ^─────────┘ ^──────────────┘
 //! ```
 
+use memmap2::{Advice, MmapMut};
+
 use crate::model::{Owner, Tid};
 
+use super::Span;
 use super::geometry::LineKey;
 use super::touch::Touch;
 
-#[derive(Clone, Copy, bytemuck::Zeroable)]
+#[derive(Clone, Copy, bytemuck::Zeroable, bytemuck::Pod)]
+#[repr(C)]
 struct Entry {
     touch: Touch,
     /// The half of the key that the bucket does not come from.
@@ -27,6 +31,9 @@ struct Entry {
 pub struct Recent {
     /// Reads, then writes. Writes are kept longer, since a verdict cannot do without them.
     rings: [Ring; 2],
+    /// How many more reads are worth their cost. A long recording has evidence enough without the
+    /// reads that come before a line's contention, and most of its samples are such reads.
+    reads_wanted: u64,
     /// What is known of the threads in the rings, by their ids modulo its length.
     owners: Box<[Owner]>,
 }
@@ -34,10 +41,14 @@ pub struct Recent {
 impl Recent {
     const OWNERS: usize = 4096;
 
-    /// Both are powers of two.
-    pub fn new(reads: usize, writes: usize) -> Self {
+    pub fn new(span: Span) -> Self {
+        let (entries, reads_wanted) = match span {
+            Span::Recent => ([1 << 14, 1 << 16], u64::MAX),
+            Span::WholeInput => ([1 << 16, 1 << 17], 1 << 16),
+        };
         Self {
-            rings: [reads, writes].map(Ring::new),
+            rings: entries.map(Ring::new),
+            reads_wanted,
             owners: vec![Owner::default(); Self::OWNERS].into(),
         }
     }
@@ -51,7 +62,16 @@ impl Recent {
 
     #[inline]
     pub fn push(&mut self, key: LineKey, touch: Touch) {
-        self.rings[usize::from(touch.form().writes())].push(key, touch);
+        let writes = touch.form().writes();
+        if writes | self.wants_reads() {
+            self.reads_wanted -= u64::from(!writes);
+            self.rings[usize::from(writes)].push(key, touch);
+        }
+    }
+
+    #[inline]
+    pub fn wants_reads(&self) -> bool {
+        self.reads_wanted > 0
     }
 
     /// The accesses to a line that are still remembered.
@@ -68,21 +88,24 @@ impl Recent {
 
 struct Ring {
     heads: Box<[u32; Self::BUCKETS]>,
-    ring: Box<[Entry]>,
+    ring: MmapMut,
     /// Serial numbers wrap. An entry lies at its number modulo the ring's length.
     next: u32,
 }
 
 impl Ring {
-    const BUCKETS: usize = 1 << 14;
+    const BUCKETS: usize = 1 << 12;
     /// The entries that one search visits. A busy private line can fill a bucket.
     const MAX_WALK: usize = 2048;
 
+    /// `entries` is a power of two.
     fn new(entries: usize) -> Self {
+        let ring = MmapMut::map_anon(entries * size_of::<Entry>()).expect("memory is left");
+        // Where it is granted, it spares a page fault for every 128 entries of the first lap.
+        let _ = ring.advise(Advice::HugePage);
         Self {
             heads: Box::new([0; _]),
-            // Zeroed pages cost nothing until they are used.
-            ring: bytemuck::zeroed_slice_box(entries),
+            ring,
             // Far enough from zero that an unused head is out of reach.
             next: 1 << 31,
         }
@@ -96,8 +119,8 @@ impl Ring {
     fn push(&mut self, key: LineKey, touch: Touch) {
         let (bucket, tag) = Self::locate(key);
         let previous = std::mem::replace(&mut self.heads[bucket], self.next);
-        let slot = self.next as usize & (self.ring.len() - 1);
-        self.ring[slot] = Entry { touch, tag, previous };
+        let ring: &mut [Entry] = bytemuck::cast_slice_mut(&mut self.ring);
+        ring[self.next as usize & (ring.len() - 1)] = Entry { touch, tag, previous };
         self.next = self.next.wrapping_add(1);
     }
 
@@ -105,12 +128,13 @@ impl Ring {
     fn find(&self, key: LineKey) -> impl Iterator<Item = &Touch> {
         let (bucket, tag) = Self::locate(key);
         let (mut serial, mut newer) = (self.heads[bucket], 0);
+        let ring: &[Entry] = bytemuck::cast_slice(&self.ring);
         let chain = std::iter::from_fn(move || {
             let age = self.next.wrapping_sub(serial) as usize;
-            if age <= newer || age > self.ring.len() {
+            if age <= newer || age > ring.len() {
                 return None;
             }
-            let entry = &self.ring[serial as usize & (self.ring.len() - 1)];
+            let entry = &ring[serial as usize & (ring.len() - 1)];
             (serial, newer) = (entry.previous, age);
             Some(entry)
         });

@@ -10,13 +10,14 @@ use foldhash::fast::FixedState;
 
 use crate::model::Verdict;
 
+use super::filter::Filter;
 use super::geometry::LineKey;
 use super::line::Line;
 
 pub struct Table {
     pub lines: HashMap<LineKey, Box<Line>, FixedState>,
-    /// A bit for each hash of a tracked line: 32 KiB that answer for most samples.
-    filter: Box<[u64; Self::FILTER_WORDS]>,
+    /// Answers for most samples. It holds the lines that have been [`Line::recalled`].
+    pub filter: Filter,
     /// Tags of lines that were turned away.
     door: Box<[u16; Self::DOOR_TAGS]>,
     /// The events that a line keeps.
@@ -26,7 +27,6 @@ pub struct Table {
 }
 
 impl Table {
-    const FILTER_WORDS: usize = 1 << 12;
     const DOOR_TAGS: usize = 1 << 16;
     const FEW_LINES: usize = 2048;
     /// As many as a hash table of 2^14 slots holds.
@@ -37,7 +37,7 @@ impl Table {
     pub fn new(budget: usize) -> Self {
         Self {
             lines: HashMap::default(),
-            filter: Box::new([0; _]),
+            filter: Filter::of([].into_iter()),
             door: Box::new([0; _]),
             depth: Self::MAX_DEPTH,
             bytes: 0,
@@ -45,15 +45,11 @@ impl Table {
         }
     }
 
-    #[inline]
-    fn filter_bit(key: LineKey) -> (usize, u64) {
-        ((key.0 >> 20) as usize % Self::FILTER_WORDS, 1 << ((key.0 >> 14) % 64))
-    }
-
-    #[inline]
-    pub fn may_hold(&self, key: LineKey) -> bool {
-        let (word, bit) = Self::filter_bit(key);
-        self.filter[word] & bit != 0
+    /// Has the filter let through every sample of this line from now on.
+    pub fn follow(&mut self, key: LineKey) {
+        if !self.filter.insert(key) {
+            self.rebuild_filter();
+        }
     }
 
     /// Whether a line that has just had a contended load is worth tracking.
@@ -64,8 +60,6 @@ impl Table {
     }
 
     pub fn insert(&mut self, key: LineKey, line: Line) {
-        let (word, bit) = Self::filter_bit(key);
-        self.filter[word] |= bit;
         self.bytes += line.bytes();
         self.lines.insert(key, Box::new(line));
     }
@@ -118,10 +112,7 @@ impl Table {
     }
 
     fn rebuild_filter(&mut self) {
-        self.filter.fill(0);
-        for &key in self.lines.keys() {
-            let (word, bit) = Self::filter_bit(key);
-            self.filter[word] |= bit;
-        }
+        let followed = self.lines.iter().filter(|(_, line)| line.recalled);
+        self.filter = Filter::of(followed.map(|(&key, _)| key));
     }
 }

@@ -5,7 +5,8 @@ use crate::model::{Cpu, Events, Fields, Op, Operation, PerfTime, Sample, Tid};
 use super::LineSize;
 
 /// One sampled access to a line.
-#[derive(Clone, Copy, Debug, bytemuck::Zeroable)]
+#[derive(Clone, Copy, Debug, bytemuck::Zeroable, bytemuck::Pod)]
+#[repr(C)]
 pub struct Touch {
     time: u64,
     /// As in [`crate::model::Record::pc`], undecoded.

@@ -41,7 +41,8 @@ impl Recording {
         let path = folder.join(format!("{format:?}-{samples}.perf.data").to_lowercase());
         let mut host = spe_sim::fleet(CPUS, CGROUPS);
         (host.format, host.quantum) = (format, QUANTUM);
-        let file = BufWriter::new(File::create(&path)?);
+        // perf writes whole buffers too, and the page cache reads those back faster.
+        let file = BufWriter::with_capacity(2 << 20, File::create(&path)?);
         let samples = host.record(file, Session::hip12(CPUS as usize), samples)? as f64;
         Ok(Self { path, samples })
     }
@@ -71,8 +72,11 @@ pub fn replay(agent: &Path, perf: &Path) -> Result<()> {
     println!("\n`replay --once` beside `perf report`: CPU time for each of 2 million samples");
     for format in [Format::Packed, Format::Padded, Format::Mixed] {
         let file = Recording::write(format, SAMPLES)?;
-        let ours = file.nanoseconds_each(&file.cost(agent, REPLAY, 15)?);
-        let theirs = file.nanoseconds_each(&file.cost(perf, PERF_REPORT, 3)?);
+        // Taking turns exposes both to the same neighbours.
+        let turn = |_| Ok([file.cost(agent, REPLAY, 5)?, file.cost(perf, PERF_REPORT, 1)?]);
+        let turns = (0..5).map(turn).collect::<Result<Vec<_>>>()?;
+        let [ours, theirs] =
+            [0, 1].map(|side| median(turns.iter().map(|it| file.nanoseconds_each(&it[side]))));
         let figure =
             format!("{format:?}: {ours:.1} ns against {theirs:.0} ns, 1/{:.0}", theirs / ours);
         judge(figure, "1/40", theirs >= 40.0 * ours);

@@ -30,7 +30,9 @@ pub fn taken(tid: u32, time: u64, va: u64, subclass: u8, contended: bool) -> Tak
         ..Record::default()
     };
     let level = if contended { Level::PeerCluster } else { Level::L1 };
-    let class = Class { op: operation.op(), level, hitm: contended, contended };
+    let (op, writes) = (operation.op(), operation.op() == Op::Store || operation.is_atomic());
+    let class =
+        Class { op, level, hitm: contended, contended, walks: false, located: true, writes };
     let task = Task { tid: Tid(tid), pid: Some(Pid(1)), comm: Some(Comm::new(b"worker")) };
     Taken {
         cpu: tid % 384,

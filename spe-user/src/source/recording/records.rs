@@ -65,7 +65,7 @@ impl<'a> Records<'a> {
         sink: &mut dyn Sink,
     ) -> Result<Option<Cut>, Error> {
         let mut buffer = vec![0; usize::from(u16::MAX)];
-        while !sink.is_closed() && !input.fill_buf()?.is_empty() {
+        while !sink.is_closed() && self.skim(input, sink)? {
             match self.next(input, &mut buffer, sink) {
                 Ok(None) => {}
                 Err(Error::Io(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {
@@ -75,6 +75,23 @@ impl<'a> Records<'a> {
             }
         }
         Ok(None)
+    }
+
+    /// Takes the kernel's records where they lie in the buffer, up to one that is perf's own or
+    /// is not all there. Returns whether any input is left.
+    fn skim(&mut self, input: &mut impl BufRead, sink: &mut dyn Sink) -> io::Result<bool> {
+        let buffered = input.fill_buf()?;
+        let mut rest = buffered;
+        while let Some((header @ Header { kind: ..HEADER_ATTR, .. }, after)) = Header::split(rest)
+            && let Some((body, after)) =
+                header.body_len().and_then(|len| after.split_at_checked(len))
+        {
+            self.side_band.record(header, body, self.metadata, sink);
+            rest = after;
+        }
+        let taken = buffered.len() - rest.len();
+        input.consume(taken);
+        Ok(!input.fill_buf()?.is_empty())
     }
 
     fn next(
