@@ -111,13 +111,13 @@ impl Sink for Pipeline {
             Input::CgroupRemoved(id) => ledger.remove(id),
             Input::Process(event) => observer.process(event),
             Input::Loss(loss, n) => {
-                self.losses[loss as usize] = self.losses[loss as usize].saturating_add(n)
+                self.losses[loss as usize] = self.losses[loss as usize].saturating_add(n);
             }
             Input::Topdown(cgroup, slots) => {
-                add_counts(&mut ledger.tally(cgroup).topdown, Some(slots))
+                add_counts(&mut ledger.tally(cgroup).topdown, Some(slots));
             }
             Input::Prefetches(cgroup, counts) => {
-                add_counts(&mut ledger.tally(cgroup).prefetches, Some(counts))
+                add_counts(&mut ledger.tally(cgroup).prefetches, Some(counts));
             }
             Input::Trace(_)
             | Input::TracePiece(_)

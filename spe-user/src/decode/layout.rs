@@ -69,9 +69,8 @@ impl Layout {
         let (at, kind) = (self.len(), packet.kind as usize);
         // An operation's class is in its header, so that is read along with its payload.
         let (mask, shared) = if packet.kind == Kind::Operation { (0xfc, 1) } else { (0xff, 0) };
-        for header in at..at + packet.header_len {
-            self.mask.0[header] = mask;
-            self.headers.0[header] = bytes[header] & mask;
+        for (at, header) in (at..).zip(&bytes[at..][..packet.header_len]) {
+            (self.mask.0[at], self.headers.0[at]) = (mask, header & mask);
         }
         self.offsets[kind] = (at + packet.header_len - shared) as u8;
         self.widths[kind] = !u64::MAX.unbounded_shl(8 * (packet.payload_len + shared) as u32);

@@ -10,16 +10,19 @@ use crate::host::{Paths, read};
 
 const OLDEST: (u32, u32) = (5, 10);
 
-pub fn release(paths: &Paths) -> Finding {
-    let Ok(release) = read::<String>(&paths.procfs.join("sys/kernel/osrelease")) else {
-        return pass("procfs does not tell the release");
-    };
+pub fn version(paths: &Paths) -> Option<(u32, u32)> {
+    let release: String = read(&paths.procfs.join("sys/kernel/osrelease")).ok()?;
     let mut numbers = release.split(['.', '-']).map_while(|number| number.parse().ok());
-    match numbers.next().zip(numbers.next()) {
-        Some(version) if version < OLDEST => {
-            fail(format!("Linux {release} is too old"), "use Linux 5.10 or later")
+    numbers.next().zip(numbers.next())
+}
+
+pub fn release(paths: &Paths) -> Finding {
+    match version(paths) {
+        Some(version @ (major, minor)) if version < OLDEST => {
+            fail(format!("Linux {major}.{minor} is too old"), "use Linux 5.10 or later")
         }
-        _ => pass(format!("Linux {release}")),
+        Some((major, minor)) => pass(format!("Linux {major}.{minor}")),
+        None => pass("procfs does not tell the release"),
     }
 }
 

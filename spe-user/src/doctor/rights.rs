@@ -4,7 +4,7 @@ use std::fs;
 
 use rustix::thread::CapabilitySet;
 
-use super::{Finding, fail, pass};
+use super::{Finding, fail, kernel, pass};
 use crate::host::{self, Paths, read};
 use crate::source::live;
 
@@ -68,26 +68,36 @@ pub fn paranoid(paths: &Paths) -> Finding {
 }
 
 pub fn locked_memory(paths: &Paths) -> Finding {
+    /// Room for our programs and maps beside those of systemd and other users of eBPF.
+    const EBPF_KIB: usize = 8 << 10;
     let cpus = paths.online_cpus().unwrap_or_default().len();
     let needed = live::planned_memory(cpus) >> 10;
-    match lockable_kib(paths, cpus).filter(|_| lacks(paths, CapabilitySet::IPC_LOCK)) {
-        Some(allowed) if allowed < needed => fail(
-            format!(
-                "the rings want {needed} KiB, and will shrink to fit the {allowed} KiB allowed"
-            ),
-            "grant CAP_IPC_LOCK, or raise `ulimit -l`",
+    let per_cpu = read::<usize>(&paths.procfs.join("sys/kernel/perf_event_mlock_kb")).unwrap_or(0);
+    let counts_ebpf = kernel::version(paths).is_some_and(|version| version < (5, 11));
+    // With CAP_SYS_RESOURCE, the agent lifts the limit itself.
+    match hard_limit_kib(paths).filter(|_| lacks(paths, CapabilitySet::SYS_RESOURCE)) {
+        Some(limit) if counts_ebpf && limit < EBPF_KIB => fail(
+            format!("before Linux 5.11, all of a user's eBPF must fit in the {limit} KiB allowed"),
+            "grant CAP_SYS_RESOURCE, or raise `ulimit -l`",
         ),
+        Some(limit)
+            if lacks(paths, CapabilitySet::IPC_LOCK)
+                && per_cpu.saturating_mul(cpus).saturating_add(limit) < needed =>
+        {
+            fail(
+                format!("the rings want {needed} KiB, and will shrink to fit the limit"),
+                "grant CAP_IPC_LOCK, or raise `ulimit -l`",
+            )
+        }
         _ => pass(format!("the rings take {needed} KiB at the default budget")),
     }
 }
 
-/// perf's own allowance for each CPU, and then the hard limit, unless that is `unlimited`.
-fn lockable_kib(paths: &Paths, cpus: usize) -> Option<usize> {
-    let per_cpu: usize = read(&paths.procfs.join("sys/kernel/perf_event_mlock_kb")).ok()?;
+/// `None` if it is `unlimited`.
+fn hard_limit_kib(paths: &Paths) -> Option<usize> {
     let limits: String = read(&paths.procfs.join("self/limits")).ok()?;
     let row = limits.lines().find_map(|row| row.strip_prefix("Max locked memory"))?;
-    let hard: usize = row.split_whitespace().nth(1)?.parse().ok()?;
-    Some(per_cpu.saturating_mul(cpus).saturating_add(hard >> 10))
+    Some(row.split_whitespace().nth(1)?.parse::<usize>().ok()? >> 10)
 }
 
 pub fn lockdown(paths: &Paths) -> Finding {

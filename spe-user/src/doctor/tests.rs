@@ -104,3 +104,13 @@ fn a_host_without_spe_is_not_ready_and_is_not_probed() {
     assert!(!diagnosis.ready && text.starts_with("FAIL  spe_pmu"), "{text}");
     assert!(text.contains("not run: it needs two cores with SPE"), "{text}");
 }
+
+#[test]
+fn a_low_limit_on_locked_memory_has_a_different_cure_before_linux_5_11() {
+    let host = healthy();
+    host.write("proc/self/limits", "Max locked memory  65536  65536  bytes");
+    for (release, capability) in [("5.10.0", "CAP_SYS_RESOURCE"), ("6.6.0", "CAP_IPC_LOCK")] {
+        host.write("proc/sys/kernel/osrelease", release);
+        assert!(rights::locked_memory(&host.paths).fix.unwrap().contains(capability));
+    }
+}

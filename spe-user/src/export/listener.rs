@@ -45,7 +45,7 @@ where
         }
         match accepted {
             Ok(stream) => {
-                open.push_back(tokio::spawn(tokio::time::timeout(timeout, serve(stream))))
+                open.push_back(tokio::spawn(tokio::time::timeout(timeout, serve(stream))));
             }
             Err(error) => {
                 tracing::debug!(%error, "cannot accept a connection");

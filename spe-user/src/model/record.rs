@@ -158,12 +158,6 @@ impl Operation {
         self.class == Self::MEMORY && self.subclass & 0b1110_0110 == 0b0000_0110
     }
 
-    /// Whether this is a load-exclusive or a store-exclusive.
-    #[inline]
-    pub fn is_exclusive(self) -> bool {
-        self.class == Self::MEMORY && self.subclass & 0b1110_1010 == 0b0000_1010
-    }
-
     /// The vector length in bytes, for an SVE or SME load or store.
     pub fn vector_bytes(self) -> Option<u16> {
         let is_vector = self.class == Self::MEMORY && self.subclass & 0b1010 == 0b1000;

@@ -55,7 +55,8 @@ pub fn provided(variable: &str) -> Option<PathBuf> {
         // Unlike `eprintln!`, this is not captured.
         let thread = std::thread::current();
         let test = thread.name().unwrap_or_default();
-        writeln!(std::io::stderr(), "SKIPPED {test}: {variable} is not set").unwrap();
+        let notice = format!("SKIPPED {test}: {variable} is not set\n");
+        std::io::stderr().write_all(notice.as_bytes()).unwrap();
     }
     path
 }

@@ -62,6 +62,8 @@ fn ten_million_contended_lines_leave_memory_flat_and_the_hot_line_is_found() {
                     .at(began + n)
                     .encode(&mut trace);
             }
+            // The ring of writes takes its memory at the first one.
+            Record::store(TEXT, cold).at(began + COLD_LINES).encode(&mut trace);
             out.trace(cpu, &trace).unwrap();
         }
         out.round().unwrap();

@@ -31,7 +31,8 @@ pub enum Error {
     LockedMemory,
     #[error(
         "{0} is not permitted; grant CAP_BPF and CAP_PERFMON, and also CAP_SYS_ADMIN where \
-         kernel.perf_event_paranoid is above 2. Before Linux 5.11, a low `ulimit -l` does this too"
+         kernel.perf_event_paranoid is above 2. Before Linux 5.11, a low `ulimit -l` does this too, \
+         unless CAP_SYS_RESOURCE lets the agent raise it"
     )]
     Denied(&'static str),
     #[error("{call} failed")]

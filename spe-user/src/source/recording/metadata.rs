@@ -73,7 +73,7 @@ impl Metadata {
             feature::CPUID => self.header_midr = text.parse().ok(),
             feature::LINE_SIZE => self.line_size = data.try_get_u32_le().ok(),
             feature::NR_CPUS => {
-                self.online_cpus = data.get(4..).and_then(|mut n| n.try_get_u32_le().ok())
+                self.online_cpus = data.get(4..).and_then(|mut n| n.try_get_u32_le().ok());
             }
             feature::OS_RELEASE => {
                 let version = text.split(['.', '-']).map_while(|part| part.parse::<u32>().ok());

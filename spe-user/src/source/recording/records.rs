@@ -179,7 +179,7 @@ impl<'a> Records<'a> {
         }
         if let Zstd::Running(zstd) = &mut self.zstd
             && let Err(error) = zstd.feed(piece, |header, body| {
-                self.side_band.record(header, body, self.metadata, sink)
+                self.side_band.record(header, body, self.metadata, sink);
             })
         {
             tracing::warn!(%error, "the compressed records are damaged, so later samples lack their switches");

@@ -134,7 +134,7 @@ impl SideBand {
                 losses.for_each(|(_, loss)| sink.accept(Input::Loss(loss, 1)));
             }
             CGROUP => {
-                sink.accept(Input::Cgroup(CgroupId(body.try_get_u64_le().ok()?), take_path(body)?))
+                sink.accept(Input::Cgroup(CgroupId(body.try_get_u64_le().ok()?), take_path(body)?));
             }
             COMM => {
                 let time = stamp(body).and_then(|stamp| stamp.time).unwrap_or_default();
@@ -164,7 +164,7 @@ impl SideBand {
                 }
             }
             MMAP | MMAP2 => {
-                sink.accept(Input::Process(ProcessEvent::Map(mapping(header, body, metadata)?)))
+                sink.accept(Input::Process(ProcessEvent::Map(mapping(header, body, metadata)?)));
             }
             _ => {}
         }
