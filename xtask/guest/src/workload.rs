@@ -67,6 +67,7 @@ pub fn flit(cgroups: &Cgroups, cgroup: &str) -> Result<()> {
 
 /// The body of a workload's process.
 pub fn work(threads: &[String]) -> Result<()> {
+    setpriority_process(None, 0)?;
     thread::scope(|scope| {
         let start = |(index, thread)| scope.spawn(move || work_as(index, thread));
         let threads: Vec<_> = (0..).zip(threads.iter().map(String::as_str)).map(start).collect();
@@ -80,7 +81,6 @@ fn work_as(index: u64, description: &str) -> Result<()> {
     if let [cpu] = cpu {
         pin(&[cpu.parse()?])?;
     }
-    setpriority_process(None, 0)?;
     let pc = pc_of(rustix::thread::gettid().as_raw_pid() as u32);
     for operation in ["load", "store"] {
         pmu::register(pc, LINE + 8 * index, operation, source.parse()?, 100)?;

@@ -74,8 +74,10 @@ fn watch(agent: &Agent, done: &AtomicUsize) -> Result<[Peak; PARTS]> {
         let mut words = status.split_whitespace().skip_while(|&word| word != "RssAnon:");
         let resident_kib: usize = words.nth(1).context("no RssAnon")?.parse()?;
         let descriptors = fs::read_dir(format!("/proc/{}/fd", agent.pid()))?.count();
-        if peak.scrapes == 0 {
-            println!("after {} cgroups: {resident_kib} KiB", done.load(Ordering::Relaxed));
+        if peak.scrapes % 10 == 0 {
+            let (done, series) = (done.load(Ordering::Relaxed), scrape.0.len());
+            let seconds = scrape.sum("process_cpu_seconds_total", &[]);
+            println!("after {done} cgroups: {resident_kib} KiB, {series} series, {seconds} CPU s");
         }
         *peak = Peak {
             resident_kib: peak.resident_kib.max(resident_kib),
@@ -84,7 +86,7 @@ fn watch(agent: &Agent, done: &AtomicUsize) -> Result<[Peak; PARTS]> {
             scrapes: peak.scrapes + 1,
         };
         previous = scrape;
-        thread::sleep(Duration::from_millis(500));
+        thread::sleep(Duration::from_secs(1));
     }
     Ok(peaks)
 }
