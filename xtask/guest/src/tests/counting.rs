@@ -62,19 +62,17 @@ fn offer_topdown() -> Result<String> {
 
 fn agrees_with_the_scheduler(agent: &Agent, cgroups: &mut Cgroups) -> Result<()> {
     pin(&[0])?;
-    let shares = [
-        ("/heavy", 300, "busy:7@0"),
-        ("/light", 100, "busy:5@0"),
-        ("/waking", 100, "waking:3@0"),
-        ("/pinned", 100, "busy:1@1"),
-    ];
+    // None of them sleeps. The scheduler's clock charges the time from a wakeup until its switch to
+    // the task that woke, and under emulation that time is long.
+    let shares =
+        [("/heavy", 300, "busy:7@0"), ("/light", 100, "busy:5@0"), ("/pinned", 100, "busy:1@1")];
     let mut workloads = Vec::new();
     for (cgroup, weight, threads) in shares {
         workloads.push(Workload::start(cgroups, cgroup, threads)?);
         fs::write(cgroups.folder(cgroup).join("cpu.weight"), weight.to_string())?;
     }
-    let has_run = |scrape: &Scrape| shares.iter().all(|(it, ..)| seconds(scrape, it) > 1.0);
-    agent.until("a second of each, while they run", has_run)?;
+    let has_run = |scrape: &Scrape| shares.iter().all(|(it, ..)| seconds(scrape, it) > 3.0);
+    agent.until("three seconds of each, while they run", has_run)?;
     drop(workloads);
 
     // Of two more flushes, one begins after they have all ended.
