@@ -72,7 +72,8 @@ pub fn static_cargo<'a>(sh: &'a Shell, verb: &str, arch: Arch) -> Result<Cmd<'a>
         sh.cmd("cargo").arg(verb)
     } else {
         pinned_cargo(sh, verb)?
-            .arg("-Zbuild-std=std,panic_unwind")
+            // Every crate depends on these, so with `test` too, tests reuse what a build compiled.
+            .arg("-Zbuild-std=std,panic_unwind,test")
             .env(target_variable(arch, "LINKER"), gcc(sh, arch)?)
     };
     let mut flags = anonymous_paths(sh, (arch != Arch::HOST).then(|| sysroot(sh)).transpose()?)?;
