@@ -52,7 +52,7 @@ impl Intake {
         match *input {
             Input::Trace(ref chunk) => self.chunk(chunk, false, out),
             Input::TracePiece(ref chunk) => self.chunk(chunk, true, out),
-            Input::Interval(cpu, interval) => self.attributor.interval(cpu, interval, out),
+            Input::Intervals(cpu, intervals) => self.attributor.intervals(cpu, intervals, out),
             Input::Running(cpu, owner) => self.attributor.running(cpu, owner),
             Input::Thread(time, event) => self.attributor.thread(time, event),
             Input::Horizon(time) => self.attributor.end_round(Some(time), out),

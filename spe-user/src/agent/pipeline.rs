@@ -105,7 +105,7 @@ impl Sink for Pipeline {
         self.intake.accept(&input, &mut self.books);
         let Books { ledger, observer, .. } = &mut self.books;
         match input {
-            Input::Interval(..) => self.intervals += 1,
+            Input::Intervals(_, intervals) => self.intervals += intervals.len() as u64,
             Input::Horizon(time) => observer.advance(time),
             Input::Cgroup(id, path) => ledger.name(id, path),
             Input::CgroupRemoved(id) => ledger.remove(id),

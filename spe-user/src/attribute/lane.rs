@@ -48,24 +48,33 @@ impl Lane {
         self.waiting.len()
     }
 
-    #[inline]
-    pub fn close(&mut self, mut interval: Interval, shared: &mut Shared, out: &mut impl Output) {
+    pub fn close(&mut self, intervals: &[Interval], shared: &mut Shared, out: &mut impl Output) {
         self.running.task = None;
-        if let Some(task) = interval.owner.task.filter(|task| task.comm.is_none()) {
-            // perf tells of one switch twice, and only the first time with the cgroup.
-            if interval.owner.cgroup.is_none() && self.timeline.extend(task.tid, interval.end) {
-                return;
+        for interval in intervals {
+            match interval.owner.task.filter(|task| task.comm.is_none()) {
+                None => self.timeline.push(interval),
+                // perf tells of one switch twice, and only the first time with the cgroup.
+                Some(task)
+                    if interval.owner.cgroup.is_none()
+                        && self.timeline.extend(task.tid, interval.end) =>
+                {
+                    continue;
+                }
+                Some(_) => {
+                    shared.threads.note(interval.end, ThreadEvent::Seen(interval.owner));
+                    let owner = shared.threads.complete(interval.owner);
+                    self.timeline.push(&Interval { owner, ..*interval });
+                }
             }
-            shared.threads.note(interval.end, ThreadEvent::Seen(interval.owner));
-            interval.owner = shared.threads.complete(interval.owner);
-        }
-        self.timeline.push(interval);
-        if !self.provisional.is_empty() {
-            self.resolve(&interval, &shared.threads, out);
+            if !self.provisional.is_empty() {
+                self.resolve(&shared.threads, out);
+            }
         }
     }
 
-    fn resolve(&mut self, closed: &Interval, threads: &Threads, out: &mut impl Output) {
+    /// Books the provisional samples that the latest interval has closed.
+    fn resolve(&mut self, threads: &Threads, out: &mut impl Output) {
+        let Some(closed) = self.timeline.last() else { return };
         self.provisional.retain(|samples| {
             let cgroup = match samples.context {
                 _ if closed.end <= samples.first => return true,

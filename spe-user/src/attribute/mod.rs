@@ -52,10 +52,9 @@ impl Attributor {
         Self { lanes: Vec::new(), shared, waiting: 0, intervals: 0, forgotten: 0 }
     }
 
-    #[inline]
-    pub fn interval(&mut self, cpu: Cpu, interval: Interval, out: &mut impl Output) {
-        lane(&mut self.lanes, cpu).close(interval, &mut self.shared, out);
-        self.intervals += 1;
+    pub fn intervals(&mut self, cpu: Cpu, intervals: &[Interval], out: &mut impl Output) {
+        lane(&mut self.lanes, cpu).close(intervals, &mut self.shared, out);
+        self.intervals += intervals.len();
         if self.intervals > MAX_INTERVALS {
             self.shed_intervals(out);
         }

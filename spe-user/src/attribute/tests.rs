@@ -28,7 +28,7 @@ impl Test {
     }
 
     fn interval(&mut self, end: u64, owner: Owner) -> &mut Self {
-        self.0.interval(CPU, Interval { end: PerfTime(end), owner }, &mut self.1);
+        self.0.intervals(CPU, &[Interval { end: PerfTime(end), owner }], &mut self.1);
         self
     }
 

@@ -19,6 +19,8 @@ pub struct Timeline {
     start: PerfTime,
     intervals: VecDeque<Interval>,
     cursor: usize,
+    /// What the last round needed. Growing back to it in one step saves copying.
+    usual_capacity: usize,
 }
 
 impl Timeline {
@@ -32,9 +34,18 @@ impl Timeline {
         self.intervals.back().map_or(self.start, |last| last.end)
     }
 
+    pub fn last(&self) -> Option<&Interval> {
+        self.intervals.back()
+    }
+
     #[inline]
-    pub fn push(&mut self, interval: Interval) {
-        self.intervals.push_back(Interval { end: interval.end.max(self.end()), ..interval });
+    pub fn push(&mut self, interval: &Interval) {
+        if self.len() == self.intervals.capacity() {
+            self.intervals.reserve(self.usual_capacity.saturating_sub(self.len()));
+        }
+        let start = self.end();
+        let pushed = self.intervals.push_back_mut(*interval);
+        pushed.end = pushed.end.max(start);
     }
 
     /// Lets the last interval run on to `end`, if it is this thread's.
@@ -87,6 +98,7 @@ impl Timeline {
     pub fn forget(&mut self, oldest: usize) {
         let Some(last) = oldest.checked_sub(1) else { return };
         self.start = self.intervals[last].end;
+        self.usual_capacity = self.len() + self.len() / 4;
         self.intervals.drain(..oldest);
         self.cursor = self.cursor.saturating_sub(oldest);
         // A busy second on each of hundreds of CPUs must not stay allocated on all of them.

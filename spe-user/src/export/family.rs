@@ -1,4 +1,4 @@
-//! Builds one metric family at a time, so that a large scrape is never held twice.
+//! One metric family, built from a snapshot and written by the `prometheus` crate.
 
 use prometheus::TextEncoder;
 use prometheus::proto::{

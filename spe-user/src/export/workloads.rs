@@ -1,11 +1,15 @@
 //! The series of each workload.
+//!
+//! They are nearly all of a scrape, and repeat the same long labels. So each workload's labels are
+//! written once and then copied, which is several times quicker than the general encoder.
+
+use std::fmt::{Display, Write};
 
 use strum::VariantArray;
 
-use super::family::Family;
 use crate::aggregate::{Series, Snapshot, Tally};
 use crate::classify::Encoding;
-use crate::model::{Cost, Level, Verdict};
+use crate::model::{Cost, Level, Verdict, Workload};
 
 const TOPDOWN_CATEGORIES: [&str; 4] =
     ["retiring", "bad_speculation", "frontend_bound", "backend_bound"];
@@ -15,10 +19,11 @@ const PREFETCH_RESULTS: [&str; 3] = ["l2_hit", "l3_hit", "l3_miss"];
 type Costs = Vec<(&'static str, Cost)>;
 
 pub fn write(snapshot: &Snapshot, text: &mut String) {
-    let mut out = Writer { series: &snapshot.series, text };
-    let samples = |cost: Cost| cost.samples as f64;
-    let operations = |cost: Cost| cost.operations as f64;
-    let cycles = |cost: Cost| cost.cycles as f64;
+    let series = snapshot.series.iter().map(|series| (series, labels(&series.workload))).collect();
+    let mut out = Writer { series, text };
+    let samples = |cost: Cost| cost.samples.into();
+    let operations = |cost: Cost| cost.operations.into();
+    let cycles = |cost: Cost| cost.cycles;
     let hitm = |tally: &Tally| hitm(tally, snapshot.reports_hitm);
 
     let family = Family::counter("spe_samples_total", "SPE records, unscaled.");
@@ -121,8 +126,31 @@ fn contended(tally: &Tally) -> Costs {
     )
 }
 
+/// Empty labels are written too, so that a host service does not inherit the agent's.
+fn labels(Workload { cgroup, namespace, pod, container }: &Workload) -> String {
+    let [cgroup, namespace, pod, container] = [cgroup, namespace, pod, container]
+        .map(|text| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"));
+    format!(r#"cgroup="{cgroup}",namespace="{namespace}",pod="{pod}",container="{container}""#)
+}
+
+struct Family {
+    kind: &'static str,
+    name: &'static str,
+    help: &'static str,
+}
+
+impl Family {
+    fn counter(name: &'static str, help: &'static str) -> Self {
+        Self { kind: "counter", name, help }
+    }
+
+    fn gauge(name: &'static str, help: &'static str) -> Self {
+        Self { kind: "gauge", name, help }
+    }
+}
+
 struct Writer<'a> {
-    series: &'a [Series],
+    series: Vec<(&'a Series, String)>,
     text: &'a mut String,
 }
 
@@ -132,7 +160,7 @@ impl Writer<'_> {
         family: Family,
         label: &'static str,
         costs: impl Fn(&Tally) -> Costs,
-        value: impl Fn(Cost) -> f64,
+        value: impl Fn(Cost) -> u128,
     ) {
         self.family(family, |series| {
             costs(&series.tally).into_iter().map(|(name, cost)| (Some((label, name)), value(cost)))
@@ -148,31 +176,30 @@ impl Writer<'_> {
     ) {
         self.family(family, |series| {
             let counts = counts(&series.tally).into_iter().flatten();
-            names.into_iter().zip(counts).map(|(name, count)| (Some((label, name)), count as f64))
+            names.into_iter().zip(counts).map(|(name, count)| (Some((label, name)), count))
         });
     }
 
     fn plain(&mut self, family: Family, value: impl Fn(&Series) -> Option<u64>) {
-        self.family(family, |series| value(series).map(|value| (None, value as f64)));
+        self.family(family, |series| value(series).map(|value| (None, value)));
     }
 
-    fn family<I>(&mut self, mut family: Family, values: impl Fn(&Series) -> I)
+    /// A family with no series is left out: absent is not zero.
+    fn family<I, V: Display>(&mut self, family: Family, values: impl Fn(&Series) -> I)
     where
-        I: IntoIterator<Item = (Option<(&'static str, &'static str)>, f64)>,
+        I: IntoIterator<Item = (Option<(&'static str, &'static str)>, V)>,
     {
-        for series in self.series {
-            let workload = &*series.workload;
-            // Empty labels are written too, so that a host service does not inherit the agent's.
-            let labels = [
-                ("cgroup", &*workload.cgroup),
-                ("namespace", &workload.namespace),
-                ("pod", &workload.pod),
-                ("container", &workload.container),
-            ];
+        let Family { kind, name, help } = family;
+        let mut header = Some(format!("# HELP {name} {help}\n# TYPE {name} {kind}\n"));
+        for (series, labels) in &self.series {
             for (extra, value) in values(series) {
-                family.add(labels.into_iter().chain(extra), value);
+                self.text.extend(header.take());
+                self.text.extend([name, "{", labels]);
+                if let Some((label, text)) = extra {
+                    self.text.extend([",", label, "=\"", text, "\""]);
+                }
+                writeln!(self.text, "}} {value}").expect("a String takes any text");
             }
         }
-        family.write(self.text);
     }
 }

@@ -29,9 +29,9 @@ pub enum Input<'a> {
     /// A piece of a chunk, cut anywhere. The next input is the following piece, and the last
     /// piece is a [`Input::Trace`].
     TracePiece(Chunk<'a>),
-    /// An interval ended on this CPU. One with a default [`Owner`] marks a span that was lost.
+    /// These intervals ended on this CPU. One with a default [`Owner`] marks a span that was lost.
     /// Intervals are cheapest just before the trace that they cover.
-    Interval(Cpu, Interval),
+    Intervals(Cpu, &'a [Interval]),
     /// This owner is believed to be on the CPU now. It serves only samples that cannot wait for
     /// their interval to end.
     Running(Cpu, Owner),

@@ -57,7 +57,7 @@ impl Owner {
 }
 
 /// A stretch of one CPU's time. It began where that CPU's previous interval ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Interval {
     pub end: PerfTime,
     pub owner: Owner,

@@ -216,7 +216,7 @@ impl Detector {
             if new_epoch {
                 line.age(began);
             }
-            line.stale |= new_epoch || (line.is_candidate() && line.has_grown(16));
+            line.stale |= new_epoch || (line.is_candidate() && line.has_grown(8));
             since(line.last_contended) < patience(line)
         });
     }

@@ -7,12 +7,14 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use spe_common::BYTES_PER_SWITCH;
 use spe_sim::{Host, Switch};
 
+use super::live::timeline::{Timeline, write_switch};
 use super::{FLUSH_INTERVAL, Limits, Progress, Sampler};
 use crate::model::{
-    CgroupId, Chunk, Clock, CollectorStatus, Comm, Cpu, CpuState, CpuStatus, Input, Interval, Midr,
-    Origin, Owner, PerfTime, Period, Pid, Sink, Status, Task, Tid,
+    CgroupId, Chunk, Clock, CollectorStatus, Comm, Cpu, CpuState, CpuStatus, Input, Midr, Origin,
+    PerfTime, Period, Sink, Status,
 };
 
 /// Keeps the demo light, even in a debug build.
@@ -28,6 +30,7 @@ pub struct Options {
 pub struct Demo {
     options: Options,
     periods: Vec<Period>,
+    timelines: Vec<Timeline>,
     /// Not yet yielded.
     cgroups: Vec<(CgroupId, String)>,
     orders: SyncSender<Order>,
@@ -44,7 +47,8 @@ pub struct Demo {
 struct Order(PerfTime, Vec<Period>);
 
 enum Product {
-    Cpu(Cpu, Vec<Interval>, Vec<u8>),
+    /// What its ring of switches and its ring of trace would hold.
+    Cpu(Cpu, Vec<u8>, Vec<u8>),
     /// Ends an order, with what the cores count in a second.
     Counters(Vec<(u64, [u64; 4], [u64; 3])>),
 }
@@ -60,6 +64,7 @@ impl Demo {
         let demo = Self {
             options,
             periods: vec![options.period; host.cpus() as usize],
+            timelines: (0..host.cpus()).map(|cpu| Timeline::new(Cpu(cpu), false)).collect(),
             cgroups: cgroups.collect(),
             orders,
             products,
@@ -90,10 +95,8 @@ impl Demo {
         self.orders.send(Order(now, self.periods.clone())).expect("the simulator runs");
         let counters = loop {
             match self.products.recv().expect("the simulator runs") {
-                Product::Cpu(cpu, intervals, bytes) => {
-                    intervals
-                        .into_iter()
-                        .for_each(|interval| sink.accept(Input::Interval(cpu, interval)));
+                Product::Cpu(cpu, switches, bytes) => {
+                    self.timelines[cpu.index()].parse(&switches, sink);
                     let (midr, clock) = (Some(Midr::HIP12), Some(Clock::NANOSECONDS));
                     let origin = Origin { cpu: Some(cpu), midr, snoop_event: false, clock };
                     let weight = self.periods[cpu.index()].weight(false);
@@ -123,22 +126,23 @@ fn simulate(
 ) -> Option<()> {
     for Order(until, periods) in orders {
         for (period, cpu) in periods.into_iter().zip(0..) {
+            // The first interval has no known start, so it must hold no samples.
+            let first = Some(host.running(cpu)).filter(|switch| switch.time == Host::EPOCH);
             let slice = host.run(cpu, until.0, period.weight(false).0);
+            let mut ring = Vec::with_capacity((slice.switches.len() + 2) * BYTES_PER_SWITCH);
             // As the AUX hook does, close the interval of the thread that is still running.
-            let intervals = slice.switches.into_iter().chain([host.running(cpu)]).map(interval);
-            products.send(Product::Cpu(Cpu(cpu), intervals.collect(), slice.trace)).ok()?;
+            let switches = first.into_iter().chain(slice.switches).chain([host.running(cpu)]);
+            switches.for_each(|switch| hook(switch, &mut ring));
+            products.send(Product::Cpu(Cpu(cpu), ring, slice.trace)).ok()?;
         }
         products.send(Product::Counters(host.counters().collect())).ok()?;
     }
     None
 }
 
-fn interval(Switch { time, from: (pid, tid), cgroup, comm, .. }: Switch) -> Interval {
-    let task = Task { tid: Tid(tid), pid: Some(Pid(pid)), comm: Some(Comm::new(comm.as_bytes())) };
-    Interval {
-        end: PerfTime(time),
-        owner: Owner { task: Some(task), cgroup: Some(CgroupId(cgroup)) },
-    }
+fn hook(Switch { time, from: (pid, tid), cgroup, comm, .. }: Switch, ring: &mut Vec<u8>) {
+    let comm = Comm::new(comm.as_bytes()).0;
+    write_switch(ring, PerfTime(time), &spe_common::Switch { cgroup, tid, pid, comm });
 }
 
 impl Sampler for Demo {

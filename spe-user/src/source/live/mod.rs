@@ -13,7 +13,7 @@ mod sizes;
 mod slot;
 mod sys;
 mod timebase;
-mod timeline;
+pub mod timeline;
 mod trace;
 
 use std::time::Instant;

@@ -17,6 +17,8 @@ use crate::model::{
 
 /// Where the program's data starts.
 const RAW: usize = 12;
+/// Intervals are yielded this many at a time.
+const BATCH: usize = 64;
 
 pub struct Timeline {
     cpu: Cpu,
@@ -38,9 +40,16 @@ impl Timeline {
 
     /// Yields what the whole records in `bytes` say, and returns their length.
     pub fn parse(&mut self, bytes: &[u8], sink: &mut (impl Sink + ?Sized)) -> usize {
-        for_each_record(bytes, |kind, body| {
+        let (mut batch, mut len) = ([Interval::default(); BATCH], 0);
+        let parsed = for_each_record(bytes, |kind, body| {
             let lost = match kind {
-                PERF_RECORD_SAMPLE => self.end_interval(body, sink).map_or(1, |()| 0),
+                PERF_RECORD_SAMPLE => match self.end_interval(body, &mut batch[len]) {
+                    Some(()) => {
+                        len += usize::from(self.yields_intervals);
+                        0
+                    }
+                    None => 1,
+                },
                 PERF_RECORD_CGROUP => announce(body, sink).map_or(1, |()| 0),
                 PERF_RECORD_LOST => field(body, 1).unwrap_or(1),
                 _ => 0,
@@ -49,11 +58,18 @@ impl Timeline {
                 self.is_broken = true;
                 sink.accept(Input::Loss(Loss::SideBand, lost));
             }
-        })
+            if len == BATCH {
+                sink.accept(Input::Intervals(self.cpu, &batch[..std::mem::take(&mut len)]));
+            }
+        });
+        if len > 0 {
+            sink.accept(Input::Intervals(self.cpu, &batch[..len]));
+        }
+        parsed
     }
 
     #[inline]
-    fn end_interval(&mut self, body: &[u8], sink: &mut (impl Sink + ?Sized)) -> Option<()> {
+    fn end_interval(&mut self, body: &[u8], interval: &mut Interval) -> Option<()> {
         let (switch, readings) = body.get(RAW..)?.split_at_checked(size_of::<Switch>())?;
         let switch: Switch = bytemuck::pod_read_unaligned(switch);
         let cgroup =
@@ -70,9 +86,7 @@ impl Timeline {
         };
 
         self.end = PerfTime(field(body, 0)?);
-        if self.yields_intervals {
-            sink.accept(Input::Interval(self.cpu, Interval { end: self.end, owner }));
-        }
+        *interval = Interval { end: self.end, owner };
         if let Some(meter) = &mut self.meter {
             meter.read(owner.cgroup, readings);
         }
@@ -86,25 +100,25 @@ fn announce(body: &[u8], sink: &mut (impl Sink + ?Sized)) -> Option<()> {
     Some(())
 }
 
+/// Appends a switch as the kernel writes it on a cgroup v2 host. The demo has no kernel to do it.
+pub fn write_switch(ring: &mut Vec<u8>, time: PerfTime, switch: &Switch) {
+    let size = (size_of::<Switch>() as u32 + 4).to_le_bytes();
+    let body = [&time.0.to_le_bytes()[..], &size, bytemuck::bytes_of(switch), &[0; 4]];
+    write_record(ring, PERF_RECORD_SAMPLE, &body);
+}
+
+fn write_record(ring: &mut Vec<u8>, kind: u32, body: &[&[u8]]) {
+    let size = 8 + body.iter().map(|part| part.len() as u64).sum::<u64>();
+    ring.extend_from_slice(&(size << 48 | u64::from(kind)).to_le_bytes());
+    body.iter().for_each(|part| ring.extend_from_slice(part));
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
     use super::*;
-
-    /// Appends a switch as the kernel writes it on a cgroup v2 host.
-    fn write_switch(ring: &mut Vec<u8>, time: PerfTime, switch: &Switch) {
-        let size = (size_of::<Switch>() as u32 + 4).to_le_bytes();
-        let body = [&time.0.to_le_bytes()[..], &size, bytemuck::bytes_of(switch), &[0; 4]];
-        write_record(ring, PERF_RECORD_SAMPLE, &body);
-    }
-
-    fn write_record(ring: &mut Vec<u8>, kind: u32, body: &[&[u8]]) {
-        let size = 8 + body.iter().map(|part| part.len() as u64).sum::<u64>();
-        ring.extend_from_slice(&(size << 48 | u64::from(kind)).to_le_bytes());
-        body.iter().for_each(|part| ring.extend_from_slice(part));
-    }
 
     fn switch(tid: u32) -> Switch {
         Switch { cgroup: 100 + u64::from(tid), tid, pid: 1, comm: Comm::new(b"worker").0 }
@@ -114,15 +128,14 @@ mod tests {
     fn parse(is_v1: bool, ring: &[u8]) -> Vec<String> {
         let mut timeline = Timeline { is_broken: false, ..Timeline::new(Cpu(0), is_v1) };
         let mut yielded = Vec::new();
-        timeline.parse(ring, &mut |input: Input<'_>| {
-            yielded.push(match input {
-                Input::Interval(_, Interval { end, owner: Owner { task, cgroup } }) => {
-                    let (tid, cgroup) = (task.map(|task| task.tid.0), cgroup.map(|id| id.0));
-                    format!("until {}: {tid:?} in {cgroup:?}", end.0)
-                }
-                Input::Cgroup(id, path) => format!("{id} is {}", path.escape_ascii()),
-                other => format!("{other:?}"),
-            });
+        let describe = |Interval { end, owner: Owner { task, cgroup } }: &Interval| {
+            let (tid, cgroup) = (task.map(|task| task.tid.0), cgroup.map(|id| id.0));
+            format!("until {}: {tid:?} in {cgroup:?}", end.0)
+        };
+        timeline.parse(ring, &mut |input: Input<'_>| match input {
+            Input::Intervals(_, intervals) => yielded.extend(intervals.iter().map(describe)),
+            Input::Cgroup(id, path) => yielded.push(format!("{id} is {}", path.escape_ascii())),
+            other => yielded.push(format!("{other:?}")),
         });
         yielded
     }
@@ -137,12 +150,21 @@ mod tests {
         write_switch(&mut ring, PerfTime(20), &switch(2));
         write_switch(&mut ring, PerfTime(30), &switch(3));
         let expected = [
-            "until 10: Some(1) in Some(101)",
             "Loss(SideBand, 5)",
             r"7 is /a\xe9",
+            "until 10: Some(1) in Some(101)",
             "until 20: None in None",
             "until 30: Some(3) in Some(103)",
         ];
+        assert_eq!(parse(false, &ring), expected);
+    }
+
+    #[test]
+    fn no_interval_is_lost_between_batches() {
+        let mut ring = Vec::new();
+        (0..200).for_each(|n| write_switch(&mut ring, PerfTime(n), &switch(1)));
+        let expected: Vec<_> =
+            (0..200).map(|n| format!("until {n}: Some(1) in Some(101)")).collect();
         assert_eq!(parse(false, &ring), expected);
     }
 

@@ -195,9 +195,9 @@ impl SideBand {
         let state = &mut self.cpus[cpu.index()];
         let owner = Owner { task: stamp.ids.and_then(task).or(state.running), cgroup };
         if std::mem::take(&mut state.lost) {
-            sink.accept(Input::Interval(cpu, Interval { end, owner: Owner::default() }));
+            sink.accept(Input::Intervals(cpu, &[Interval { end, owner: Owner::default() }]));
         }
-        sink.accept(Input::Interval(cpu, Interval { end, owner }));
+        sink.accept(Input::Intervals(cpu, &[Interval { end, owner }]));
     }
 
     fn run(&mut self, cpu: Cpu, task: Option<Task>, sink: &mut dyn Sink) {
