@@ -19,7 +19,7 @@ pub struct Args {
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum Stage {
-    /// rustfmt, and clippy with warnings denied
+    /// rustfmt, cargo check, and clippy with warnings denied
     Lint,
     /// The committed eBPF object equals a fresh build
     Ebpf,
@@ -60,6 +60,7 @@ pub fn run(sh: &Shell, args: Args) -> Result<()> {
 fn lint(sh: &Shell) -> Result<()> {
     let native = ["--locked", "--workspace", "--exclude", "spe-ebpf", "--all-targets"];
     cmd!(sh, "cargo fmt --all --check").run()?;
+    cmd!(sh, "cargo check {native...}").run()?;
     cmd!(sh, "cargo clippy {native...} -- -D warnings").run()?;
     ebpf::clippy(sh)
 }
