@@ -33,7 +33,7 @@ pub const TESTS: &[Test] = &[
     Test::new("period_change",      &[V6_12]),
     Test::new("odd_periods",        &[V5_10]),
     Test::new("sharing_the_pmu",    &[V6_1]),
-    Test::new("counting_alone",     &[V5_10]),
+    Test::new("counting_alone",     &[V6_12]),
     Test::new("counting_with_spe",  &[V6_12]),
     Test::new("doctor",             &[V6_12]),
     Test { files: counters, ..Test::new("symbols", &[V6_12]) },

@@ -62,8 +62,6 @@ fn offer_topdown() -> Result<String> {
 
 fn agrees_with_the_scheduler(agent: &Agent, cgroups: &mut Cgroups) -> Result<()> {
     pin(&[0])?;
-    // None of them sleeps. The scheduler's clock charges the time from a wakeup until its switch to
-    // the task that woke, and under emulation that time is long.
     let shares =
         [("/heavy", 300, "busy:7@0"), ("/light", 100, "busy:5@0"), ("/pinned", 100, "busy:1@1")];
     let mut workloads = Vec::new();
@@ -82,18 +80,18 @@ fn agrees_with_the_scheduler(agent: &Agent, cgroups: &mut Cgroups) -> Result<()>
         agent.until("a flush", |scrape| all(scrape) > all(&before))?;
     }
     let scrape = agent.scrape()?;
+    let mut worst = 0f64;
     for (cgroup, ..) in shares {
         let stat = fs::read_to_string(cgroups.folder(cgroup).join("cpu.stat"))?;
         let usage = stat.lines().find_map(|line| line.strip_prefix("usage_usec "));
         let used = usage.context("no usage_usec")?.parse::<f64>()? / 1e6;
-        let counted = seconds(&scrape, cgroup);
-        println!("note: {cgroup} counted {counted:.3} s of cycles, and cpu.stat says {used:.3} s");
-        ensure!((counted - used).abs() < 0.05 * used, "{cgroup} is more than 5% off");
-
         let backend = [("cgroup", cgroup), ("category", "backend_bound")];
         let backend = scrape.sum("spe_pmu_topdown_slots_total", &backend) / 1e9;
-        ensure!((backend - used).abs() < 0.05 * used, "{cgroup} was backend bound for {backend} s");
+        let all = seconds(&scrape, cgroup);
+        println!("note: {cgroup} counted {all:.3} s and {backend:.3} s; cpu.stat has {used:.3} s");
+        worst = worst.max((all / used - 1.0).abs()).max((backend / used - 1.0).abs());
     }
+    ensure!(worst < 0.05, "a count is {:.1}% off", 100.0 * worst);
     Ok(())
 }
 
