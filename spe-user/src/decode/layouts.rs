@@ -32,28 +32,42 @@ struct Probe {
 impl Layouts {
     /// Moves records from the front of `bytes` into `samples`, for as long as they are familiar.
     #[inline(never)]
-    pub fn fill(&self, bytes: &mut &[u8], samples: &mut [Sample]) -> usize {
-        let mut rest = *bytes;
+    pub fn fill<'a>(&self, bytes: &mut &'a [u8], samples: &mut [Sample]) -> usize {
+        let guess = |bytes: &'a [u8]| {
+            let window = bytes.first_chunk()?;
+            Some((window, self.guess(window)?))
+        };
+        let (mut rest, mut next) = (*bytes, guess(bytes));
         let unfilled = samples.iter_mut().position(|sample| {
-            let Some(window) = rest.first_chunk() else { return true };
-            let Some(layout) = self.find(window) else { return true };
-            rest = &rest[layout.len()..];
+            let Some((window, layout)) = next else { return true };
+            // Each record's place depends on the one before it. Working that out a record ahead
+            // lets the CPU overlap the wait with reading this one.
+            let after = &rest[layout.len()..];
+            next = guess(after);
+            if !layout.matches(window) {
+                return true;
+            }
             layout.read(window, &mut sample.record);
+            rest = after;
             false
         });
         *bytes = rest;
         unfilled.unwrap_or(samples.len())
     }
 
-    #[inline]
     pub fn find(&self, window: &Window) -> Option<&Layout> {
+        self.guess(window).filter(|layout| layout.matches(window))
+    }
+
+    /// The only layout that the record at the front of `window` can have.
+    #[inline]
+    fn guess(&self, window: &Window) -> Option<&Layout> {
         let mut candidates = NonZero::<Set>::MAX;
         for Probe { offset, allowed } in &self.probes {
             let allowed = allowed[usize::from(window[usize::from(*offset)])];
             candidates = NonZero::new(candidates.get() & allowed)?;
         }
-        let layout = self.layouts.get(candidates.trailing_zeros() as usize);
-        layout.filter(|layout| layout.matches(window))
+        self.layouts.get(candidates.trailing_zeros() as usize)
     }
 
     /// Remembers the layout of the valid record at the front of `bytes`.
