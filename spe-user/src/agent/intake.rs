@@ -1,6 +1,5 @@
 //! The front of the pipeline: decode, classify and attribute.
 
-use std::ops::Range;
 use std::time::Duration;
 
 use crate::attribute::{Attributor, Output, Patience};
@@ -28,8 +27,20 @@ pub struct Intake {
 #[derive(Clone, Default)]
 struct Stream {
     operations: u64,
+    latest: Option<PerfTime>,
     /// From its first sample to its latest.
-    span: Option<Range<PerfTime>>,
+    covered: Duration,
+}
+
+impl Stream {
+    /// A longer step than this is taken for a damaged timestamp.
+    const MAX_GAP: Duration = Duration::from_secs(3600);
+
+    fn advance(&mut self, time: PerfTime) {
+        let before = self.latest.replace(time).unwrap_or(time);
+        let gap = Duration::from_nanos(time.0.saturating_sub(before.0));
+        self.covered += if gap <= Self::MAX_GAP { gap } else { Duration::ZERO };
+    }
 }
 
 impl Intake {
@@ -94,7 +105,7 @@ impl Intake {
         let classifier = classifier(&mut self.classifiers, Model::of(&origin));
         let stream = stream(&mut self.streams, origin.cpu);
         let clock = origin.clock.unwrap_or(Clock::NANOSECONDS);
-        let mut time = stream.span.as_ref().map_or(PerfTime(0), |span| span.end);
+        let mut time = stream.latest.unwrap_or_default();
         loop {
             let len = self.decoder.fill(&mut trace, &mut *self.batch);
             let samples = &mut self.batch[..len];
@@ -103,7 +114,8 @@ impl Intake {
             let Some(first) = samples.first() else { return trace.rest() };
             self.samples += len as u64;
             stream.operations = stream.operations.wrapping_add(len as u64 * u64::from(weight.0));
-            stream.span.get_or_insert(first.time..time).end = time;
+            stream.advance(first.time);
+            stream.advance(time);
             match (origin.cpu, owner) {
                 (Some(cpu), None) => self.attributor.samples(cpu, &origin, samples, out),
                 _ => self.attributor.samples_of(owner.unwrap_or_default(), &origin, samples, out),
@@ -131,8 +143,7 @@ impl Intake {
 
     /// The time from each CPU's first sample to its last, summed.
     pub fn time_covered(&self) -> Duration {
-        let spans = self.streams.iter().filter_map(|stream| stream.span.as_ref());
-        spans.map(|span| Duration::from_nanos(span.end.0.saturating_sub(span.start.0))).sum()
+        self.streams.iter().map(|stream| stream.covered).sum()
     }
 
     pub fn c2c(&mut self) -> C2c {

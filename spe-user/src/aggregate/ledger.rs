@@ -21,8 +21,8 @@ const MAX_UNBOOKED: usize = 4096;
 /// Removed cgroups whose names are kept, for late samples and for reports.
 const MAX_REMOVED: usize = 2048;
 /// Cgroups whose paths are kept, and the bytes of those paths. Any more are `unknown`.
-const MAX_CGROUPS: usize = 100_000;
-const MAX_PATH_BYTES: usize = 32 << 20;
+pub const MAX_CGROUPS: usize = 100_000;
+pub const MAX_PATH_BYTES: usize = 32 << 20;
 
 pub struct Ledger {
     accounts: HashMap<CgroupId, Account>,

@@ -6,7 +6,7 @@ mod tally;
 #[cfg(test)]
 mod tests;
 
-pub use ledger::{Ledger, Wait};
+pub use ledger::{Ledger, MAX_CGROUPS, MAX_PATH_BYTES, Wait};
 pub use roster::Series;
 pub use tally::{Latencies, Tally, add_counts};
 

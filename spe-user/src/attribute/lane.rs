@@ -31,8 +31,8 @@ pub struct Lane {
     /// How many of them were already waiting when the last round ended.
     ripe: usize,
     provisional: Vec<Provisional>,
-    /// The time of the last sample passed on.
-    passed: PerfTime,
+    /// The times at which the last two runs ended. One of them may be damaged.
+    passed: [PerfTime; 2],
 }
 
 /// Samples of the open interval that were passed on under a stand-in cgroup.
@@ -104,9 +104,10 @@ impl Lane {
 
     /// Forgets the intervals that the trace has passed.
     pub fn trim(&mut self) {
-        // A damaged timestamp, far in the future, must not take every interval with it.
-        if self.passed < self.timeline.end() {
-            self.timeline.trim(self.passed);
+        let passed = self.passed[0].min(self.passed[1]);
+        // Timestamps far in the future must not take every interval with them.
+        if passed < self.timeline.end() {
+            self.timeline.trim(passed);
         }
     }
 
@@ -121,7 +122,9 @@ impl Lane {
 
     /// Passes on the waiting samples that can be, and the `overdue` oldest in any case.
     pub fn release(&mut self, overdue: usize, shared: &mut Shared, out: &mut impl Output) {
-        if self.waiting.is_empty() {
+        let can_go =
+            |first: &Sample| first.time < self.timeline.end() || starts_wild(&self.waiting);
+        if overdue == 0 && !self.waiting.first().is_some_and(can_go) {
             return;
         }
         let mut waiting = std::mem::take(&mut self.waiting);
@@ -187,6 +190,8 @@ impl Lane {
                         (Owner { cgroup: owner.cgroup.filter(|_| !lost), ..owner }, run)
                     }
                 }
+            } else if starts_wild(&samples[done..]) {
+                (context.map(Owner::thread).unwrap_or_default(), &samples[done..=done])
             } else if done < overdue {
                 let is_alike =
                     |next: &Sample| next.time >= open && next.record.context() == context;
@@ -197,7 +202,7 @@ impl Lane {
             };
             out.run(Run { origin: &self.origin, owner: &owner, samples: run });
             done += run.len();
-            self.passed = run[run.len() - 1].time;
+            self.passed = [self.passed[1], run[run.len() - 1].time];
         }
         done
     }
@@ -214,11 +219,15 @@ impl Lane {
         if shared.patience == Patience::UntilFull {
             return guess;
         }
-        if let Some(samples) =
-            self.provisional.iter_mut().find(|samples| samples.context == context)
+        if let Some(index) = self.provisional.iter().position(|samples| samples.context == context)
         {
-            samples.last = last;
-            return Owner { cgroup: Some(samples.stand_in), ..guess };
+            let samples = &mut self.provisional[index];
+            if samples.first <= first {
+                samples.last = last;
+                return Owner { cgroup: Some(samples.stand_in), ..guess };
+            }
+            // Those were from the future, and no interval would ever close them.
+            out.resolve(self.provisional.remove(index).stand_in, None);
         }
         if self.provisional.len() == MAX_PROVISIONAL {
             let oldest = self.provisional.remove(0);
@@ -247,6 +256,13 @@ impl Lane {
 /// The owner of a sample whose context packet names `tid`.
 fn by_context(timeline: &Timeline, threads: &Threads, tid: Tid, time: PerfTime) -> Owner {
     threads.complete(timeline.nearest(tid, time).unwrap_or(Owner::thread(tid)))
+}
+
+/// Whether the first sample is later than the last two, so that its timestamp must be damaged.
+/// Waiting for its interval would hold up all behind it.
+fn starts_wild(samples: &[Sample]) -> bool {
+    let [first, rest @ ..] = samples else { return false };
+    !rest.is_empty() && rest.iter().rev().take(2).all(|later| later.time < first.time)
 }
 
 /// The first sample, and those behind it that are `alike`.

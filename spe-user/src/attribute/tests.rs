@@ -211,3 +211,30 @@ fn samples_that_wait_through_a_change_of_period_part_at_it() {
     attributor.finish(&mut runs);
     assert_eq!(runs.0, [[257, 257], [513, 513]]);
 }
+
+const FUTURE: u64 = 1 << 60;
+
+#[test]
+fn a_timestamp_from_the_future_holds_up_nothing_on_a_live_host() {
+    let mut test = Test::new();
+    test.ran(10, 1, 100).samples(None, [5, FUTURE]);
+    test.ran(20, 2, 200).samples(None, [15]);
+    test.0.end_round(Some(PerfTime(20)), &mut test.1);
+    assert_eq!(test.1.0, [(5, Some(1), Some(100)), (FUTURE, None, None), (15, Some(2), Some(200))]);
+}
+
+#[test]
+fn later_samples_do_not_join_the_stand_in_of_one_from_the_future() {
+    let mut test = Test::new();
+    test.running(1).samples(None, [FUTURE]).rounds(2).samples(None, [5]).rounds(2);
+    test.ran(10, 1, 100).running(2).ran(20, 2, 200);
+    assert_eq!(test.finish(), [(FUTURE, Some(1), None), (5, Some(1), Some(100))]);
+}
+
+#[test]
+fn a_wrong_timestamp_at_the_end_of_a_chunk_costs_the_next_no_intervals() {
+    let mut test = Test::new();
+    (1..100).for_each(|n| _ = test.ran(10 * n, 1, 100));
+    test.samples(None, [5, 985]).samples(None, [15]);
+    assert_eq!(test.finish().last(), Some(&(15, Some(1), Some(100))));
+}

@@ -4,14 +4,16 @@ use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use foldhash::HashMap;
 use serde::{Serialize, Serializer};
 
 use super::input::{Reading, cannot_read, review};
 use crate::agent::Intake;
+use crate::aggregate::{MAX_CGROUPS, MAX_PATH_BYTES};
 use crate::attribute::{Output, Patience};
 use crate::classify::Model;
 use crate::model::{
-    CgroupId, Cpu, Events, Input, Level, Op, PerfTime, Pid, Recent, Run, Sink, Ticks, Tid, escape,
+    CgroupId, Cpu, Events, Input, Level, Op, PerfTime, Pid, Run, Sink, Ticks, Tid, escape,
 };
 
 #[derive(clap::Args)]
@@ -26,7 +28,7 @@ pub fn run(Args { file, reading }: Args) -> Result<()> {
     let recording = reading.open(&file, io::stdout().is_terminal())?;
     let intake = Intake::new(Patience::UntilFull);
     let out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    let printer = Printer { out, cgroups: Recent::default(), result: Ok(()) };
+    let printer = Printer { out, cgroups: HashMap::default(), path_bytes: 0, result: Ok(()) };
     let mut dump = Dump { intake, printer };
     let summary = recording.read(&mut dump);
     let Dump { mut intake, mut printer } = dump;
@@ -43,8 +45,13 @@ struct Dump {
 impl Sink for Dump {
     fn accept(&mut self, input: Input<'_>) {
         self.intake.accept(&input, &mut self.printer);
-        if let Input::Cgroup(id, path) = input {
-            *self.printer.cgroups.entry(id) = escape(path);
+        if let Input::Cgroup(id, path) = input
+            && self.printer.cgroups.len() < MAX_CGROUPS
+            && self.printer.path_bytes < MAX_PATH_BYTES
+        {
+            let path = escape(path);
+            self.printer.path_bytes += path.len();
+            self.printer.cgroups.insert(id, path);
         }
     }
 
@@ -55,7 +62,8 @@ impl Sink for Dump {
 
 struct Printer {
     out: BufWriter<StdoutLock<'static>>,
-    cgroups: Recent<CgroupId, String, 8192>,
+    cgroups: HashMap<CgroupId, String>,
+    path_bytes: usize,
     result: io::Result<()>,
 }
 
@@ -98,7 +106,8 @@ fn event_names(events: Events) -> Vec<String> {
 impl Printer {
     fn print(&mut self, Run { origin, owner, samples }: Run<'_>) -> io::Result<()> {
         let comm = owner.task.and_then(|task| task.comm).map(|comm| comm.to_string());
-        let (model, cgroup) = (Model::of(origin), owner.cgroup.and_then(|id| self.cgroups.get(id)));
+        let (model, cgroup) =
+            (Model::of(origin), owner.cgroup.and_then(|id| self.cgroups.get(&id)));
         for sample in samples {
             let (record, class) = (&sample.record, sample.class);
             let line = Line {

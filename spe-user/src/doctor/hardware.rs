@@ -22,6 +22,9 @@ pub fn spe_pmu(paths: &Paths) -> Finding {
     if !bare.is_empty() {
         parts.push(format!("CPUs {bare} have no SPE"));
     }
+    if !bare.is_empty() && bare == online {
+        return fail(parts.join("; "), "bring a CPU that has SPE online");
+    }
     pass(parts.join("; "))
 }
 

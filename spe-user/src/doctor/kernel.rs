@@ -22,6 +22,10 @@ pub fn release(paths: &Paths) -> Finding {
             fail(format!("Linux {major}.{minor} is too old"), "use Linux 5.10 or later")
         }
         Some((major, minor)) => pass(format!("Linux {major}.{minor}")),
+        None if !paths.procfs.is_dir() => fail(
+            format!("{} is not a folder", paths.procfs.display()),
+            "point --path.procfs at the host's /proc",
+        ),
         None => pass("procfs does not tell the release"),
     }
 }

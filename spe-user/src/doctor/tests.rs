@@ -55,6 +55,7 @@ fn each_fault_fails_its_own_check_and_no_other() {
         (MIDR, "0x481fd010", true, &["data_source", "hitm"]),
         (MIDR, "0x410fd083", true, &["cpu_model", "data_source", "hitm"]),
         ("proc/sys/kernel/osrelease", "4.19.90-2112.8.0.0131.oe1.aarch64", false, &["kernel"]),
+        ("sys/bus/event_source/devices/arm_spe_0/cpumask", "2-3", false, &["spe_pmu"]),
         (CLOCK, "jiffies", true, &["clock"]),
         ("cgroup/cgroup.type", "domain", false, &["cgroups"]),
         ("proc/sys/kernel/mem_sampling_enable", "1", true, &["mem_sampling"]),

@@ -92,3 +92,19 @@ fn input_that_yields_nothing_gets_one_error_with_its_cause() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn a_file_cut_within_its_features_yields_all_its_records_and_a_warning() {
+    let whole = two_cgroups(Session::hip12(1));
+    let outcome = run(ONCE, &whole[..whole.len() - 4]);
+    assert!(outcome.stderr.contains("cut short"), "{}", outcome.stderr);
+    assert_eq!(Scrape(outcome.success()).sum("spe_samples_total", ""), 500.0);
+}
+
+#[test]
+fn a_damaged_timestamp_adds_no_sampled_time() {
+    let chunks = [loads(L1, [1_000_000_000, 3_000_000_000]), loads(L1, [1 << 60])];
+    let recording =
+        record(Session::hip12(1), |file| chunks.iter().try_for_each(|it| file.trace(0, it)));
+    assert_eq!(replay(&recording, &[]).sum("spe_sampled_cpu_seconds_total", ""), 2.0);
+}

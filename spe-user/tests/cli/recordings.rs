@@ -100,3 +100,12 @@ fn a_chunk_far_longer_than_the_read_buffer_loses_no_record() {
         assert_eq!(scrape.sum("spe_losses_total", ""), 0.0);
     }
 }
+
+#[test]
+fn a_pipe_tells_its_line_size_as_a_file_does() {
+    let mut bytes = two_cgroups(Session { pipe: true, ..Session::hip12(1) });
+    // A HEADER_FEATURE record of 24 bytes, with feature 34.
+    bytes.splice(16..16, [24 << 48 | 80, 34, 128].into_iter().flat_map(u64::to_le_bytes));
+    let report = run(&["report", "--format=json", "-"], &bytes).success();
+    assert_eq!(report.parse::<serde_json::Value>().unwrap()["line_size"], 128);
+}

@@ -10,7 +10,7 @@ use super::metadata::{Metadata, feature};
 
 pub const HEADER_LEN: u64 = 104;
 const MAX_ATTR_LEN: u64 = 4096;
-const MAX_FEATURE_LEN: u64 = 16 << 20;
+pub const MAX_FEATURE_LEN: u64 = 16 << 20;
 
 #[derive(Clone, Copy)]
 struct Section {
@@ -61,14 +61,20 @@ pub fn open(file: &mut (impl Read + Seek), metadata: &mut Metadata) -> Result<Op
 
     // After the records comes a table with one section for each feature bit that is set.
     for feature in
-        feature::USED.into_iter().filter(|feature| data.len > 0 && features >> feature & 1 == 1)
+        (0..u64::BITS.into()).filter(|feature| data.len > 0 && features >> feature & 1 == 1)
     {
         let place = 16 * u64::from((features & ((1 << feature) - 1)).count_ones());
         let offset = data.offset.saturating_add(data.len).saturating_add(place);
-        let Some(entry) = read(Section { offset, len: 16 })? else { break };
+        let Some(entry) = read(Section { offset, len: 16 })? else {
+            metadata.is_cut = true;
+            break;
+        };
         let section = Section::take(&mut &entry[..]);
-        within("size of a feature section", section.len, MAX_FEATURE_LEN)?;
-        metadata.feature(feature, &read(section)?.unwrap_or_default());
+        metadata.is_cut |= section.offset.saturating_add(section.len) > file_len;
+        if feature::USED.contains(&feature) {
+            within("size of a feature section", section.len, MAX_FEATURE_LEN)?;
+            metadata.feature(feature, &read(section)?.unwrap_or_default());
+        }
     }
 
     file.seek(SeekFrom::Start(data.offset.min(file_len)))?;

@@ -28,6 +28,8 @@ pub struct Metadata {
     pub attrs: Attrs,
     /// From the command line. It wins over the file.
     pub midr_override: Option<Midr>,
+    /// Whether the file ends within its feature sections.
+    pub is_cut: bool,
     pub line_size: Option<u32>,
     pub online_cpus: Option<u32>,
     /// The SPE PMU's type, once `AUXTRACE_INFO` has come.

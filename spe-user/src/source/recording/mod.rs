@@ -75,7 +75,10 @@ impl<'a> Recording<'a> {
             None => return Err(Error::NotPerfData),
             Some(_) if options.raw => return Err(Error::NotRaw),
             Some(Err(_)) => return Err(Error::CutShort("header")),
-            Some(Ok(PIPE_HEADER_LEN)) => (Format::Pipe, Box::new(input)),
+            Some(Ok(PIPE_HEADER_LEN)) => {
+                let preamble = records::preamble(&mut input, &mut metadata)?;
+                (Format::Pipe, Box::new(io::Cursor::new(preamble).chain(input)))
+            }
             Some(Ok(..file::HEADER_LEN)) => return Err(Error::Damaged("header")),
             Some(Ok(_)) if input.rewind().is_ok() => {
                 (Format::File(file::open(&mut input, &mut metadata)?), Box::new(input))
@@ -118,6 +121,7 @@ impl<'a> Recording<'a> {
             _ => None,
         });
         let (traced, metadata) = (records.traced, &self.metadata);
+        let cut = cut.or(metadata.is_cut.then_some(Cut::Short));
         if metadata.pmu.is_none() {
             return Err(if cut == Some(Cut::Short) {
                 Error::CutShort("metadata")

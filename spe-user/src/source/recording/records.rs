@@ -8,6 +8,7 @@ use bytes::Buf;
 use super::attrs::Attr;
 use super::compressed::Decompressor;
 use super::error::{Error, within};
+use super::file::MAX_FEATURE_LEN;
 use super::metadata::{Metadata, cpu_number};
 use super::side_band::SideBand;
 use super::{Header, stream_trace};
@@ -37,6 +38,26 @@ pub enum Cut {
     Unfinished,
     #[error("the recording is damaged at a record with no size")]
     Damaged,
+}
+
+/// Looks ahead in a pipe for the features that a file has in its header, and returns what it read.
+pub fn preamble(input: &mut impl Read, metadata: &mut Metadata) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    while (bytes.len() as u64) < MAX_FEATURE_LEN {
+        let start = bytes.len();
+        input.take(8).read_to_end(&mut bytes)?;
+        let Some((header @ Header { kind: HEADER_ATTR | HEADER_FEATURE, .. }, _)) =
+            Header::split(&bytes[start..])
+        else {
+            break;
+        };
+        input.take(header.body_len().unwrap_or(0) as u64).read_to_end(&mut bytes)?;
+        let mut body = &bytes[start + 8..];
+        if let (HEADER_FEATURE, Ok(feature)) = (header.kind, body.try_get_u64_le()) {
+            metadata.feature(feature, body);
+        }
+    }
+    Ok(bytes)
 }
 
 pub struct Records<'a> {

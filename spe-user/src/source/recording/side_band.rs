@@ -85,7 +85,10 @@ impl SideBand {
         sink.accept(Input::Loss(Loss::SideBand, 1));
         let known =
             self.cpus.iter().rposition(|cpu| cpu.running.is_some()).map_or(0, |last| last + 1);
-        (0..known.max(metadata.cpus.len()) as u32).for_each(|cpu| self.lose(Cpu(cpu), sink));
+        let for_ever = [Interval { end: PerfTime::MAX, owner: Owner::default() }];
+        for cpu in 0..known.max(metadata.cpus.len()) as u32 {
+            sink.accept(Input::Intervals(Cpu(cpu), &for_ever));
+        }
     }
 
     /// Takes the thread that an AUXTRACE record names, for want of anything better.
