@@ -45,15 +45,15 @@ impl Arch {
 
 /// A perf that knows HIP12: `SPE_TEST_PERF`, or else Debian's newest.
 pub fn perf(sh: &Shell) -> Result<PathBuf> {
-    unless_set("SPE_TEST_PERF", || debian::program(sh, "linux-perf", "perf"))
+    unless_set(sh, "SPE_TEST_PERF", || debian::program(sh, "linux-perf", "perf"))
 }
 
 pub fn promtool(sh: &Shell) -> Result<PathBuf> {
-    unless_set("SPE_TEST_PROMTOOL", || debian::program(sh, "promtool", "promtool"))
+    unless_set(sh, "SPE_TEST_PROMTOOL", || debian::program(sh, "promtool", "promtool"))
 }
 
 pub fn chromium(sh: &Shell) -> Result<PathBuf> {
-    unless_set("SPE_TEST_CHROMIUM", || {
+    unless_set(sh, "SPE_TEST_CHROMIUM", || {
         if which("chromium").is_none() {
             debian::install(sh, &["chromium"])?;
         }
@@ -150,6 +150,14 @@ pub fn which(program: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?).map(|dir| dir.join(program)).find(|path| path.is_file())
 }
 
-fn unless_set(variable: &str, fetch: impl FnOnce() -> Result<PathBuf>) -> Result<PathBuf> {
-    env::var_os(variable).map_or_else(fetch, |path| Ok(path.into()))
+/// The program that `variable` names, or else the one that `fetch` gets. A named one is tried
+/// here, so that a wrapper which installs on first use does so before tests run it in parallel.
+fn unless_set(
+    sh: &Shell,
+    variable: &str,
+    fetch: impl FnOnce() -> Result<PathBuf>,
+) -> Result<PathBuf> {
+    let Some(program) = env::var_os(variable) else { return fetch() };
+    cmd!(sh, "{program} --version").run().with_context(|| format!("{variable} does not run"))?;
+    Ok(program.into())
 }
