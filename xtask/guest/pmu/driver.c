@@ -6,7 +6,7 @@
  * - The hardware owns one window of the AUX ring. Its data appears when the window fills or the
  *   event stops, and no record straddles two windows.
  * - Zeros pad the gaps between windows, with no PERF_RECORD_AUX.
- * - A full ring sets TRUNCATED, upon which the kernel disables the event.
+ * - A full ring sets TRUNCATED, and sampling stops until the event is restarted.
  * - The PMU is exclusive, refuses what it does not implement, and silently rounds the period.
  */
 #include <linux/hrtimer.h>

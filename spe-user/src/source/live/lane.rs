@@ -155,10 +155,10 @@ impl Lane {
             is_alive = self.ring.head() != before;
             self.drain_switches(sink);
         }
-        if let Some(trace) = &mut self.trace {
+        if let Some((trace, ran)) = self.trace.as_mut().zip(ran) {
             trace.drain(trace.head(), clock, sink);
+            *sampled += trace.sampled(ran.map_err(|_| Detached)?);
         }
-        *sampled += ran.transpose().map_err(|_| Detached)?.unwrap_or_default();
         if is_alive { Ok(()) } else { Err(Detached) }
     }
 

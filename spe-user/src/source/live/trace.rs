@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use perf_event_open_sys::bindings::{
     PERF_AUX_FLAG_COLLISION, PERF_AUX_FLAG_PARTIAL, PERF_AUX_FLAG_TRUNCATED, PERF_RECORD_AUX,
-    PERF_RECORD_LOST,
+    PERF_RECORD_ITRACE_START, PERF_RECORD_LOST, PERF_SAMPLE_TIME,
 };
 
 use super::Error;
@@ -26,6 +26,10 @@ pub struct Trace {
     period: Period,
     jitter_lengthens: bool,
     time_running: Duration,
+    /// When the kernel last started the event, in nanoseconds of perf's clock.
+    started: u64,
+    /// How long after that the hardware stopped by itself, if it has.
+    truncated_after: Option<Duration>,
 }
 
 impl Trace {
@@ -39,6 +43,8 @@ impl Trace {
     ) -> Result<Self, Error> {
         let mut attr = sys::attributes(*code);
         attr.__bindgen_anon_1.sample_period = period.get().into();
+        attr.sample_type = PERF_SAMPLE_TIME.into();
+        attr.set_sample_id_all(1);
         let event = Event::open(attr, cpu, None)?;
         Ok(Self {
             ring: AuxRing::map(&event, ring_size)?,
@@ -47,6 +53,8 @@ impl Trace {
             period,
             jitter_lengthens: !pmu.unbiased_jitter,
             time_running: Duration::ZERO,
+            started: 0,
+            truncated_after: None,
         })
     }
 
@@ -59,6 +67,12 @@ impl Trace {
         self.event.disable()?;
         let before = std::mem::replace(&mut self.time_running, self.event.time_running()?);
         Ok(self.time_running.saturating_sub(before))
+    }
+
+    /// How much of the time that the event `ran` was sampled, now that it is stopped and drained.
+    /// A truncation should disable the event, but Linux 6.12 can leave its clock running.
+    pub fn sampled(&mut self, ran: Duration) -> Duration {
+        self.truncated_after.take().map_or(ran, |sampled| sampled.min(ran))
     }
 
     /// Call it only once the ring is drained. Then no chunk mixes two periods, and the garbage of
@@ -75,7 +89,7 @@ impl Trace {
         self.ring.head()
     }
 
-    /// Yields the trace before `head`, and returns whether the kernel has disabled the event.
+    /// Yields the trace before `head`, and returns whether the hardware has stopped by itself.
     pub fn drain(&mut self, head: Head, clock: Option<Clock>, sink: &mut impl Sink) -> bool {
         let origin = Origin { clock, ..self.origin };
         let weight = self.period.weight(self.jitter_lengthens);
@@ -84,12 +98,15 @@ impl Trace {
             sink.accept(Input::Trace(Chunk { origin, weight, owner: None, bytes }));
         });
 
-        let mut was_truncated = false;
         self.ring.data.drain(|bytes| {
             for_each_record(bytes, |kind, body| match kind {
+                PERF_RECORD_ITRACE_START => self.started = field(body, 1).unwrap_or(0),
                 PERF_RECORD_AUX => {
                     let flags = field(body, 2).unwrap_or(0) as u32;
-                    was_truncated |= flags & PERF_AUX_FLAG_TRUNCATED != 0;
+                    if flags & PERF_AUX_FLAG_TRUNCATED != 0 {
+                        let after = field(body, 3).unwrap_or(u64::MAX).saturating_sub(self.started);
+                        self.truncated_after.get_or_insert(Duration::from_nanos(after));
+                    }
                     for (_, loss) in LOSSES.into_iter().filter(|(flag, _)| flags & flag != 0) {
                         sink.accept(Input::Loss(loss, 1));
                     }
@@ -100,6 +117,6 @@ impl Trace {
                 _ => {}
             })
         });
-        was_truncated
+        self.truncated_after.is_some()
     }
 }

@@ -72,11 +72,14 @@ pub fn stall() -> Result<()> {
     })?;
     pmu.resume()?;
     pmu.wait_for(1, "truncations")?;
+    let truncated = Instant::now();
     // The ring that would announce this cgroup is full.
     pin(&[1])?;
     cgroups.create("/unannounced")?;
     pin(&[0])?;
-    thread::sleep(Duration::from_secs(30).saturating_sub(stopped.elapsed()));
+    // However slowly the ring filled, the time not sampled must be long enough to be missed.
+    let until = (stopped + Duration::from_secs(30)).max(truncated + stopped.elapsed() / 2);
+    thread::sleep(until.saturating_duration_since(Instant::now()));
     agent.signal(Signal::CONT)?;
     let _third = Workload::start(&mut cgroups, "/unannounced", "busy:1@1")?;
     let resumed = [("cgroup", "/unannounced")];
