@@ -39,18 +39,21 @@ struct Span([u8; SPAN]);
 const KINDS: usize = Kind::Skipped as usize + 1;
 
 impl Layout {
+    /// It matches no record.
+    pub const VACANT: Self = Self { headers: Span([1; _]), ..Self::EMPTY };
+    const EMPTY: Self = Self {
+        mask: Span([0; _]),
+        headers: Span([0; _]),
+        offsets: [0; KINDS],
+        widths: [0; KINDS],
+        present: Fields::empty(),
+        len: 0,
+    };
+
     /// The layout of the valid record at the front of `bytes`, and of the padding after it.
     pub fn of(bytes: &[u8]) -> Option<Self> {
         let bytes = &bytes[..bytes.len().min(SPAN)];
-        let mut layout = Self {
-            mask: Span([0; _]),
-            headers: Span([0; _]),
-            offsets: [0; KINDS],
-            widths: [0; KINDS],
-            present: Fields::empty(),
-            len: 0,
-        };
-        let mut closed = false;
+        let (mut layout, mut closed) = (Self::EMPTY, false);
         while let Some(packet) = Packet::frame(&bytes[layout.len()..], 0) {
             match packet.kind {
                 Kind::Padding => {}
@@ -91,13 +94,13 @@ impl Layout {
         byte & self.mask.0[usize::from(offset)] == self.headers.0[usize::from(offset)]
     }
 
-    /// The first offset at which one byte tells the two apart. There is none if they differ only
-    /// in the padding at their end.
-    pub fn first_difference(&self, other: &Self) -> Option<u8> {
+    /// The offsets at which one byte tells the two apart. There is none if they differ only in the
+    /// padding at their end.
+    pub fn differences(&self, other: &Self) -> impl Iterator<Item = u8> {
         let differs = |at: usize| {
             (self.headers.0[at] ^ other.headers.0[at]) & self.mask.0[at] & other.mask.0[at] != 0
         };
-        (0..SPAN as u8).find(|&at| differs(at.into()))
+        (0..SPAN as u8).filter(move |&at| differs(at.into()))
     }
 
     #[inline]

@@ -33,7 +33,10 @@ impl Decoder {
             filled += self.layouts.fill(&mut trace.rest, &mut samples[filled..]);
             let Some(sample) = samples.get_mut(filled) else { return filled };
             if !trace.skip_padding() {
-                let Some(record) = self.next_unfamiliar(trace) else { return filled };
+                let last = self.layouts.take_near_end(&mut trace.rest);
+                let Some(record) = last.or_else(|| self.next_unfamiliar(trace)) else {
+                    return filled;
+                };
                 sample.record = record;
                 filled += 1;
             }
