@@ -7,8 +7,8 @@ use crate::classify::{C2c, Classifier, Model};
 use crate::decode::{Decoder, Trace};
 use crate::model::{Chunk, Clock, Cpu, Input, PerfTime, Sample, Weight};
 
-/// Samples go from stage to stage in batches that fit the L1 cache.
-const BATCH: usize = 128;
+/// Samples go from stage to stage in batches that fit the 64 KiB L1 cache of an Arm server core.
+const BATCH: usize = 512;
 
 pub struct Intake {
     decoder: Decoder,

@@ -175,12 +175,14 @@ impl Lane {
                 let owner = owner.copied().unwrap_or_default();
                 let (tid, is_owners) =
                     (context.or(owner.tid()), context.is_none_or(|tid| Some(tid) == owner.tid()));
-                // Context packets may come and go at random, so they are not branched on.
-                let run = prefix(&samples[done..], |next| {
-                    let has_context = next.record.present.contains(Fields::CONTEXT);
-                    let is_named = Some(Tid(next.record.context)) == tid;
-                    span.contains(&next.time)
-                        && select_unpredictable(has_context, is_named, is_owners)
+                // Context packets may come and go at random, so they are not branched on. A sample
+                // without one counts as the wanted thread if that is the interval's.
+                let wanted = tid.map_or(u64::MAX, |tid| tid.0.into());
+                let unnamed = if is_owners { wanted } else { !wanted };
+                let run = prefix(&samples[done..], |Sample { record, time, .. }| {
+                    let has_context = record.present.contains(Fields::CONTEXT);
+                    let thread = select_unpredictable(has_context, record.context.into(), unnamed);
+                    span.contains(time) && thread == wanted
                 });
                 match context.filter(|&tid| Some(tid) != owner.tid()) {
                     None => (owner, run),

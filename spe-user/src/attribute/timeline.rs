@@ -17,6 +17,7 @@ const REACH: usize = 16;
 pub struct Timeline {
     /// Intervals before this time have been forgotten.
     start: PerfTime,
+    end: PerfTime,
     intervals: VecDeque<Interval>,
     cursor: usize,
     /// What the last round needed. Growing back to it in one step saves copying.
@@ -31,7 +32,7 @@ impl Timeline {
     /// When the open interval began.
     #[inline]
     pub fn end(&self) -> PerfTime {
-        self.intervals.back().map_or(self.start, |last| last.end)
+        self.end
     }
 
     pub fn last(&self) -> Option<&Interval> {
@@ -43,15 +44,17 @@ impl Timeline {
         if self.len() == self.intervals.capacity() {
             self.intervals.reserve(self.usual_capacity.saturating_sub(self.len()));
         }
-        let start = self.end();
-        let pushed = self.intervals.push_back_mut(*interval);
-        pushed.end = pushed.end.max(start);
+        self.end = self.end.max(interval.end);
+        self.intervals.push_back(Interval { end: self.end, ..*interval });
     }
 
     /// Lets the last interval run on to `end`, if it is this thread's.
     pub fn extend(&mut self, tid: Tid, end: PerfTime) -> bool {
         let last = self.intervals.back_mut().filter(|last| last.owner.tid() == Some(tid));
-        last.map(|last| last.end = last.end.max(end)).is_some()
+        let Some(last) = last else { return false };
+        self.end = self.end.max(end);
+        last.end = self.end;
+        true
     }
 
     /// The span around `time`, which lies before [`Timeline::end`], and its owner unless that is

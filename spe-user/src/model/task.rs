@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::{CgroupId, PerfTime, Pid, Tid};
 
 /// A thread's name, as the kernel keeps it: up to 15 arbitrary bytes, padded with NULs.
+///
+/// At an odd offset in an [`Owner`] it would be copied in overlapping pieces, which stalls the CPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[repr(align(4))]
 pub struct Comm(pub [u8; 16]);
 
 impl Comm {

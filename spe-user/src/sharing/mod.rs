@@ -34,6 +34,7 @@ pub use strays::{Stray, Strays};
 pub use tally::Tally;
 pub use width::{Ruler, Width, Widths};
 
+use filter::Filter;
 use geometry::LineKey;
 use picks::Picks;
 use recent::Recent;
@@ -76,6 +77,15 @@ pub struct Detector {
     newcomers: Vec<Address>,
     epoch: Option<PerfTime>,
     swept: PerfTime,
+    /// The lines of the samples that were last sorted.
+    keys: [LineKey; Picks::ROOM],
+}
+
+struct Sorted {
+    writes: Picks,
+    located: Picks,
+    /// Those that may matter to a line now. The others are only to be remembered.
+    notable: Picks,
 }
 
 impl Detector {
@@ -95,6 +105,7 @@ impl Detector {
             newcomers: Vec::new(),
             epoch: None,
             swept: PerfTime(0),
+            keys: [LineKey(0); _],
         }
     }
 
@@ -108,30 +119,17 @@ impl Detector {
         for samples in run.samples.chunks(Picks::ROOM) {
             // What a sample needs is random. Sorting them first spares a wrong guess on each.
             // Remembering comes first, so that a line which warms up here recalls them all.
-            let (remembered, notable) = self.sort(samples, space);
-            for sample in remembered.among(samples) {
-                let key = LineKey::of(&sample.record, space, size);
-                self.recent.push(key, Touch::new(sample, taker, size));
+            let Sorted { writes, located, notable } =
+                sort(samples, space, size, &self.table.filter, &mut self.keys);
+            for index in self.recent.choose(writes.without(notable), located.without(notable)) {
+                let sample = &samples[index];
+                let touch = Touch::new(sample, taker, size);
+                self.recent.push(self.keys[index], touch, sample.class.writes);
             }
-            for sample in notable.among(samples) {
-                let key = LineKey::of(&sample.record, space, size);
-                self.track(key, sample, taker, run.owner, contended);
+            for index in notable {
+                self.track(self.keys[index], &samples[index], taker, run.owner, contended);
             }
         }
-    }
-
-    /// Picks the accesses that are only to be remembered, and those that may matter to a line now.
-    #[inline(never)]
-    fn sort(&self, samples: &[Sample], space: u64) -> (Picks, Picks) {
-        let [mut writes, mut located, mut notable] = [Picks::default(); 3];
-        for Sample { record, class, .. } in samples.iter().rev() {
-            let is_followed = self.table.filter.may_hold(LineKey::of(record, space, self.size));
-            notable.offer(class.contended | is_followed);
-            writes.offer(class.writes);
-            located.offer(class.located);
-        }
-        let wanted = if self.recent.wants_reads() { located } else { writes };
-        (wanted.without(notable), notable)
     }
 
     /// Adds a sample to its line, if that is tracked or should be.
@@ -158,8 +156,8 @@ impl Detector {
                 self.strays.add_sample(sample, owner);
                 contended[Verdict::Undetermined as usize] += sample.cost();
             }
-            if class.located {
-                self.recent.push(key, touch);
+            if class.writes || (class.located && self.recent.wants_reads()) {
+                self.recent.push(key, touch, class.writes);
             }
             return;
         };
@@ -282,6 +280,25 @@ impl Detector {
     pub fn widths(&self) -> &Widths {
         &self.widths
     }
+}
+
+/// Tells what each sample needs, and writes its line to `keys`.
+#[inline(never)]
+fn sort(
+    samples: &[Sample],
+    space: u64,
+    size: LineSize,
+    followed: &Filter,
+    keys: &mut [LineKey; Picks::ROOM],
+) -> Sorted {
+    let [mut writes, mut located, mut notable] = [Picks::default(); 3];
+    for (Sample { record, class, .. }, key) in samples.iter().zip(keys).rev() {
+        *key = LineKey::of(record, space, size);
+        notable.offer(class.contended | followed.may_hold(*key));
+        writes.offer(class.writes);
+        located.offer(class.located);
+    }
+    Sorted { writes, located, notable }
 }
 
 fn address_of(sample: &Sample, owner: &Owner, size: LineSize) -> Address {

@@ -1,5 +1,7 @@
 //! Some of a short slice's items, chosen without a branch.
 
+use std::num::NonZero;
+
 /// One bit for each item.
 #[derive(Clone, Copy, Default)]
 pub struct Picks(u64);
@@ -14,16 +16,23 @@ impl Picks {
         self.0 = 2 * self.0 + u64::from(is_picked);
     }
 
+    pub fn len(self) -> u64 {
+        self.0.count_ones().into()
+    }
+
     pub fn without(self, other: Self) -> Self {
         Self(self.0 & !other.0)
     }
+}
+
+/// The indices of the picked items, in order.
+impl Iterator for Picks {
+    type Item = usize;
 
     #[inline]
-    pub fn among<T>(mut self, items: &[T]) -> impl Iterator<Item = &T> {
-        std::iter::from_fn(move || {
-            let item = items.get(self.0.trailing_zeros() as usize)?;
-            self.0 &= self.0 - 1;
-            Some(item)
-        })
+    fn next(&mut self) -> Option<usize> {
+        let first = NonZero::new(self.0)?.trailing_zeros();
+        self.0 &= self.0 - 1;
+        Some(first as usize)
     }
 }

@@ -16,6 +16,7 @@ use crate::model::{Owner, Tid};
 
 use super::Span;
 use super::geometry::LineKey;
+use super::picks::Picks;
 use super::touch::Touch;
 
 #[derive(Clone, Copy, bytemuck::Zeroable, bytemuck::Pod)]
@@ -60,13 +61,19 @@ impl Recent {
         }
     }
 
+    /// Which of `all` accesses to push, given the `writes` among them.
     #[inline]
-    pub fn push(&mut self, key: LineKey, touch: Touch) {
-        let writes = touch.form().writes();
-        if writes | self.wants_reads() {
-            self.reads_wanted -= u64::from(!writes);
-            self.rings[usize::from(writes)].push(key, touch);
+    pub fn choose(&mut self, writes: Picks, all: Picks) -> Picks {
+        if !self.wants_reads() {
+            return writes;
         }
+        self.reads_wanted = self.reads_wanted.saturating_sub(all.without(writes).len());
+        all
+    }
+
+    #[inline]
+    pub fn push(&mut self, key: LineKey, touch: Touch, writes: bool) {
+        self.rings[usize::from(writes)].push(key, touch);
     }
 
     #[inline]
