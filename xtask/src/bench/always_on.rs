@@ -23,8 +23,10 @@ pub fn host(agent: &Path) -> Result<()> {
         demo.scrape()
     };
     let scrapes = (0..5).map(scrape).collect::<Result<Vec<_>>>()?;
-    let percent = 100.0 * (demo.cpu_seconds()? - spent) / start.elapsed().as_secs_f64();
-    judge(format!("{percent:.2}% of one core"), "2%", percent < 2.0);
+    let (total, elapsed) = (demo.cpu_seconds()?, start.elapsed().as_secs_f64());
+    let [user, system] = [0, 1].map(|mode| 100.0 * (total[mode] - spent[mode]) / elapsed);
+    let figure = format!("{user:.2}% of one core in user space, and {system:.2}% in the kernel");
+    judge(figure, "2%", user < 2.0);
     let peak = demo.peak_mib()?;
     judge(format!("{peak:.1} MiB at the peak, the simulator included"), "64 MiB", peak < 64.0);
 

@@ -46,12 +46,12 @@ impl Demo {
         Ok(Scrape { text: std::io::read_to_string(flate2::read::GzDecoder::new(&body[..]))?, took })
     }
 
-    /// The user and system time of all threads but the one that stands in for the hardware.
-    pub fn cpu_seconds(&self) -> Result<f64> {
+    /// The user and the system time of all threads but the one that stands in for the hardware.
+    pub fn cpu_seconds(&self) -> Result<[f64; 2]> {
         let ticks = |folder: &Path| {
             let stat = fs::read_to_string(folder.join("stat")).ok()?;
-            let times = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(2);
-            times.map(|ticks| ticks.parse::<f64>().ok()).sum::<Option<f64>>()
+            let mut times = stat.rsplit_once(") ")?.1.split(' ').skip(11).map(str::parse::<f64>);
+            Some([times.next()?.ok()?, times.next()?.ok()?])
         };
         let is_simulator = |folder: &PathBuf| {
             fs::read_to_string(folder.join("comm")).is_ok_and(|name| name == "simulator\n")
@@ -59,7 +59,8 @@ impl Demo {
         let mut threads = fs::read_dir(self.folder().join("task"))?.flatten().map(|it| it.path());
         let simulator = threads.find(is_simulator).and_then(|folder| ticks(&folder));
         let (all, simulator) = ticks(&self.folder()).zip(simulator).context("no CPU times")?;
-        Ok((all - simulator) / rustix::param::clock_ticks_per_second() as f64)
+        let ticks_per_second = rustix::param::clock_ticks_per_second() as f64;
+        Ok([0, 1].map(|mode| (all[mode] - simulator[mode]) / ticks_per_second))
     }
 
     pub fn peak_mib(&self) -> Result<f64> {

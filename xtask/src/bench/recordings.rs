@@ -50,6 +50,8 @@ impl Recording {
     /// The medians of several runs.
     fn cost(&self, program: &Path, args: &[&str], runs: usize) -> Result<Cost> {
         let run = |_| {
+            // A child inherits the peak memory of this process, so that is set back first.
+            std::fs::write("/proc/self/clear_refs", "5")?;
             let mut command = Command::new(program);
             command.args(args).arg(&self.path).stdout(Stdio::null()).stderr(Stdio::null());
             let end = command.spawn().with_context(|| format!("{command:?}"))?.wait4()?;
