@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use crate::attribute::{Attributor, Output, Patience};
 use crate::classify::{C2c, Classifier, Model};
-use crate::decode::{Decoder, Trace};
-use crate::model::{Chunk, Clock, Cpu, Input, PerfTime, Sample, Weight};
+use crate::decode::{Decoder, MAX_RECORD, Trace};
+use crate::model::{Chunk, Clock, Cpu, Input, PerfTime, Sample};
 
 /// Samples go from stage to stage in batches that fit the 64 KiB L1 cache of an Arm server core.
-const BATCH: usize = 512;
+const BATCH: usize = 256;
 
 pub struct Intake {
     decoder: Decoder,
@@ -78,16 +78,25 @@ impl Intake {
 
     #[inline(never)]
     fn chunk(&mut self, chunk: &Chunk<'_>, continues: bool, out: &mut impl Output) {
-        if self.carry.is_empty() {
-            let rest = self.decode(chunk, Trace::new(chunk.bytes, continues), out);
-            self.carry.extend_from_slice(rest);
-        } else {
-            let mut bytes = std::mem::take(&mut self.carry);
-            bytes.extend_from_slice(chunk.bytes);
-            let rest = self.decode(chunk, Trace::new(&bytes, continues), out).len();
-            bytes.drain(..bytes.len() - rest);
-            self.carry = bytes;
+        let mut bytes = chunk.bytes;
+        if !self.carry.is_empty() {
+            // Enough is copied to complete the record that was cut. The rest is read in place.
+            let mut joint = std::mem::take(&mut self.carry);
+            let (head, tail) = bytes.split_at(bytes.len().min(MAX_RECORD));
+            joint.extend_from_slice(head);
+            let left =
+                self.decode(chunk, Trace::new(&joint, continues || !tail.is_empty()), out).len();
+            if tail.is_empty() {
+                joint.drain(..joint.len() - left);
+                bytes = tail;
+            } else {
+                joint.clear();
+                bytes = &bytes[head.len().saturating_sub(left)..];
+            }
+            self.carry = joint;
         }
+        let rest = self.decode(chunk, Trace::new(bytes, continues), out);
+        self.carry.extend_from_slice(rest);
         if !continues {
             self.carry.clear();
             chunk.origin.cpu.into_iter().for_each(|cpu| self.attributor.end_chunk(cpu));
@@ -107,18 +116,27 @@ impl Intake {
         let clock = origin.clock.unwrap_or(Clock::NANOSECONDS);
         let mut time = stream.latest.unwrap_or_default();
         loop {
-            let len = self.decoder.fill(&mut trace, &mut *self.batch);
-            let samples = &mut self.batch[..len];
-            classifier.classify(samples, &mut self.c2c);
-            time = stamp(samples, clock, time, weight);
+            let (mut classify, convert) = (classifier.counting(&mut self.c2c), clock.converter());
+            let len = self.decoder.fill(&mut trace, &mut *self.batch, move |sample| {
+                time = sample.record.timestamp().map_or(time, &convert);
+                (sample.class, sample.time) = (classify(&sample.record), time);
+            });
+            let samples = &self.batch[..len];
             let Some(first) = samples.first() else { return trace.rest() };
+            time = samples[len - 1].time;
             self.samples += len as u64;
             stream.operations = stream.operations.wrapping_add(len as u64 * u64::from(weight.0));
             stream.advance(first.time);
             stream.advance(time);
             match (origin.cpu, owner) {
-                (Some(cpu), None) => self.attributor.samples(cpu, &origin, samples, out),
-                _ => self.attributor.samples_of(owner.unwrap_or_default(), &origin, samples, out),
+                (Some(cpu), None) => self.attributor.samples(cpu, &origin, weight, samples, out),
+                _ => self.attributor.samples_of(
+                    owner.unwrap_or_default(),
+                    &origin,
+                    weight,
+                    samples,
+                    out,
+                ),
             }
         }
     }
@@ -156,16 +174,6 @@ impl Intake {
     }
 }
 
-/// Gives each sample its time and weight. Takes the time before them, and returns the last.
-#[inline(never)]
-fn stamp(samples: &mut [Sample], clock: Clock, mut time: PerfTime, weight: Weight) -> PerfTime {
-    for sample in samples {
-        time = sample.record.timestamp().map_or(time, |ticks| clock.time(ticks));
-        (sample.time, sample.weight) = (time, weight);
-    }
-    time
-}
-
 fn classifier(classifiers: &mut Vec<Classifier>, model: Model) -> &mut Classifier {
     let index = classifiers.iter().position(|classifier| classifier.model() == model);
     let index = index.unwrap_or_else(|| {
@@ -179,4 +187,48 @@ fn stream(streams: &mut Vec<Stream>, cpu: Option<Cpu>) -> &mut Stream {
     let index = cpu.map_or(0, |cpu| cpu.index() + 1);
     streams.resize(streams.len().max(index + 1), Stream::default());
     &mut streams[index]
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::model::{CgroupId, Origin, Run, Weight};
+    use crate::testing::seeded;
+
+    impl Output for Vec<Sample> {
+        fn run(&mut self, run: Run<'_>) {
+            self.extend(run.samples);
+        }
+
+        fn resolve(&mut self, _: CgroupId, _: Option<CgroupId>) {}
+    }
+
+    fn samples(mut bytes: &[u8], pieces: &[usize]) -> (Vec<Sample>, u64) {
+        let (mut intake, mut samples) = (Intake::new(Patience::OneRound), Vec::new());
+        let chunk =
+            |bytes| Chunk { origin: Origin::default(), weight: Weight(1), owner: None, bytes };
+        for piece in pieces.iter().map_while(|&len| bytes.split_off(..len)) {
+            intake.accept(&Input::TracePiece(chunk(piece)), &mut samples);
+        }
+        intake.accept(&Input::Trace(chunk(bytes)), &mut samples);
+        (samples, intake.damaged_records())
+    }
+
+    proptest! {
+        #![proptest_config(seeded(32))]
+
+        #[test]
+        fn a_chunk_may_be_cut_anywhere(
+            pieces in prop::collection::vec(prop_oneof![0..40usize, 2000..2100usize, 0..6000usize], 1..12),
+        ) {
+            let mut host = spe_sim::fleet(1, 4);
+            host.format = spe_sim::Format::Mixed;
+            let slice = host.run(0, spe_sim::Host::EPOCH + 5_000_000, 4096);
+            let whole = samples(&slice.trace, &[]);
+            prop_assert_eq!((whole.0.len() as u64, whole.1), (slice.records, 0));
+            prop_assert_eq!(samples(&slice.trace, &pieces), whole);
+        }
+    }
 }

@@ -146,7 +146,7 @@ impl Output for Books {
     #[inline]
     fn run(&mut self, run: Run<'_>) {
         let tally = self.ledger.tally(run.owner.cgroup);
-        tally.add(run.samples, &mut self.latencies);
+        tally.add(run.weight, run.samples, &mut self.latencies);
         if self.sharing {
             self.observer.observe(run, &mut tally.contended);
         }

@@ -1,39 +1,20 @@
 //! The counters of one workload, and the latency histogram of the node.
 
+use std::mem::take;
 use std::ops::AddAssign;
 
-use strum::EnumCount;
+use crate::model::{Class, Cost, Level, Marks, Op, PerVerdict, Sample, Weight};
 
-use crate::model::{Class, Cost, Level, Op, PerVerdict, Sample};
+/// A sum for each pair of cells, since walks are counted only in all.
+const PAIRS: usize = Class::CELLS / 2;
 
-/// Each sample lands in one cell: two for each level of load, then one for each other operation.
-const CELLS: usize = 2 * Level::COUNT + 2 * Op::Other as usize;
-
-/// Loads and stores come in random order, so the cell is computed, not branched to. It relies on
-/// anything but a load having the last level, [`Level::Unknown`], and no HITM.
-#[inline]
-fn cell(class: Class) -> usize {
-    const { assert!(Op::Load as usize == 0 && Level::Unknown as usize == Level::COUNT - 1) };
-    2 * (class.level as usize + class.op as usize) + usize::from(class.hitm)
-}
-
-fn load_cell(level: Level, hitm: bool) -> usize {
-    cell(Class { op: Op::Load, level, hitm, ..Class::default() })
-}
-
-/// [`Default`] is not implemented for arrays this long.
-#[derive(Clone, Debug, PartialEq, Eq)]
-struct Cells<T>([T; CELLS]);
-
-impl<T: Copy + Default> Default for Cells<T> {
-    fn default() -> Self {
-        Self([T::default(); CELLS])
-    }
+fn pair(op: Op, level: Level, marks: Marks) -> usize {
+    Class::new(op, level, marks).cell() / 2
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
-    cells: Cells<Cost>,
+    costs: [Cost; PAIRS],
     /// Estimated loads and stores that walked the page table.
     pub tlb_walks: u64,
     pub contended: PerVerdict<Cost>,
@@ -42,59 +23,63 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// Adds samples that all have one weight.
-    pub fn add(&mut self, samples: &[Sample], latencies: &mut Latencies) {
-        let weight = samples.first().map_or(0, |sample| u64::from(sample.weight.0));
-        for samples in samples.chunks(Subtotal::ROOM) {
-            let mut touched = 0u64;
-            for sample in samples {
-                let cell = cell(sample.class);
-                touched |= 1 << cell;
-                latencies.subtotals.0[cell].add(sample);
-                latencies.cells.0[cell].add(sample.record.latency, weight);
-            }
-            while touched != 0 {
-                let cell = touched.trailing_zeros() as usize;
-                touched &= touched - 1;
-                let (samples, walks, latency) = latencies.subtotals.0[cell].take();
-                let cycles = (weight * latency).into();
-                self.cells.0[cell] += Cost { samples, operations: weight * samples, cycles };
-                self.tlb_walks += weight * walks;
-                latencies.cells.0[cell].cycles += cycles;
-            }
+    #[inline]
+    pub fn add(&mut self, weight: Weight, samples: &[Sample], latencies: &mut Latencies) {
+        let weight = u64::from(weight.0);
+        let mut touched = 0u64;
+        for Sample { record, class, .. } in samples {
+            let cell = &mut latencies.cells[class.cell()];
+            touched |= 1 << class.cell();
+            cell.samples += 1;
+            cell.latency += u64::from(record.latency);
+            cell.buckets[Histogram::bucket(record.latency)] += weight;
+        }
+        while touched != 0 {
+            let index = touched.trailing_zeros() as usize;
+            touched &= touched - 1;
+            let cell = &mut latencies.cells[index];
+            let (samples, latency) = (take(&mut cell.samples), take(&mut cell.latency));
+            let (operations, cycles) = (weight * samples, u128::from(weight) * u128::from(latency));
+            self.costs[index / 2] += Cost { samples, operations, cycles };
+            self.tlb_walks += operations * (index as u64 % 2);
+            latencies.cycles[index / 2] += cycles;
         }
     }
 
     /// The loads that `level` served, HITM included.
     pub fn loads(&self, level: Level) -> Cost {
-        let mut loads = self.cells.0[load_cell(level, false)];
+        let mut loads = self.costs[pair(Op::Load, level, Marks::empty())];
         loads += self.hitm(level);
         loads
     }
 
     pub fn hitm(&self, level: Level) -> Cost {
-        self.cells.0[load_cell(level, true)]
+        self.costs[pair(Op::Load, level, Marks::HITM)]
     }
 
     pub fn stores(&self) -> Cost {
-        self.cells.0[cell(Class { op: Op::Store, ..Class::default() })]
+        self.of(Op::Store)
     }
 
     /// Samples that are neither a load nor a store.
     pub fn others(&self) -> Cost {
-        let mut others = self.cells.0[cell(Class { op: Op::Other, ..Class::default() })];
-        others += self.cells.0[cell(Class { op: Op::Branch, ..Class::default() })];
+        let mut others = self.of(Op::Other);
+        others += self.of(Op::Branch);
         others
     }
 
+    fn of(&self, op: Op) -> Cost {
+        self.costs[pair(op, Level::Unknown, Marks::empty())]
+    }
+
     pub fn samples(&self) -> u64 {
-        self.cells.0.iter().map(|cell| cell.samples).sum()
+        self.costs.iter().map(|cost| cost.samples).sum()
     }
 }
 
 impl AddAssign<&Tally> for Tally {
     fn add_assign(&mut self, other: &Tally) {
-        add_each(&mut self.cells.0, other.cells.0);
+        add_each(&mut self.costs, other.costs);
         add_each(&mut self.contended, other.contended);
         self.tlb_walks += other.tlb_walks;
         add_counts(&mut self.topdown, other.topdown);
@@ -112,38 +97,36 @@ pub fn add_counts<const N: usize>(sums: &mut Option<[u64; N]>, more: Option<[u64
     }
 }
 
-/// A cell's samples, walks and latency in one word, so that a sample costs one addition.
-#[derive(Clone, Copy, Debug, Default)]
-struct Subtotal(u64);
-
-impl Subtotal {
-    /// The samples that it can hold.
-    const ROOM: usize = u16::MAX as usize;
-
-    #[inline]
-    fn add(&mut self, sample: &Sample) {
-        self.0 += 1 << 48 | u64::from(sample.class.walks) << 32 | u64::from(sample.record.latency);
-    }
-
-    fn take(&mut self) -> (u64, u64, u64) {
-        let all = std::mem::take(&mut self.0);
-        (all >> 48, all >> 32 & 0xffff, all & 0xffff_ffff)
-    }
+/// The node's load latencies by level, in estimated loads.
+#[derive(Clone, Debug)]
+pub struct Latencies {
+    cells: [Cell; Class::CELLS],
+    cycles: [u128; PAIRS],
 }
 
-/// The node's load latencies by level, in estimated loads.
-#[derive(Clone, Debug, Default)]
-pub struct Latencies {
-    cells: Cells<Histogram>,
-    /// All zero between runs. They are kept so that a short run need not clear them.
-    subtotals: Cells<Subtotal>,
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C, align(128))]
+struct Cell {
+    /// These two sum up one run, which is then weighted once. They are zero between runs.
+    samples: u64,
+    buckets: [u64; Histogram::LAST + 1],
+    latency: u64,
+}
+
+impl Default for Latencies {
+    fn default() -> Self {
+        Self { cells: [Cell::default(); _], cycles: [0; _] }
+    }
 }
 
 impl Latencies {
     pub fn of(&self, level: Level) -> Histogram {
-        let [mut all, hitm] = [false, true].map(|hitm| self.cells.0[load_cell(level, hitm)]);
-        add_each(&mut all.buckets, hitm.buckets);
-        all.cycles += hitm.cycles;
+        let mut all = Histogram::default();
+        for pair in [Marks::empty(), Marks::HITM].map(|marks| pair(Op::Load, level, marks)) {
+            let cells = &self.cells[2 * pair..][..2];
+            cells.iter().for_each(|cell| add_each(&mut all.buckets, cell.buckets));
+            all.cycles += self.cycles[pair];
+        }
         all
     }
 }
@@ -160,20 +143,19 @@ impl Histogram {
     /// Many CPUs' counters stop at 4,095 cycles.
     const LAST: usize = 13;
 
-    /// The bucket of each latency. Looking it up beats x86's bit scan.
-    const BUCKETS: [u8; 4098] = {
-        let (mut buckets, mut latency) = ([0; _], 1usize);
-        while latency < buckets.len() {
-            buckets[latency] = latency.next_multiple_of(4).next_power_of_two().ilog2() as u8;
-            latency += 1;
-        }
-        buckets
-    };
-
+    /// Looking the bucket up beats x86's bit scan.
     #[inline]
-    fn add(&mut self, latency: u16, weight: u64) {
-        let bucket = Self::BUCKETS[usize::from(latency).min(Self::BUCKETS.len() - 1)];
-        self.buckets[usize::from(bucket)] += weight;
+    fn bucket(latency: u16) -> usize {
+        static BUCKETS: [u8; 1 << 16] = {
+            let (mut buckets, mut latency) = ([Histogram::LAST as u8; _], 1usize);
+            buckets[0] = 0;
+            while latency < 1 << Histogram::LAST {
+                buckets[latency] = latency.next_multiple_of(4).next_power_of_two().ilog2() as u8;
+                latency += 1;
+            }
+            buckets
+        };
+        BUCKETS[usize::from(latency)].into()
     }
 
     /// Each upper bound but the last, with the loads that took no longer.

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::*;
-use crate::model::{CgroupId, Class, Fields, Level, Op, Record, Sample, Weight, Workload};
+use crate::model::{CgroupId, Class, Fields, Level, Marks, Op, Record, Sample, Weight, Workload};
 use crate::naming::Namespaces;
 
 struct Test {
@@ -20,7 +20,11 @@ impl Test {
     }
 
     fn sample(&mut self, id: u64) -> &mut Self {
-        self.ledger.tally(Some(CgroupId(id))).add(&[Sample::default()], &mut Latencies::default());
+        self.ledger.tally(Some(CgroupId(id))).add(
+            Weight(1),
+            &[Sample::default()],
+            &mut Latencies::default(),
+        );
         self
     }
 
@@ -139,23 +143,27 @@ fn a_stand_in_waits_until_it_is_resolved() {
 
 #[test]
 fn samples_are_weighted_and_an_untimed_load_is_in_no_bucket() {
-    let load = |weight, latency: Option<u16>, hitm| Sample {
+    let load = |latency: Option<u16>, marks| Sample {
         record: Record {
             latency: latency.unwrap_or(0),
             present: if latency.is_some() { Fields::LATENCY } else { Fields::empty() },
             ..Record::default()
         },
-        weight: Weight(weight),
-        class: Class { op: Op::Load, level: Level::L3, hitm, ..Class::default() },
+        class: Class::new(Op::Load, Level::L3, marks),
         ..Sample::default()
     };
     let (mut tally, mut latencies) = (Tally::default(), Latencies::default());
-    for sample in [load(10, Some(8), false), load(100, Some(9), true), load(1000, None, false)] {
-        tally.add(&[sample], &mut latencies);
+    for (weight, sample) in [
+        (10, load(Some(8), Marks::WALKS)),
+        (100, load(Some(9), Marks::HITM)),
+        (1000, load(None, Marks::empty())),
+    ] {
+        tally.add(Weight(weight), &[sample], &mut latencies);
     }
+    assert_eq!(tally.tlb_walks, 10);
     assert_eq!((tally.loads(Level::L3).operations, tally.loads(Level::L3).cycles), (1110, 980));
     assert_eq!((tally.hitm(Level::L3).samples, tally.hitm(Level::L3).operations), (1, 100));
     let histogram = latencies.of(Level::L3);
     assert!(histogram.cumulative().take(3).eq([(4.0, 0), (8.0, 10), (16.0, 110)]));
-    assert_eq!(histogram.count(), 110);
+    assert_eq!((histogram.count(), histogram.cycles), (110, 980));
 }

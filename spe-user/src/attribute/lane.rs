@@ -1,13 +1,13 @@
 //! The join of one CPU's samples with its intervals.
 
 use std::hint::select_unpredictable;
+use std::slice;
 
+use super::backlog::Backlog;
 use super::threads::Threads;
 use super::timeline::Timeline;
 use super::{Output, Patience};
-use crate::model::{
-    CgroupId, Fields, Interval, Origin, Owner, PerfTime, Run, Sample, ThreadEvent, Tid,
-};
+use crate::model::{CgroupId, Fields, Interval, Origin, Owner, PerfTime, Run, Sample, Tid, Weight};
 
 /// Threads that can have provisional samples on one CPU at a time.
 const MAX_PROVISIONAL: usize = 8;
@@ -27,7 +27,7 @@ pub struct Lane {
     pub running: Owner,
     origin: Origin,
     /// Samples in the open interval, and any that came behind them.
-    waiting: Vec<Sample>,
+    waiting: Backlog,
     /// How many of them were already waiting when the last round ended.
     ripe: usize,
     provisional: Vec<Provisional>,
@@ -45,14 +45,19 @@ struct Provisional {
 
 impl Lane {
     pub fn waiting(&self) -> usize {
-        self.waiting.len()
+        self.waiting.samples().len()
     }
 
     pub fn close(&mut self, intervals: &[Interval], shared: &mut Shared, out: &mut impl Output) {
         self.running.task = None;
+        // A live host's intervals say all there is to know.
+        let is_whole = |it: &Interval| it.owner.task.is_none_or(|task| task.comm.is_some());
+        if self.provisional.is_empty() && intervals.iter().all(is_whole) {
+            return self.timeline.push(intervals);
+        }
         for interval in intervals {
             match interval.owner.task.filter(|task| task.comm.is_none()) {
-                None => self.timeline.push(interval),
+                None => self.timeline.push(slice::from_ref(interval)),
                 // perf tells of one switch twice, and only the first time with the cgroup.
                 Some(task)
                     if interval.owner.cgroup.is_none()
@@ -61,9 +66,8 @@ impl Lane {
                     continue;
                 }
                 Some(_) => {
-                    shared.threads.note(interval.end, ThreadEvent::Seen(interval.owner));
-                    let owner = shared.threads.complete(interval.owner);
-                    self.timeline.push(&Interval { owner, ..*interval });
+                    let owner = shared.threads.see(interval.end, interval.owner);
+                    self.timeline.push(&[Interval { owner, ..*interval }]);
                 }
             }
             if !self.provisional.is_empty() {
@@ -92,14 +96,15 @@ impl Lane {
     pub fn push(
         &mut self,
         origin: &Origin,
+        weight: Weight,
         samples: &[Sample],
         shared: &mut Shared,
         out: &mut impl Output,
     ) {
         self.origin = *origin;
         self.release(0, shared, out);
-        let done = if self.waiting.is_empty() { self.join(samples, 0, shared, out) } else { 0 };
-        self.waiting.extend_from_slice(&samples[done..]);
+        let done = if self.waiting() == 0 { self.join(weight, samples, 0, shared, out) } else { 0 };
+        self.waiting.push(weight, &samples[done..]);
     }
 
     /// Forgets the intervals that the trace has passed.
@@ -114,41 +119,35 @@ impl Lane {
     pub fn end_round(&mut self, shared: &mut Shared, out: &mut impl Output) {
         // Without a thread, a sample is no evidence of sharing. It does better to wait.
         let has_thread = |sample: &Sample| sample.record.context().or(self.running.tid()).is_some();
-        let due =
-            shared.patience == Patience::OneRound && self.waiting.first().is_some_and(has_thread);
+        let due = shared.patience == Patience::OneRound
+            && self.waiting.samples().first().is_some_and(has_thread);
         self.release(if due { self.ripe } else { 0 }, shared, out);
-        self.ripe = self.waiting.len();
+        self.ripe = self.waiting();
     }
 
     /// Passes on the waiting samples that can be, and the `overdue` oldest in any case.
     pub fn release(&mut self, overdue: usize, shared: &mut Shared, out: &mut impl Output) {
-        let can_go =
-            |first: &Sample| first.time < self.timeline.end() || starts_wild(&self.waiting);
-        if overdue == 0 && !self.waiting.first().is_some_and(can_go) {
+        let can_go = |first: &Sample| {
+            first.time < self.timeline.end() || starts_wild(self.waiting.samples())
+        };
+        if overdue == 0 && !self.waiting.samples().first().is_some_and(can_go) {
             return;
         }
         let mut waiting = std::mem::take(&mut self.waiting);
         let mut done = 0;
-        // The period may have changed while they waited.
-        for alike in waiting.chunk_by(|a, b| a.weight == b.weight) {
-            let overdue = overdue.saturating_sub(done).min(alike.len());
-            let passed = self.join(alike, overdue, shared, out);
+        waiting.offer(|weight, samples| {
+            let overdue = overdue.saturating_sub(done).min(samples.len());
+            let passed = self.join(weight, samples, overdue, shared, out);
             done += passed;
-            if passed < alike.len() {
-                break;
-            }
-        }
-        waiting.drain(..done);
-        if waiting.capacity() > 4 * waiting.len().max(64) {
-            waiting.shrink_to(2 * waiting.len());
-        }
+            passed
+        });
         self.waiting = waiting;
         self.ripe = self.ripe.saturating_sub(done);
     }
 
     /// Gives each open interval its thread's last known cgroup.
     pub fn finish(&mut self, shared: &mut Shared, out: &mut impl Output) {
-        self.release(self.waiting.len(), shared, out);
+        self.release(self.waiting(), shared, out);
         for samples in std::mem::take(&mut self.provisional) {
             out.resolve(
                 samples.stand_in,
@@ -160,53 +159,65 @@ impl Lane {
     /// Passes on runs from the front of `samples`, and returns how many samples they held.
     fn join(
         &mut self,
+        weight: Weight,
         samples: &[Sample],
         overdue: usize,
         shared: &mut Shared,
         out: &mut impl Output,
     ) -> usize {
-        let open = self.timeline.end();
         let mut done = 0;
-        while let Some(first) = samples.get(done) {
-            let context = first.record.context();
+        loop {
+            done += self.join_owned(weight, &samples[done..], out);
+            let rest = &samples[done..];
+            let Some(first) = rest.first() else { return done };
+            let (context, open) = (first.record.context(), self.timeline.end());
             let (owner, run) = if first.time < open {
                 let (span, owner) = self.timeline.at(first.time);
                 let lost = owner.is_some_and(|owner| owner.task.is_none());
-                let owner = owner.copied().unwrap_or_default();
-                let (tid, is_owners) =
-                    (context.or(owner.tid()), context.is_none_or(|tid| Some(tid) == owner.tid()));
-                // Context packets may come and go at random, so they are not branched on. A sample
-                // without one counts as the wanted thread if that is the interval's.
-                let wanted = tid.map_or(u64::MAX, |tid| tid.0.into());
-                let unnamed = if is_owners { wanted } else { !wanted };
-                let run = prefix(&samples[done..], |Sample { record, time, .. }| {
-                    let has_context = record.present.contains(Fields::CONTEXT);
-                    let thread = select_unpredictable(has_context, record.context.into(), unnamed);
-                    span.contains(time) && thread == wanted
-                });
-                match context.filter(|&tid| Some(tid) != owner.tid()) {
-                    None => (owner, run),
-                    Some(tid) => {
-                        let owner = by_context(&self.timeline, &shared.threads, tid, first.time);
-                        // The thread may have changed cgroup within a span that was lost.
-                        (Owner { cgroup: owner.cgroup.filter(|_| !lost), ..owner }, run)
-                    }
-                }
-            } else if starts_wild(&samples[done..]) {
-                (context.map(Owner::thread).unwrap_or_default(), &samples[done..=done])
+                let is_alike =
+                    |next: &Sample| span.contains(&next.time) && next.record.context() == context;
+                let named = |tid| by_context(&self.timeline, &shared.threads, tid, first.time);
+                let owner = context.map(named).unwrap_or_default();
+                // The thread may have changed cgroup within a span that was lost.
+                (Owner { cgroup: owner.cgroup.filter(|_| !lost), ..owner }, prefix(rest, is_alike))
+            } else if starts_wild(rest) {
+                (context.map(Owner::thread).unwrap_or_default(), &rest[..1])
             } else if done < overdue {
                 let is_alike =
                     |next: &Sample| next.time >= open && next.record.context() == context;
                 let run = prefix(&samples[done..overdue], is_alike);
                 (self.provisional_owner(run, shared, out), run)
             } else {
-                break;
+                return done;
             };
-            out.run(Run { origin: &self.origin, owner: &owner, samples: run });
+            out.run(Run { origin: &self.origin, owner: &owner, weight, samples: run });
             done += run.len();
             self.passed = [self.passed[1], run[run.len() - 1].time];
         }
-        done
+    }
+
+    /// The usual case of [`Lane::join`]: samples in known intervals, whose context packets agree.
+    #[inline(never)]
+    fn join_owned(&mut self, weight: Weight, samples: &[Sample], out: &mut impl Output) -> usize {
+        let mut rest = samples;
+        while let Some(first) = rest.first().filter(|first| first.time < self.timeline.end())
+            && let (span, Some(owner)) = self.timeline.at(first.time)
+        {
+            let (start, length) = (span.start.0, span.end.0 - span.start.0);
+            let tid = owner.tid().map_or(u64::MAX, |tid| tid.0.into());
+            // Context packets may come and go at random, so they are not branched on.
+            let is_owned = |Sample { record, time, .. }: &&Sample| {
+                let named =
+                    select_unpredictable(record.has(Fields::CONTEXT), record.context.into(), tid);
+                time.0.wrapping_sub(start) < length && named == tid
+            };
+            let run;
+            (run, rest) = rest.split_at(rest.iter().take_while(is_owned).count());
+            let Some(last) = run.last() else { break };
+            out.run(Run { origin: &self.origin, owner, weight, samples: run });
+            self.passed = [self.passed[1], last.time];
+        }
+        samples.len() - rest.len()
     }
 
     fn provisional_owner(

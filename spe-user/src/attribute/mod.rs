@@ -4,13 +4,16 @@
 //! that cannot wait any longer are passed on under a stand-in cgroup, which is resolved when the
 //! interval ends. A context packet wins over the timeline. No sample is ever dropped.
 
+mod backlog;
 mod lane;
 #[cfg(test)]
 mod tests;
 mod threads;
 mod timeline;
 
-use crate::model::{CgroupId, Cpu, Interval, Origin, Owner, PerfTime, Run, Sample, ThreadEvent};
+use crate::model::{
+    CgroupId, Cpu, Interval, Origin, Owner, PerfTime, Run, Sample, ThreadEvent, Weight,
+};
 use lane::{Lane, Shared, prefix};
 
 /// Samples that may wait, on all CPUs together.
@@ -73,11 +76,12 @@ impl Attributor {
         &mut self,
         cpu: Cpu,
         origin: &Origin,
+        weight: Weight,
         samples: &[Sample],
         out: &mut impl Output,
     ) {
         let lane = lane(&mut self.lanes, cpu);
-        lane.push(origin, samples, &mut self.shared, out);
+        lane.push(origin, weight, samples, &mut self.shared, out);
         self.waiting += lane.waiting().min(samples.len());
         if self.waiting > MAX_WAITING {
             self.shed_samples(out);
@@ -89,6 +93,7 @@ impl Attributor {
         &mut self,
         owner: Owner,
         origin: &Origin,
+        weight: Weight,
         mut samples: &[Sample],
         out: &mut impl Output,
     ) {
@@ -97,7 +102,7 @@ impl Attributor {
             let run = prefix(samples, |next| thread(next) == thread(first));
             let other = thread(first).filter(|&tid| Some(tid) != owner.tid());
             let owner = self.shared.threads.complete(other.map_or(owner, Owner::thread));
-            out.run(Run { origin, owner: &owner, samples: run });
+            out.run(Run { origin, owner: &owner, weight, samples: run });
             samples = &samples[run.len()..];
         }
     }

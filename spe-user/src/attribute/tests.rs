@@ -46,7 +46,7 @@ impl Test {
         let record = Record { context: context.unwrap_or(0), present, ..Record::default() };
         let sample = |time| Sample { record, time: PerfTime(time), ..Sample::default() };
         let samples: Vec<_> = times.into_iter().map(sample).collect();
-        self.0.samples(CPU, &Origin::default(), &samples, &mut self.1);
+        self.0.samples(CPU, &Origin::default(), Weight(1), &samples, &mut self.1);
         self.0.end_chunk(CPU);
         self
     }
@@ -196,20 +196,20 @@ fn intervals_without_a_trace_are_bounded_and_counted() {
 
 #[test]
 fn samples_that_wait_through_a_change_of_period_part_at_it() {
-    struct Weights(Vec<Vec<u32>>);
+    struct Weights(Vec<(u32, usize)>);
     impl Output for Weights {
         fn run(&mut self, run: Run<'_>) {
-            self.0.push(run.samples.iter().map(|sample| sample.weight.0).collect());
+            self.0.push((run.weight.0, run.samples.len()));
         }
         fn resolve(&mut self, _: CgroupId, _: Option<CgroupId>) {}
     }
     let (mut attributor, mut runs) = (Attributor::new(Patience::OneRound), Weights(Vec::new()));
-    for weight in [257, 513] {
-        let samples = [Sample { weight: Weight(weight), ..Sample::default() }; 2];
-        attributor.samples(CPU, &Origin::default(), &samples, &mut runs);
+    for weight in [257, 257, 513].map(Weight) {
+        let samples = [Sample::default(); 2];
+        attributor.samples(CPU, &Origin::default(), weight, &samples, &mut runs);
     }
     attributor.finish(&mut runs);
-    assert_eq!(runs.0, [[257, 257], [513, 513]]);
+    assert_eq!(runs.0, [(257, 4), (513, 2)]);
 }
 
 const FUTURE: u64 = 1 << 60;

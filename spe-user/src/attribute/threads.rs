@@ -14,6 +14,14 @@ struct Thread {
     cgroup: Latest<CgroupId>,
 }
 
+impl Thread {
+    #[inline]
+    fn complete(&self, task: Task, cgroup: Option<CgroupId>) -> Owner {
+        let task = Task { pid: task.pid.or(self.pid), comm: task.comm.or(self.comm.1), ..task };
+        Owner { task: Some(task), cgroup: cgroup.or(self.cgroup.1) }
+    }
+}
+
 /// A value with its time, since one CPU's records may come after another's later ones.
 #[derive(Clone, Copy)]
 struct Latest<T>(PerfTime, Option<T>);
@@ -52,25 +60,28 @@ impl Threads {
                 // The id may have been another thread's.
                 thread.cgroup.set(time, None);
             }
-            ThreadEvent::Seen(Owner { task: Some(task), cgroup }) => {
-                let thread = self.0.entry(task.tid);
-                thread.pid = task.pid.or(thread.pid);
-                if task.comm.is_some() {
-                    thread.comm.set(time, task.comm);
-                }
-                if cgroup.is_some() {
-                    thread.cgroup.set(time, cgroup);
-                }
-            }
-            ThreadEvent::Seen(_) => {}
+            ThreadEvent::Seen(owner) => _ = self.see(time, owner),
         }
+    }
+
+    /// Notes what `owner` tells, and fills in what it lacks.
+    #[inline]
+    pub fn see(&mut self, time: PerfTime, owner: Owner) -> Owner {
+        let Some(task) = owner.task else { return owner };
+        let thread = self.0.entry(task.tid);
+        thread.pid = task.pid.or(thread.pid);
+        if task.comm.is_some() {
+            thread.comm.set(time, task.comm);
+        }
+        if owner.cgroup.is_some() {
+            thread.cgroup.set(time, owner.cgroup);
+        }
+        thread.complete(task, owner.cgroup)
     }
 
     /// Fills in what `owner` lacks.
     pub fn complete(&self, owner: Owner) -> Owner {
         let Some(task) = owner.task else { return owner };
-        let Some(known) = self.0.get(task.tid) else { return owner };
-        let task = Task { pid: task.pid.or(known.pid), comm: task.comm.or(known.comm.1), ..task };
-        Owner { task: Some(task), cgroup: owner.cgroup.or(known.cgroup.1) }
+        self.0.get(task.tid).map_or(owner, |known| known.complete(task, owner.cgroup))
     }
 }

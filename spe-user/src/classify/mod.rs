@@ -14,7 +14,9 @@ pub use c2c::C2c;
 pub use model::Model;
 pub use tables::{Encoding, model_name};
 
-use crate::model::{Class, Events, Fields, Operation, Record, Sample};
+use std::mem::offset_of;
+
+use crate::model::{Class, Events, Fields, Operation, Record};
 
 /// A direct-mapped cache of one [`Model`]'s cases.
 pub struct Classifier {
@@ -22,9 +24,10 @@ pub struct Classifier {
     slots: Box<[Slot; SLOTS]>,
 }
 
-const SLOTS: usize = 2048;
+const SLOTS: usize = 1024;
 
 #[derive(Clone, Copy)]
+#[repr(align(32))]
 struct Slot {
     case: Case,
     class: Class,
@@ -32,41 +35,40 @@ struct Slot {
 }
 
 /// The parts of a record that its class and its c2c counters depend on, packed into a word.
+///
+/// ```text
+/// 63       41        40        39       32  31        16  15       0
+/// | events |  | has an address |  | present |  | operation |  | source |
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Case(u64);
 
 impl Case {
-    /// The cache and TLB events: bits 2, 3, 5, 8 to 10, and 19 to 23.
-    const EVENTS: u64 = 0x00f8_072c;
+    /// The cache and TLB events, and the partial predicate: bits 2, 3, 5, 8 to 10, 17, and 19 to 23.
+    const EVENTS: u64 = 0x00fa_072c;
     /// The bits of a subclass that tell a load, a store and an atomic apart.
-    const SUBCLASS: u8 = 0b1110_0111;
-    const FIELDS: Fields = Fields::SOURCE.union(Fields::VA);
+    const SUBCLASS: u64 = 0b1110_0111;
+    const FIELDS: Fields = Fields::SOURCE.union(Fields::VA).union(Fields::TIMESTAMP);
 
     #[inline]
     fn of(record: &Record) -> Self {
-        let has_address = record.va << 8 != 0;
-        let ([low, high], Operation { class, subclass }) =
-            (record.source.to_le_bytes(), record.operation);
-        let kind = u32::from_le_bytes([low, high, class, subclass])
-            & u32::from_le_bytes([!0, !0, !0, Self::SUBCLASS]);
-        let present = u64::from((record.present & Self::FIELDS).bits());
-        Self(
-            record.events.bits() & Self::EVENTS
-                | u64::from(has_address)
-                | present << 24
-                | u64::from(kind) << 32,
-        )
+        // The source, the operation and the fields lie side by side, so one load gets them.
+        let small = bytemuck::bytes_of(record)[offset_of!(Record, source)..].first_chunk();
+        let small = u64::from_le_bytes(*small.expect("a word lies within the record"));
+        let wanted = u64::from(Self::FIELDS.bits()) << 32 | Self::SUBCLASS << 24 | 0xff_ffff;
+        let events = record.events().bits() & Self::EVENTS | u64::from(record.va << 8 != 0);
+        Self(events << 40 | small & wanted)
     }
 
     /// A record of this case.
     fn example(self) -> Record {
-        let [.., present, _, _, class, subclass] = self.0.to_le_bytes();
+        let [_, _, class, subclass, present, ..] = self.0.to_le_bytes();
         Record {
-            events: Events::from_bits_retain(self.0 & Self::EVENTS),
+            events: Events::from_bits_retain(self.0 >> 40 & Self::EVENTS),
             operation: Operation { class, subclass },
-            va: self.0 & 1,
-            present: Fields::from_bits_retain(present),
-            source: (self.0 >> 32) as u16,
+            va: self.0 >> 40 & 1,
+            present: Fields::from_bits_retain(present.into()),
+            source: self.0 as u16,
             ..Record::default()
         }
     }
@@ -87,19 +89,19 @@ impl Classifier {
         self.model
     }
 
-    /// Gives each sample its class, and counts it in `c2c` by the next
+    /// Returns a function that classifies a record, and counts it in `c2c` by the next
     /// [`Classifier::drain_into`] at the latest.
-    #[inline(never)]
-    pub fn classify(&mut self, samples: &mut [Sample], c2c: &mut C2c) {
-        let slots = &mut *self.slots;
-        for sample in samples {
-            let case = Case::of(&sample.record);
+    #[inline]
+    pub fn counting(&mut self, c2c: &mut C2c) -> impl FnMut(&Record) -> Class {
+        let (slots, model) = (&mut *self.slots, &self.model);
+        move |record| {
+            let case = Case::of(record);
             let slot = &mut slots[case.slot()];
             if slot.case != case {
-                slot.replace(case, self.model, c2c);
+                slot.replace(case, model, c2c);
             }
             slot.count += 1;
-            sample.class = slot.class;
+            slot.class
         }
     }
 
@@ -112,8 +114,8 @@ impl Classifier {
 
 impl Slot {
     #[cold]
-    fn replace(&mut self, case: Case, model: Model, c2c: &mut C2c) {
-        self.drain_into(model, c2c);
+    fn replace(&mut self, case: Case, model: &Model, c2c: &mut C2c) {
+        self.drain_into(*model, c2c);
         (self.case, self.class) = (case, model.classify(&case.example()).0);
     }
 

@@ -2,7 +2,7 @@
 
 use super::data_src::{DataSrc, Lvl, LvlNum, Snoop, Tlb};
 use super::tables::Encoding;
-use crate::model::{Class, Events, Level, Op, Origin, Record};
+use crate::model::{Class, Events, Level, Marks, Op, Origin, Record};
 
 /// What decides the meaning of a CPU's records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +33,9 @@ impl Model {
             self.encoding.zip(record.source()).and_then(|(encoding, code)| encoding.row(code));
         let row = row.filter(|_| op == Op::Load);
         let ((level, lvl, lvl_num), snoop) = match (op, row) {
-            (Op::Branch | Op::Other, _) => return (Class { op, ..Class::default() }, None),
+            (Op::Branch | Op::Other, _) => {
+                return (Class::new(op, Level::Unknown, Marks::empty()), None);
+            }
             (Op::Load, Some(row)) => ((row.level, row.lvl, row.lvl_num), row.snoop),
             (Op::Load, None) => (load_place(events), None),
             (Op::Store, _) if self.table_covers_store(record.source()) => {
@@ -51,10 +53,16 @@ impl Model {
             tlb: tlb(events),
         };
         let hitm = op == Op::Load && data_src.snoop == Snoop::Hitm;
-        let contended = hitm || (data_src.peer && !self.reports_hitm());
-        let (walks, located) = (events.contains(Events::TLB_WALK), record.va().is_some());
-        let writes = located && (op == Op::Store || record.operation.is_atomic());
-        (Class { op, level, hitm, contended, walks, located, writes }, Some(data_src))
+        let located = record.va().is_some();
+        let mut marks = Marks::empty();
+        marks.set(Marks::HITM, hitm);
+        marks.set(Marks::CONTENDED, hitm || (data_src.peer && !self.reports_hitm()));
+        marks.set(Marks::WALKS, events.contains(Events::TLB_WALK));
+        marks.set(Marks::PARTIAL, events.contains(Events::PARTIAL_PREDICATE));
+        marks.set(Marks::TIMED, record.timestamp().is_some());
+        marks.set(Marks::LOCATED, located);
+        marks.set(Marks::WRITES, located && (op == Op::Store || record.operation.is_atomic()));
+        (Class::new(op, level, marks), Some(data_src))
     }
 
     /// Where a table applies, perf claims nothing about a store. AmpereOne's applies only to the

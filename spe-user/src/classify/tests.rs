@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::model::{Level, Midr, Op, Origin};
+use crate::model::{Level, Marks, Midr, Op, Origin};
 use crate::testing::seeded;
 
 const N1: Midr = Midr(0x410f_d0c0);
@@ -26,7 +26,7 @@ fn load(source: Option<u16>, events: u64) -> Record {
 
 fn class(midr: Midr, source: Option<u16>, events: u64) -> (Level, bool) {
     let (class, _) = model(midr).classify(&load(source, events));
-    (class.level, class.hitm)
+    (class.level(), class.is(Marks::HITM))
 }
 
 #[test]
@@ -50,7 +50,7 @@ fn hip12_codes_have_our_level_and_perfs_data_src() {
     ] {
         let (class, src) = model(Midr::HIP12).classify(&load(Some(code), 0));
         assert_eq!(
-            (class.level, class.hitm, src.unwrap().bits()),
+            (class.level(), class.is(Marks::HITM), src.unwrap().bits()),
             (level, hitm, data_src),
             "{code}"
         );
@@ -84,7 +84,7 @@ fn events_raise_only_codes_that_leave_the_snoop_open() {
 
 #[test]
 fn peer_transfers_stand_in_only_where_hitm_cannot_be_reported() {
-    let contended = |midr, code| model(midr).classify(&load(Some(code), 0)).0.contended;
+    let contended = |midr, code| model(midr).classify(&load(Some(code), 0)).0.is(Marks::CONTENDED);
     assert!(contended(N1, 9) && contended(AMPERE_ONE, 0));
     assert!(!contended(N1, 11) && !contended(Midr::HIP12, 0));
 }
@@ -110,8 +110,9 @@ fn a_store_is_never_hitm() {
     let store =
         Record { operation: Operation { class: 1, subclass: 1 }, ..load(Some(7), HITM_EVENTS) };
     for midr in [Midr::HIP12, KUNPENG_920] {
-        let Class { op, level, hitm, contended, .. } = model(midr).classify(&store).0;
-        assert_eq!((op, level, hitm, contended), (Op::Store, Level::Unknown, false, false));
+        let class = model(midr).classify(&store).0;
+        assert_eq!((class.op(), class.level()), (Op::Store, Level::Unknown));
+        assert!(!class.marks.intersects(Marks::HITM | Marks::CONTENDED));
     }
 }
 
@@ -121,17 +122,16 @@ proptest! {
     #[test]
     fn the_cache_agrees_with_the_rules(
         midr in prop::sample::select(&[Midr::HIP12, N1, AMPERE_ONE, KUNPENG_920]),
-        cases in prop::collection::vec((any::<u64>(), 0..4u8, any::<u8>(), prop::option::of(0..24u16), 0..4u64), 3000),
+        cases in prop::collection::vec((any::<u64>(), 0..4u8, any::<u8>(), prop::option::of(0..24u16), 0..4u64, any::<u8>()), 3000),
     ) {
         let mut classifier = Classifier::new(model(midr));
         let (mut cached, mut direct) = (C2c::default(), C2c::default());
-        for (events, class, subclass, source, va) in cases {
-            let record = Record { operation: Operation { class, subclass }, va: va << 55, ..load(source, events) };
+        for (events, class, subclass, source, va, absent) in cases {
+            let mut record = Record { operation: Operation { class, subclass }, va: va << 55, ..load(source, events) };
+            record.present = { record.present } - (Fields::from_bits_retain(absent.into()) - Fields::VA - Fields::SOURCE);
             let (class, data_src) = model(midr).classify(&record);
             direct.add(data_src, record.va() != Some(0), 1);
-            let mut samples = [Sample { record, ..Sample::default() }];
-            classifier.classify(&mut samples, &mut cached);
-            prop_assert_eq!(samples[0].class, class);
+            prop_assert_eq!(classifier.counting(&mut cached)(&record), class);
         }
         classifier.drain_into(&mut cached);
         prop_assert_eq!(cached, direct);

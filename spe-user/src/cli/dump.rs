@@ -13,7 +13,7 @@ use crate::aggregate::{MAX_CGROUPS, MAX_PATH_BYTES};
 use crate::attribute::{Output, Patience};
 use crate::classify::Model;
 use crate::model::{
-    CgroupId, Cpu, Events, Input, Level, Op, PerfTime, Pid, Run, Sink, Ticks, Tid, escape,
+    CgroupId, Cpu, Events, Input, Level, Marks, Op, PerfTime, Pid, Run, Sink, Ticks, Tid, escape,
 };
 
 #[derive(clap::Args)]
@@ -104,7 +104,7 @@ fn event_names(events: Events) -> Vec<String> {
 }
 
 impl Printer {
-    fn print(&mut self, Run { origin, owner, samples }: Run<'_>) -> io::Result<()> {
+    fn print(&mut self, Run { origin, owner, samples, .. }: Run<'_>) -> io::Result<()> {
         let comm = owner.task.and_then(|task| task.comm).map(|comm| comm.to_string());
         let (model, cgroup) =
             (Model::of(origin), owner.cgroup.and_then(|id| self.cgroups.get(&id)));
@@ -118,7 +118,7 @@ impl Printer {
                 tid: owner.tid(),
                 comm: comm.as_deref(),
                 cgroup: cgroup.map(String::as_str),
-                op: class.op,
+                op: class.op(),
                 traits: record
                     .operation()
                     .map_or(Vec::new(), |operation| operation.traits().collect()),
@@ -126,10 +126,10 @@ impl Printer {
                 va: record.va().map(Hex),
                 pa: record.pa().map(Hex),
                 latency: record.latency(),
-                events: event_names(record.events),
+                events: event_names(record.events()),
                 source: record.source(),
-                level: (class.op == Op::Load).then_some(class.level),
-                hitm: class.hitm,
+                level: (class.op() == Op::Load).then_some(class.level()),
+                hitm: class.is(Marks::HITM),
                 data_src: model.classify(record).1.map(|data_src| Hex(data_src.bits())),
             };
             serde_json::to_writer(&mut self.out, &line)?;

@@ -5,55 +5,68 @@
 //!
 //! ```text
 //! bytes  b0 .. .. .. .. .. .. .. .. 49 .. 52 .. .. 98 .. .. 71 ..
-//! mask   ff 00 00 00 00 00 00 00 00 fc 00 ff 00 00 ff 00 00 ff 00
+//! mask   ff 00 00 00 00 00 00 00 00 ff 00 ff 00 00 ff 00 00 ff 00
 //! ```
+
+use std::mem::offset_of;
+use std::ops::Range;
 
 use super::general;
 use super::packet::{Kind, Packet};
-use crate::model::{Events, Fields, Operation, Record};
+use crate::model::{Events, Record, Sample};
 
 /// The longest record that can have a layout.
 pub const SPAN: usize = 64;
 
-/// Room to load a word at any `u8` offset, with no bounds check.
-pub type Window = [u8; 256 + 8];
+/// Room to load a record at any `u8` offset, with no bounds check.
+pub type Window = [u8; 256 + SPAN];
 
 #[derive(Clone, Debug)]
 #[repr(C)]
 pub struct Layout {
     mask: Span,
     headers: Span,
+    /// For each byte of a [`Sample`], the offset that it is copied from. Those that come from
+    /// `blank` have [`SPAN`] plus their own.
+    pub shuffle: Span,
+    /// What the headers alone tell.
+    pub blank: Sample,
     /// Where each [`Kind`] of packet has its payload.
     offsets: [u8; KINDS],
     /// Each payload's bits. Zero reads an absent packet as 0, without a branch.
     widths: [u64; KINDS],
-    present: Fields,
     len: u8,
 }
 
-/// Its alignment lets the compiler compare it in place, a vector at a time.
+/// Its alignment lets the compiler use it in place, a vector at a time.
 #[derive(Clone, Copy, Debug)]
 #[repr(align(64))]
-struct Span([u8; SPAN]);
+pub struct Span(pub [u8; SPAN]);
 
 const KINDS: usize = Kind::Skipped as usize + 1;
 
 impl Layout {
     /// It matches no record.
-    pub const VACANT: Self = Self { headers: Span([1; _]), ..Self::EMPTY };
-    const EMPTY: Self = Self {
-        mask: Span([0; _]),
-        headers: Span([0; _]),
-        offsets: [0; KINDS],
-        widths: [0; KINDS],
-        present: Fields::empty(),
-        len: 0,
-    };
+    pub fn vacant() -> Self {
+        Self { headers: Span([1; _]), ..Self::empty() }
+    }
+
+    fn empty() -> Self {
+        Self {
+            mask: Span([0; _]),
+            headers: Span([0; _]),
+            shuffle: Span(std::array::from_fn(|at| (SPAN + at) as u8)),
+            blank: Sample::default(),
+            offsets: [0; KINDS],
+            widths: [0; KINDS],
+            len: 0,
+        }
+    }
 
     /// The layout of the valid record at the front of `bytes`, and of the padding after it.
     pub fn of(bytes: &[u8]) -> Option<Self> {
         let bytes = &bytes[..bytes.len().min(SPAN)];
-        let (mut layout, mut closed) = (Self::EMPTY, false);
+        let (mut layout, mut closed) = (Self::empty(), false);
         while let Some(packet) = Packet::frame(&bytes[layout.len()..], 0) {
             match packet.kind {
                 Kind::Padding => {}
@@ -69,18 +82,18 @@ impl Layout {
     }
 
     fn push(&mut self, packet: Packet, bytes: &[u8]) {
-        let (at, kind) = (self.len(), packet.kind as usize);
-        // An operation's class is in its header, so that is read along with its payload.
-        let (mask, shared) = if packet.kind == Kind::Operation { (0xfc, 1) } else { (0xff, 0) };
-        for (at, header) in (at..).zip(&bytes[at..][..packet.header_len]) {
-            (self.mask.0[at], self.headers.0[at]) = (mask, header & mask);
-        }
-        self.offsets[kind] = (at + packet.header_len - shared) as u8;
-        self.widths[kind] = !u64::MAX.unbounded_shl(8 * (packet.payload_len + shared) as u32);
+        let (start, kind) = (self.len(), packet.kind as usize);
+        let payload = start + packet.header_len;
+        self.mask.0[start..payload].fill(0xff);
+        self.headers.0[start..payload].copy_from_slice(&bytes[start..payload]);
+        self.offsets[kind] = payload as u8;
+        self.widths[kind] = !u64::MAX.unbounded_shl(8 * packet.payload_len as u32);
+        let field = &mut self.shuffle.0[place(packet.kind)];
+        field.iter_mut().zip(payload..start + packet.len()).for_each(|(to, from)| *to = from as u8);
+        self.blank.record.present |= general::field(packet.kind);
         if packet.kind == Kind::Operation {
-            self.widths[kind] &= !u64::from(mask);
+            self.blank.record.operation.class = bytes[start] & 3;
         }
-        self.present |= general::field(packet.kind);
         self.len += packet.len() as u8;
     }
 
@@ -94,22 +107,22 @@ impl Layout {
         byte & self.mask.0[usize::from(offset)] == self.headers.0[usize::from(offset)]
     }
 
-    /// The offsets at which one byte tells the two apart. There is none if they differ only in the
-    /// padding at their end.
-    pub fn differences(&self, other: &Self) -> impl Iterator<Item = u8> {
+    /// A bit for each offset at which one byte tells the two apart. There is none if they differ
+    /// only in the padding at their end.
+    pub fn differences(&self, other: &Self) -> u64 {
         let differs = |at: usize| {
             (self.headers.0[at] ^ other.headers.0[at]) & self.mask.0[at] & other.mask.0[at] != 0
         };
-        (0..SPAN as u8).filter(move |&at| differs(at.into()))
+        (0..SPAN).map(|at| u64::from(differs(at)) << at).sum()
     }
 
     #[inline]
     pub fn matches(&self, window: &Window) -> bool {
-        let (Span(mask), Span(headers)) = (self.mask, self.headers);
-        let differences = (0..SPAN)
-            .step_by(8)
-            .map(|at| (word(window, at) & word(&mask, at)) ^ word(&headers, at));
-        differences.fold(0, |all, difference| all | difference) == 0
+        let (Span(mask), Span(headers), mut differences) = (&self.mask, &self.headers, 0);
+        for at in (0..SPAN / 8).map(|index| 8 * index) {
+            differences |= word(window, at) & word(mask, at) ^ word(headers, at);
+        }
+        differences == 0
     }
 
     /// Storing each field as it is read keeps them from crowding the registers.
@@ -118,18 +131,39 @@ impl Layout {
         let payload = |kind: Kind| {
             word(window, self.offsets[kind as usize].into()) & self.widths[kind as usize]
         };
-        let [class, subclass] = (payload(Kind::Operation) as u16).to_le_bytes();
-        record.operation = Operation { class, subclass };
         record.timestamp = payload(Kind::Timestamp);
         record.pc = payload(Kind::Pc);
         record.va = payload(Kind::Va);
         record.pa = payload(Kind::Pa);
         record.events = Events::from_bits_retain(payload(Kind::Events));
         record.context = payload(Kind::Context) as u32;
-        record.latency = payload(Kind::Latency) as u16;
-        record.source = payload(Kind::Source) as u16;
-        record.present = self.present;
+        // These are read back as one word, which must then have been stored as one.
+        let blank = &self.blank.record;
+        let small = payload(Kind::Source) & 0xffff
+            | u64::from(blank.operation.class) << 16
+            | payload(Kind::Operation) << 24
+            | u64::from(blank.present.bits()) << 32
+            | payload(Kind::Latency) << 48;
+        bytemuck::bytes_of_mut(record)[offset_of!(Record, source)..][..8]
+            .copy_from_slice(&small.to_le_bytes());
     }
+}
+
+/// The bytes of a [`Record`] that a packet's payload fills.
+fn place(kind: Kind) -> Range<usize> {
+    let (start, len) = match kind {
+        Kind::Timestamp => (offset_of!(Record, timestamp), 8),
+        Kind::Pc => (offset_of!(Record, pc), 8),
+        Kind::Va => (offset_of!(Record, va), 8),
+        Kind::Pa => (offset_of!(Record, pa), 8),
+        Kind::Events => (offset_of!(Record, events), 8),
+        Kind::Source => (offset_of!(Record, source), 2),
+        Kind::Operation => (offset_of!(Record, operation.subclass), 1),
+        Kind::Latency => (offset_of!(Record, latency), 2),
+        Kind::Context => (offset_of!(Record, context), 4),
+        Kind::Padding | Kind::Alignment | Kind::End | Kind::Skipped => (0, 0),
+    };
+    start..start + len
 }
 
 #[inline]

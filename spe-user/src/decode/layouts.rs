@@ -26,7 +26,7 @@ pub struct Layouts {
 impl Default for Layouts {
     fn default() -> Self {
         Self {
-            layouts: Box::new([Layout::VACANT; _]),
+            layouts: Box::new(std::array::from_fn(|_| Layout::vacant())),
             known: 0,
             probes: Vec::new(),
             turned_away: 0,
@@ -37,38 +37,33 @@ impl Default for Layouts {
 struct Probe {
     offset: u8,
     allowed: [Set; 256],
+    /// The length of the first layout in each set.
+    lens: [u8; 256],
 }
 
 impl Layouts {
-    /// Moves records from the front of `bytes` into `samples`, for as long as they are familiar.
-    #[inline(never)]
-    pub fn fill(&self, bytes: &mut &[u8], samples: &mut [Sample]) -> usize {
-        // Loads and stores are often the only two layouts. Their probe gets a loop of its own.
-        match &self.probes[..] {
-            probe @ [_] => self.fill_by(probe, bytes, samples),
-            probes => self.fill_by(probes, bytes, samples),
-        }
-    }
-
+    /// Turns records at the front of `bytes` into `samples`, for as long as they are familiar.
+    /// Returns how many it took of each.
     #[inline(always)]
-    fn fill_by(&self, probes: &[Probe], bytes: &mut &[u8], samples: &mut [Sample]) -> usize {
-        let Some(first) = bytes.first_chunk() else { return 0 };
-        let (mut rest, mut next) = (*bytes, self.guess(probes, first));
-        let mut filled = 0;
-        while let (Some(window), Some(sample)) = (rest.first_chunk(), samples.get_mut(filled)) {
-            // Each record's place depends on the one before it. Working that out a record ahead
-            // lets the CPU overlap the wait with reading this one. The remainders, here and in
-            // `guess`, spare bounds checks.
-            let (layout, len) = (next, next.len() % (2 * SPAN));
-            next = self.guess(probes, rest[len..].first_chunk().expect("a window has room"));
-            if !layout.matches(window) {
-                break;
-            }
-            layout.read(window, &mut sample.record);
-            (rest, filled) = (&rest[len..], filled + 1);
+    pub fn fill(
+        &self,
+        bytes: &[u8],
+        samples: &mut [Sample],
+        finish: &mut impl FnMut(&mut Sample),
+        read: impl Fn(&Layout, &Window, &mut Sample),
+    ) -> (usize, usize) {
+        // Each record's place depends on the one before it, so the way from a record to its length
+        // sets the pace. Loads and stores are often the only two layouts, and there it is short.
+        if let [probe] = &self.probes[..] {
+            return walk(bytes, samples, finish, read, |window| {
+                let byte = probe.byte(window);
+                (self.first_of(probe.allowed[byte]), probe.lens[byte])
+            });
         }
-        *bytes = rest;
-        filled
+        walk(bytes, samples, finish, read, |window| {
+            let layout = self.guess(window);
+            (layout, layout.len() as u8)
+        })
     }
 
     /// Takes a familiar record from `bytes` that are too few for a window.
@@ -82,18 +77,20 @@ impl Layouts {
     }
 
     pub fn find(&self, window: &Window) -> Option<&Layout> {
-        Some(self.guess(&self.probes, window.first_chunk()?)).filter(|it| it.matches(window))
+        Some(self.guess(window)).filter(|it| it.matches(window))
     }
 
     /// The only layout that the record at the front of `bytes` can have. If it can have none, any
     /// will do, since none matches.
     #[inline]
-    fn guess(&self, probes: &[Probe], bytes: &[u8; SPAN]) -> &Layout {
-        let mut candidates = Set::MAX;
-        for Probe { offset, allowed } in probes {
-            candidates &= allowed[usize::from(bytes[usize::from(*offset) % SPAN])];
-        }
-        &self.layouts[candidates.trailing_zeros() as usize % self.layouts.len()]
+    fn guess(&self, window: &Window) -> &Layout {
+        let allowed = self.probes.iter().map(|probe| probe.allowed[probe.byte(window)]);
+        self.first_of(allowed.fold(Set::MAX, |all, allowed| all & allowed))
+    }
+
+    #[inline]
+    fn first_of(&self, set: Set) -> &Layout {
+        &self.layouts[set.trailing_zeros() as usize % self.layouts.len()]
     }
 
     /// Remembers the layout of the valid record at the front of `bytes`.
@@ -112,29 +109,69 @@ impl Layouts {
         let Some(new) = Layout::of(bytes) else { return };
         // A twin with more padding did not match this record. The shorter one matches both.
         let known = &self.layouts[..self.known];
-        let index = known.iter().take_while(|old| old.differences(&new).next().is_some()).count();
+        let index = known.iter().take_while(|old| old.differences(&new) != 0).count();
         self.layouts[index] = new;
         self.known = self.known.max(index + 1);
-
-        let (known, new) = (&self.layouts[..self.known], &self.layouts[index]);
-        self.probes.iter_mut().for_each(|probe| probe.admit(index, new));
-        for old in known {
-            let is_probed = |offset| self.probes.iter().any(|probe| probe.offset == offset);
-            if let Some(offset) = old.differences(new).next()
-                && !old.differences(new).any(is_probed)
-            {
-                let mut probe = Probe { offset, allowed: [0; 256] };
-                known.iter().enumerate().for_each(|(index, layout)| probe.admit(index, layout));
-                self.probes.push(probe);
-            }
-        }
+        self.probes = probes(&self.layouts[..self.known]);
     }
 }
 
-impl Probe {
-    fn admit(&mut self, index: usize, layout: &Layout) {
-        for (set, byte) in self.allowed.iter_mut().zip(0..=u8::MAX) {
-            *set |= Set::from(layout.allows(self.offset, byte)) << index;
+/// Each probe costs time on every record, so each is put where it tells the most pairs apart.
+fn probes(layouts: &[Layout]) -> Vec<Probe> {
+    let pairs = layouts
+        .iter()
+        .enumerate()
+        .flat_map(|(index, one)| layouts[..index].iter().map(|other| one.differences(other)));
+    let (mut pairs, mut probes): (Vec<_>, _) =
+        (pairs.filter(|&pair| pair != 0).collect(), Vec::new());
+    while !pairs.is_empty() {
+        let parted = |offset: &u8| pairs.iter().map(|pair| pair >> offset & 1).sum::<u64>();
+        let offset = (0..SPAN as u8).max_by_key(parted).expect("there are offsets");
+        pairs.retain(|pair| pair >> offset & 1 == 0);
+        probes.push(Probe::new(offset, layouts));
+    }
+    probes
+}
+
+#[inline(always)]
+fn walk<'a>(
+    bytes: &[u8],
+    samples: &mut [Sample],
+    finish: &mut impl FnMut(&mut Sample),
+    read: impl Fn(&Layout, &Window, &mut Sample),
+    guess: impl Fn(&Window) -> (&'a Layout, u8),
+) -> (usize, usize) {
+    let (mut rest, mut filled) = (bytes, 0);
+    let mut previous = None;
+    for sample in samples {
+        let Some(window) = rest.first_chunk() else { break };
+        let (layout, len) = guess(window);
+        if !layout.matches(window) {
+            break;
         }
+        (rest, filled) = (&rest[len.into()..], filled + 1);
+        read(layout, window, sample);
+        // One behind, its fields come from memory, which beats picking them out of a vector.
+        previous.replace(sample).map(&mut *finish);
+    }
+    previous.map(finish);
+    (bytes.len() - rest.len(), filled)
+}
+
+impl Probe {
+    #[inline]
+    fn byte(&self, window: &Window) -> usize {
+        window[usize::from(self.offset)].into()
+    }
+
+    fn new(offset: u8, layouts: &[Layout]) -> Self {
+        let mut probe = Self { offset, allowed: [0; _], lens: [0; _] };
+        for (index, layout) in layouts.iter().enumerate().rev() {
+            for byte in (0..=u8::MAX).filter(|&byte| layout.allows(offset, byte)).map(usize::from) {
+                probe.allowed[byte] |= 1 << index;
+                probe.lens[byte] = layout.len() as u8;
+            }
+        }
+        probe
     }
 }

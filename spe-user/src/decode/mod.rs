@@ -5,6 +5,7 @@
 //! fixed offsets.
 
 mod general;
+mod kernel;
 mod layout;
 mod layouts;
 mod packet;
@@ -13,24 +14,36 @@ mod tests;
 
 use crate::model::{Record, Sample};
 use general::Step;
+use kernel::Kernel;
 use layouts::Layouts;
 
 /// The architecture's limit on the size of a record.
-const MAX_RECORD: usize = 2048;
+pub const MAX_RECORD: usize = 2048;
 
 #[derive(Default)]
 pub struct Decoder {
     layouts: Layouts,
+    kernel: Kernel,
     damaged: u64,
 }
 
 impl Decoder {
     /// Moves records from the front of `trace` into `samples`, until either runs out. Returns how
     /// many it moved.
-    pub fn fill(&mut self, trace: &mut Trace<'_>, samples: &mut [Sample]) -> usize {
+    ///
+    /// `finish` gets each in turn, to fill in the rest of it. Finding the next record is a chain of
+    /// dependent loads, and that work is done while the CPU waits for them.
+    pub fn fill(
+        &mut self,
+        trace: &mut Trace<'_>,
+        samples: &mut [Sample],
+        mut finish: impl FnMut(&mut Sample),
+    ) -> usize {
         let mut filled = 0;
         loop {
-            filled += self.layouts.fill(&mut trace.rest, &mut samples[filled..]);
+            let (len, more) =
+                self.kernel.fill(&self.layouts, trace.rest, &mut samples[filled..], &mut finish);
+            (trace.rest, filled) = (&trace.rest[len..], filled + more);
             let Some(sample) = samples.get_mut(filled) else { return filled };
             if !trace.skip_padding() {
                 let last = self.layouts.take_near_end(&mut trace.rest);
@@ -38,6 +51,7 @@ impl Decoder {
                     return filled;
                 };
                 sample.record = record;
+                finish(sample);
                 filled += 1;
             }
         }
@@ -92,15 +106,18 @@ impl<'a> Trace<'a> {
     }
 }
 
-/// The records of `bytes`, and the number dropped.
+/// The records of `bytes`, and the number dropped. Both kernels must agree on them.
 #[cfg(any(test, fuzzing))]
 pub fn all(bytes: &[u8]) -> (Vec<Record>, u64) {
-    let (mut decoder, mut trace) = (Decoder::default(), Trace::new(bytes, false));
-    let (mut records, mut batch) = (Vec::new(), [Sample::default(); 7]);
-    while let filled @ 1.. = decoder.fill(&mut trace, &mut batch) {
-        records.extend(batch[..filled].iter().map(|sample| sample.record));
-    }
-    (records, decoder.damaged())
+    let [fastest, scalar] = [Kernel::default(), Kernel::SCALAR].map(|kernel| {
+        let mut decoder = Decoder { kernel, ..Decoder::default() };
+        let (mut trace, mut records) = (Trace::new(bytes, false), Vec::new());
+        let mut batch = [Sample::default(); 7];
+        while decoder.fill(&mut trace, &mut batch, |sample| records.push(sample.record)) > 0 {}
+        (records, decoder.damaged())
+    });
+    assert_eq!(fastest, scalar);
+    fastest
 }
 
 /// The same, without layouts.

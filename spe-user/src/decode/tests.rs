@@ -40,7 +40,7 @@ fn an_extended_header_with_a_small_index_is_the_same_packet() {
 fn an_alignment_packet_skips_to_its_boundary() {
     let (records, damaged) = decode(&hex("42 02 01  22 00 ff ff ff  42 04 01"));
     assert_eq!((records.len(), damaged), (2, 0));
-    assert_eq!(records[1].events, Events::L1D_ACCESS);
+    assert_eq!(records[1].events(), Events::L1D_ACCESS);
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn an_unclosed_record_lends_nothing_to_the_next() {
 fn a_cut_off_record_is_left_for_the_rest_of_its_trace() {
     let bytes = hex(&format!("{LOAD} 01 00 {LOAD}"));
     let (mut decoder, mut trace) = (Decoder::default(), Trace::new(&bytes, true));
-    assert_eq!(decoder.fill(&mut trace, &mut [Sample::default(); 8]), 1);
+    assert_eq!(decoder.fill(&mut trace, &mut [Sample::default(); 8], |_| {}), 1);
     assert_eq!((trace.rest(), decoder.damaged()), (&hex(LOAD)[..], 0));
 }
 
@@ -73,12 +73,12 @@ fn every_layout_of_a_mixed_trace_is_learnt() {
     host.format = spe_sim::Format::Mixed;
     let bytes = host.run(0, spe_sim::Host::EPOCH + 20_000_000, 4096).trace;
     let (mut decoder, mut trace) = (Decoder::default(), Trace::new(&bytes, false));
-    while decoder.fill(&mut trace, &mut [Sample::default(); 8]) > 0 {}
+    while decoder.fill(&mut trace, &mut [Sample::default(); 8], |_| {}) > 0 {}
 
     let mut trace = Trace::new(&bytes, false);
     while let Some(window) = trace.rest.first_chunk() {
         assert!(decoder.layouts.find(window).is_some());
-        decoder.fill(&mut trace, &mut [Sample::default()]);
+        decoder.fill(&mut trace, &mut [Sample::default()], |_| {});
     }
 }
 
@@ -135,7 +135,7 @@ proptest! {
             prop_assert_eq!(read.context(), written.context.map(Tid));
             prop_assert_eq!(read.timestamp(), written.timestamp.map(Ticks));
             prop_assert_eq!(read.operation().map(|op| (op.class, op.subclass)), written.operation);
-            prop_assert_eq!(read.events.bits(), written.events);
+            prop_assert_eq!(read.events().bits(), written.events);
         }
     }
 

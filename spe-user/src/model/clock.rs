@@ -1,5 +1,6 @@
 //! The two clocks of a trace, and the conversion between them.
 
+use bytemuck::{Pod, Zeroable};
 use serde::Serialize;
 
 /// A reading of the generic timer, as SPE stamps it.
@@ -7,7 +8,10 @@ use serde::Serialize;
 pub struct Ticks(pub u64);
 
 /// Nanoseconds on perf's clock, the kernel's `sched_clock`. It is not `CLOCK_MONOTONIC`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Pod, Zeroable,
+)]
+#[repr(transparent)]
 pub struct PerfTime(pub u64);
 
 impl PerfTime {
@@ -31,15 +35,23 @@ impl Clock {
     /// One tick is one nanosecond.
     pub const NANOSECONDS: Self = Self { shift: 0, mult: 1, zero: 0, cycles: 0, mask: u64::MAX };
 
-    #[inline]
     pub fn time(&self, ticks: Ticks) -> PerfTime {
-        let ticks = self.cycles.wrapping_add(ticks.0.wrapping_sub(self.cycles) & self.mask);
+        self.converter()(ticks)
+    }
+
+    /// [`Clock::time`], for many readings.
+    #[inline]
+    pub fn converter(&self) -> impl Fn(Ticks) -> PerfTime + use<> {
+        let Self { zero, cycles, mask, .. } = *self;
         // The rate as a whole number and a fraction: two products are quicker than a wide shift.
         let rate = u128::from(self.mult) << (64 - (self.shift & 63));
         let (whole, fraction) = ((rate >> 64) as u64, rate as u64);
-        let part = ((u128::from(ticks) * u128::from(fraction)) >> 64) as u64;
-        // `zero` is often a negative number in two's complement.
-        PerfTime(self.zero.wrapping_add(ticks.wrapping_mul(whole)).wrapping_add(part))
+        move |ticks| {
+            let ticks = cycles.wrapping_add(ticks.0.wrapping_sub(cycles) & mask);
+            let part = ((u128::from(ticks) * u128::from(fraction)) >> 64) as u64;
+            // `zero` is often a negative number in two's complement.
+            PerfTime(zero.wrapping_add(ticks.wrapping_mul(whole)).wrapping_add(part))
+        }
     }
 }
 

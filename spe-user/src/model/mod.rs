@@ -11,7 +11,7 @@ mod sample;
 mod status;
 mod task;
 
-pub use class::{Class, Level, Op, PerVerdict, Verdict};
+pub use class::{Class, Level, Marks, Op, PerVerdict, Verdict};
 pub use clock::{Clock, PerfTime, Ticks};
 pub use ids::{CgroupId, Cpu, Midr, Pid, Tid};
 pub use input::{BuildId, Chunk, Input, Loss, Mapping, Origin, ProcessEvent, Sink, ThreadEvent};

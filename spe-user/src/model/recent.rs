@@ -24,6 +24,7 @@ impl<K: Copy + Eq + Hash, V: Default, const N: usize> Recent<K, V, N> {
         self.young.get(&key).or_else(|| self.old.get(&key))
     }
 
+    #[inline]
     pub fn entry(&mut self, key: K) -> &mut V {
         if self.young.len() == N && !self.young.contains_key(&key) {
             self.old = std::mem::take(&mut self.young);

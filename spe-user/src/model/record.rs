@@ -1,31 +1,33 @@
 //! One SPE record, as the hardware wrote it.
 
 use bitflags::bitflags;
+use bytemuck::{Pod, Zeroable};
 
 use super::{Op, Ticks, Tid};
 
 /// The packets of one sampled operation.
 ///
 /// Fields hold raw payloads, zero where `present` lacks them. Read them through the methods.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C, packed(4))]
 pub struct Record {
     pub timestamp: u64,
     pub pc: u64,
     pub va: u64,
     pub pa: u64,
     pub events: Events,
-    pub context: u32,
-    pub latency: u16,
-    pub present: Fields,
     pub source: u16,
     pub operation: Operation,
+    pub present: Fields,
+    pub latency: u16,
+    pub context: u32,
 }
 
 bitflags! {
     /// The optional packets that a record holds.
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct Fields: u8 {
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+    #[repr(transparent)]
+    pub struct Fields: u16 {
         const TIMESTAMP = 1 << 0;
         const PC = 1 << 1;
         const VA = 1 << 2;
@@ -37,7 +39,8 @@ bitflags! {
     }
 
     /// The payload of an Events packet. Bits with no name here are implementation-defined.
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+    #[repr(transparent)]
     pub struct Events: u64 {
         const EXCEPTION = 1 << 0;
         const RETIRED = 1 << 1;
@@ -68,13 +71,18 @@ const ADDRESS_BITS: u64 = (1 << 56) - 1;
 
 impl Record {
     #[inline]
-    fn has(&self, field: Fields) -> bool {
-        self.present.contains(field)
+    pub fn has(&self, field: Fields) -> bool {
+        { self.present }.contains(field)
     }
 
     #[inline]
     pub fn timestamp(&self) -> Option<Ticks> {
         self.has(Fields::TIMESTAMP).then_some(Ticks(self.timestamp))
+    }
+
+    #[inline]
+    pub fn events(&self) -> Events {
+        self.events
     }
 
     /// The instruction's address. The packet's top byte holds the security state and the
@@ -128,8 +136,8 @@ fn extend(payload: u64, kernel: bool) -> u64 {
 }
 
 /// An Operation Type packet. The default, like a record without the packet, is [`Op::Other`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[repr(C, align(2))]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
 pub struct Operation {
     /// The header's low two bits.
     pub class: u8,

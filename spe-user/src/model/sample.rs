@@ -2,22 +2,24 @@
 
 use std::ops::AddAssign;
 
+use bytemuck::{Pod, Zeroable};
+
 use super::{Class, Origin, Owner, PerfTime, Record, Weight};
 
-/// A decoded and classified record.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// A decoded and classified record, in one cache line.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C, align(64))]
 pub struct Sample {
     pub record: Record,
+    pub class: Class,
     /// A record without a timestamp takes the time of the one before it.
     pub time: PerfTime,
-    pub weight: Weight,
-    pub class: Class,
 }
 
 impl Sample {
     #[inline]
-    pub fn cost(&self) -> Cost {
-        let operations = u64::from(self.weight.0);
+    pub fn cost(&self, weight: Weight) -> Cost {
+        let operations = u64::from(weight.0);
         let cycles = operations * u64::from(self.record.latency);
         Cost { samples: 1, operations, cycles: cycles.into() }
     }
@@ -28,6 +30,7 @@ impl Sample {
 pub struct Run<'a> {
     pub origin: &'a Origin,
     pub owner: &'a Owner,
+    pub weight: Weight,
     pub samples: &'a [Sample],
 }
 

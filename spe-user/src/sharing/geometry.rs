@@ -35,8 +35,9 @@ impl LineSize {
         address as u8 & (self.bytes() - 1)
     }
 
+    #[inline]
     pub fn base(self, address: u64) -> u64 {
-        address >> self.shift << self.shift
+        address & !0 << self.shift
     }
 }
 
@@ -78,13 +79,13 @@ impl LineKey {
     #[inline]
     pub fn of(record: &Record, space: u64, size: LineSize) -> Self {
         const ADDRESS: u64 = (1 << 56) - 1;
-        let (space, address) = if record.present.contains(Fields::PA) {
+        let (space, address) = if record.has(Fields::PA) {
             (Self::PHYSICAL, record.pa)
         } else {
             let kernel = record.va & (1 << 55) != 0;
             (std::hint::select_unpredictable(kernel, Self::KERNEL, space), record.va)
         };
-        Self(scramble(address & ADDRESS & (!0 << size.shift) ^ space))
+        Self(scramble(size.base(address & ADDRESS) ^ space))
     }
 }
 

@@ -5,6 +5,7 @@
 
 use crate::model::{CgroupId, Cpu, Owner, PerfTime, Pid, Task, Tid, Verdict};
 
+use super::filter::Hint;
 use super::geometry::{Bytes, scramble};
 use super::judge::Judgement;
 use super::tally::{Aging, Tally};
@@ -141,8 +142,10 @@ pub struct Line {
     pub(super) judged_at: u64,
     /// Whether it should be judged again, however little it has grown.
     pub(super) stale: bool,
-    /// Whether it has taken over its samples from before it was tracked.
-    pub(super) recalled: bool,
+    /// Set once it has taken over its samples from before it was tracked.
+    pub(super) followed: Option<Hint>,
+    /// The party of the last sample, which is most often that of the next.
+    latest: usize,
     events: usize,
     thinned: bool,
 }
@@ -167,7 +170,8 @@ impl Line {
             judgement: Judgement::default(),
             judged_at: 0,
             stale: false,
-            recalled: false,
+            followed: None,
+            latest: 0,
             events: 0,
             thinned: false,
         }
@@ -186,7 +190,7 @@ impl Line {
     ) -> bool {
         self.tally.current += tally;
         self.travels |= touch.cpu().is_none_or(|cpu| *self.first_cpu.get_or_insert(cpu) != cpu);
-        let Some(task) = owner.task else { return false };
+        let Some(task) = &owner.task else { return false };
         let Some(index) = self.party(task, owner.cgroup, touch.cpu(), bytes) else { return false };
         let parties = self.parties.len();
         let party = &mut self.parties[index];
@@ -227,7 +231,7 @@ impl Line {
     #[inline]
     fn party(
         &mut self,
-        task: Task,
+        task: &Task,
         cgroup: Option<CgroupId>,
         cpu: Option<Cpu>,
         bytes: &mut usize,
@@ -236,6 +240,20 @@ impl Line {
             Some(cpu) if self.address.is_kernel() || task.tid == Tid(0) => Actor::Cpu(cpu),
             _ => Actor::Thread(task.tid),
         };
+        if self.parties.get(self.latest).is_none_or(|p| (p.actor, p.cgroup) != (actor, cgroup)) {
+            self.latest = self.seat(actor, *task, cgroup, bytes)?;
+        }
+        Some(self.latest)
+    }
+
+    #[inline(never)]
+    fn seat(
+        &mut self,
+        actor: Actor,
+        task: Task,
+        cgroup: Option<CgroupId>,
+        bytes: &mut usize,
+    ) -> Option<usize> {
         match self.parties.binary_search_by_key(&(actor, cgroup), |p| (p.actor, p.cgroup)) {
             Ok(index) => Some(index),
             Err(_) if self.parties.len() == Self::MAX_PARTIES => None,

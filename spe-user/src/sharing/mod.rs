@@ -25,7 +25,7 @@ mod width;
 
 use std::time::Duration;
 
-use crate::model::{Cost, Owner, PerVerdict, PerfTime, Run, Sample, Verdict};
+use crate::model::{Cost, Marks, Owner, PerVerdict, PerfTime, Run, Sample, Verdict};
 
 pub use geometry::{Bytes, LineSize};
 pub use judge::Doubt;
@@ -77,13 +77,10 @@ pub struct Detector {
     newcomers: Vec<Address>,
     epoch: Option<PerfTime>,
     swept: PerfTime,
-    /// The lines of the samples that were last sorted.
-    keys: [LineKey; Picks::ROOM],
 }
 
 struct Sorted {
     writes: Picks,
-    located: Picks,
     /// Those that may matter to a line now. The others are only to be remembered.
     notable: Picks,
 }
@@ -98,18 +95,18 @@ impl Detector {
         Self {
             size,
             span,
-            table: Table::new(budget),
+            table: Table::new(size, budget),
             recent: Recent::new(span),
             strays: Strays::default(),
             widths: Widths::default(),
             newcomers: Vec::new(),
             epoch: None,
             swept: PerfTime(0),
-            keys: [LineKey(0); _],
         }
     }
 
     /// Takes in a run, and adds each contended load to `contended` under its line's verdict.
+    #[inline]
     pub fn observe(&mut self, run: Run<'_>, contended: &mut PerVerdict<Cost>) {
         let task = run.owner.task;
         let space = LineKey::space(task.and_then(|task| task.pid));
@@ -119,15 +116,20 @@ impl Detector {
         for samples in run.samples.chunks(Picks::ROOM) {
             // What a sample needs is random. Sorting them first spares a wrong guess on each.
             // Remembering comes first, so that a line which warms up here recalls them all.
-            let Sorted { writes, located, notable } =
-                sort(samples, space, size, &self.table.filter, &mut self.keys);
-            for index in self.recent.choose(writes.without(notable), located.without(notable)) {
+            let Sorted { writes, notable } = sort(samples, &self.table.filter);
+            let describe = |index: usize| {
                 let sample = &samples[index];
-                let touch = Touch::new(sample, taker, size);
-                self.recent.push(self.keys[index], touch, sample.class.writes);
+                (LineKey::of(&sample.record, space, size), Touch::new(sample, taker, size))
+            };
+            if self.recent.wants_reads() {
+                for index in Picks::all(samples.len()).without(notable) {
+                    self.recent.push(describe(index), samples[index].class);
+                }
+            } else {
+                self.recent.push_writes(writes.without(notable).map(describe));
             }
             for index in notable {
-                self.track(self.keys[index], &samples[index], taker, run.owner, contended);
+                self.track(describe(index), &samples[index], &run, contended);
             }
         }
     }
@@ -136,38 +138,38 @@ impl Detector {
     #[inline(never)]
     fn track(
         &mut self,
-        key: LineKey,
+        (key, touch): (LineKey, Touch),
         sample: &Sample,
-        taker: Taker,
-        owner: &Owner,
+        run: &Run<'_>,
         contended: &mut PerVerdict<Cost>,
     ) {
-        let (class, touch) = (sample.class, Touch::new(sample, taker, self.size));
+        let (class, owner, tally) = (sample.class, run.owner, Tally::of(sample, run.weight));
+        let (is_contended, is_located) = (class.is(Marks::CONTENDED), class.is(Marks::LOCATED));
         // Until its second contended load, a line's other samples wait in `recent`.
-        let takes_it = |line: &&mut Box<Line>| class.located && (class.contended || line.recalled);
+        let takes_it =
+            |line: &&mut Box<Line>| is_located && (line.followed.is_some() || is_contended);
         let Some(line) = self.table.lines.get_mut(&key).filter(takes_it) else {
-            if class.contended && class.located && self.table.admits(key) {
+            if is_contended && is_located && self.table.admits(key) {
                 let physical = sample.record.pa().map(|pa| self.size.base(pa));
                 let address = address_of(sample, owner, self.size);
                 self.table.insert(key, Line::new(address, physical, sample.time));
-                return self.track(key, sample, taker, owner, contended);
+                return self.track((key, touch), sample, run, contended);
             }
-            if class.contended {
-                self.strays.add_sample(sample, owner);
-                contended[Verdict::Undetermined as usize] += sample.cost();
+            if is_contended {
+                self.strays.add_sample(sample, owner, tally);
+                contended[Verdict::Undetermined as usize] += sample.cost(run.weight);
             }
-            if class.writes || (class.located && self.recent.wants_reads()) {
-                self.recent.push(key, touch, class.writes);
-            }
+            self.recent.push((key, touch), class);
             return;
         };
         let depth = self.table.depth;
-        let is_listed = line.add(&touch, Tally::of(sample), owner, depth, &mut self.table.bytes);
-        let is_warming = class.contended && !line.recalled && line.tally.total().contended > 1;
-        if class.contended {
+        let is_listed = line.add(&touch, tally, owner, depth, &mut self.table.bytes);
+        let is_warming =
+            is_contended && line.followed.is_none() && line.tally.total().contended > 1;
+        if is_contended {
             // Most lines never have a second contended load, and are spared the search.
             if is_warming {
-                line.recalled = true;
+                line.followed = Some(self.table.filter.hint(&sample.record));
                 let oldest = self.span.oldest(sample.time);
                 for (touch, owner) in self.recent.find(key).filter(|(t, _)| t.time() >= oldest) {
                     // The cost of a contended load among these is with the strays already.
@@ -184,13 +186,13 @@ impl Detector {
                 }
                 rejudge(line, &self.widths, self.size);
             }
-            contended[line.judgement.verdict as usize] += sample.cost();
+            contended[line.judgement.verdict as usize] += sample.cost(run.weight);
             if !is_listed && line.judgement.verdict == Verdict::Undetermined {
-                self.strays.add_sample(sample, owner);
+                self.strays.add_sample(sample, owner, tally);
             }
         }
         if is_warming {
-            self.table.follow(key);
+            self.table.follow(self.table.filter.hint(&sample.record));
         }
         if self.table.is_full() {
             self.table.make_room(|line| self.strays.add_line(line));
@@ -282,23 +284,15 @@ impl Detector {
     }
 }
 
-/// Tells what each sample needs, and writes its line to `keys`.
-#[inline(never)]
-fn sort(
-    samples: &[Sample],
-    space: u64,
-    size: LineSize,
-    followed: &Filter,
-    keys: &mut [LineKey; Picks::ROOM],
-) -> Sorted {
-    let [mut writes, mut located, mut notable] = [Picks::default(); 3];
-    for (Sample { record, class, .. }, key) in samples.iter().zip(keys).rev() {
-        *key = LineKey::of(record, space, size);
-        notable.offer(class.contended | followed.may_hold(*key));
-        writes.offer(class.writes);
-        located.offer(class.located);
+/// Tells what each sample needs.
+#[inline]
+fn sort(samples: &[Sample], followed: &Filter) -> Sorted {
+    let [mut writes, mut notable] = [Picks::default(); 2];
+    for Sample { record, class, .. } in samples.iter().rev() {
+        notable.offer(class.is(Marks::CONTENDED) | followed.may_hold(record));
+        writes.offer(class.is(Marks::WRITES));
     }
-    Sorted { writes, located, notable }
+    Sorted { writes, notable }
 }
 
 fn address_of(sample: &Sample, owner: &Owner, size: LineSize) -> Address {

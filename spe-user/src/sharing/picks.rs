@@ -16,8 +16,10 @@ impl Picks {
         self.0 = 2 * self.0 + u64::from(is_picked);
     }
 
-    pub fn len(self) -> u64 {
-        self.0.count_ones().into()
+    /// All of a slice that is not empty.
+    #[inline]
+    pub fn all(len: usize) -> Self {
+        Self(u64::MAX >> (Self::ROOM - len))
     }
 
     pub fn without(self, other: Self) -> Self {

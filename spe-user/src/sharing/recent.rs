@@ -12,11 +12,10 @@
 
 use memmap2::{Advice, MmapMut};
 
-use crate::model::{Owner, Tid};
+use crate::model::{Class, Marks, Owner, Tid};
 
 use super::Span;
 use super::geometry::LineKey;
-use super::picks::Picks;
 use super::touch::Touch;
 
 #[derive(Clone, Copy, bytemuck::Zeroable, bytemuck::Pod)]
@@ -61,19 +60,19 @@ impl Recent {
         }
     }
 
-    /// Which of `all` accesses to push, given the `writes` among them.
+    /// Remembers an access, unless it is not wanted.
     #[inline]
-    pub fn choose(&mut self, writes: Picks, all: Picks) -> Picks {
-        if !self.wants_reads() {
-            return writes;
+    pub fn push(&mut self, access: (LineKey, Touch), class: Class) {
+        let writes = class.is(Marks::WRITES);
+        if class.is(Marks::LOCATED) && (self.wants_reads() || writes) {
+            self.reads_wanted -= u64::from(!writes);
+            self.rings[usize::from(writes)].extend([access]);
         }
-        self.reads_wanted = self.reads_wanted.saturating_sub(all.without(writes).len());
-        all
     }
 
     #[inline]
-    pub fn push(&mut self, key: LineKey, touch: Touch, writes: bool) {
-        self.rings[usize::from(writes)].push(key, touch);
+    pub fn push_writes(&mut self, writes: impl Iterator<Item = (LineKey, Touch)>) {
+        self.rings[1].extend(writes);
     }
 
     #[inline]
@@ -123,12 +122,16 @@ impl Ring {
     }
 
     #[inline]
-    fn push(&mut self, key: LineKey, touch: Touch) {
-        let (bucket, tag) = Self::locate(key);
-        let previous = std::mem::replace(&mut self.heads[bucket], self.next);
+    fn extend(&mut self, accesses: impl IntoIterator<Item = (LineKey, Touch)>) {
         let ring: &mut [Entry] = bytemuck::cast_slice_mut(&mut self.ring);
-        ring[self.next as usize & (ring.len() - 1)] = Entry { touch, tag, previous };
-        self.next = self.next.wrapping_add(1);
+        let (heads, mut next) = (&mut *self.heads, self.next);
+        for (key, touch) in accesses {
+            let (bucket, tag) = Self::locate(key);
+            let previous = std::mem::replace(&mut heads[bucket], next);
+            ring[next as usize & (ring.len() - 1)] = Entry { touch, tag, previous };
+            next = next.wrapping_add(1);
+        }
+        self.next = next;
     }
 
     /// Newest first.
@@ -163,7 +166,7 @@ mod tests {
         for time in 0..12 {
             let sample = Sample { time: PerfTime(time), ..Sample::default() };
             let touch = Touch::new(&sample, Taker::new(None, None), LineSize::default());
-            recent.push(same_bucket[time as usize % 2], touch);
+            recent.extend([(same_bucket[time as usize % 2], touch)]);
         }
         let times = |key| recent.find(key).map(|touch| touch.time().0).collect::<Vec<_>>();
         assert_eq!(times(same_bucket[0]), [10, 8, 6, 4]);

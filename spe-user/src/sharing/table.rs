@@ -10,13 +10,13 @@ use foldhash::fast::FixedState;
 
 use crate::model::Verdict;
 
-use super::filter::Filter;
-use super::geometry::LineKey;
+use super::filter::{Filter, Hint};
+use super::geometry::{LineKey, LineSize};
 use super::line::Line;
 
 pub struct Table {
     pub lines: HashMap<LineKey, Box<Line>, FixedState>,
-    /// Answers for most samples. It holds the lines that have been [`Line::recalled`].
+    /// Answers for most samples. It holds the lines that are [`Line::followed`].
     pub filter: Filter,
     /// Tags of lines that were turned away.
     door: Box<[u16; Self::DOOR_TAGS]>,
@@ -24,6 +24,7 @@ pub struct Table {
     pub depth: usize,
     pub bytes: usize,
     budget: usize,
+    size: LineSize,
 }
 
 impl Table {
@@ -34,20 +35,21 @@ impl Table {
     const MAX_DEPTH: usize = 768;
     const MIN_DEPTH: usize = 192;
 
-    pub fn new(budget: usize) -> Self {
+    pub fn new(size: LineSize, budget: usize) -> Self {
         Self {
             lines: HashMap::default(),
-            filter: Filter::of([].into_iter()),
+            filter: Filter::of(size, [].into_iter()),
             door: Box::new([0; _]),
             depth: Self::MAX_DEPTH,
             bytes: 0,
             budget,
+            size,
         }
     }
 
     /// Has the filter let through every sample of this line from now on.
-    pub fn follow(&mut self, key: LineKey) {
-        if !self.filter.insert(key) {
+    pub fn follow(&mut self, hint: Hint) {
+        if !self.filter.insert(hint) {
             self.rebuild_filter();
         }
     }
@@ -112,7 +114,6 @@ impl Table {
     }
 
     fn rebuild_filter(&mut self) {
-        let followed = self.lines.iter().filter(|(_, line)| line.recalled);
-        self.filter = Filter::of(followed.map(|(&key, _)| key));
+        self.filter = Filter::of(self.size, self.lines.values().filter_map(|line| line.followed));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::AddAssign;
 
-use crate::model::{Level, Sample};
+use crate::model::{Level, Marks, Sample, Weight};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
@@ -16,13 +16,13 @@ pub struct Tally {
 
 impl Tally {
     #[inline]
-    pub fn of(sample: &Sample) -> Self {
-        let contended = u64::from(sample.class.contended);
+    pub fn of(sample: &Sample, weight: Weight) -> Self {
+        let contended = u64::from(sample.class.is(Marks::CONTENDED));
         Self {
             samples: 1,
             contended,
-            remote: contended * u64::from(sample.class.level == Level::RemoteSocket),
-            cycles: contended * u64::from(sample.weight.0) * u64::from(sample.record.latency),
+            remote: contended * u64::from(sample.class.level() == Level::RemoteSocket),
+            cycles: contended * u64::from(weight.0) * u64::from(sample.record.latency),
         }
     }
 }

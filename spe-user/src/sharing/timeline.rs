@@ -62,7 +62,8 @@ impl Timeline {
                 }
             }
         }
-        timeline.steps.sort_unstable_by_key(|step| {
+        // Each party's events are mostly in order already, which the stable sort makes use of.
+        timeline.steps.sort_by_key(|step| {
             let kind =
                 u8::from(step.writes) << 2 | u8::from(!step.contended) << 1 | u8::from(step.loads);
             let rest = [step.actor, kind, step.offset, step.bytes];

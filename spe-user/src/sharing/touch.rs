@@ -1,6 +1,6 @@
 //! What the detector keeps of one sample.
 
-use crate::model::{Cpu, Events, Fields, Op, Operation, PerfTime, Sample, Tid};
+use crate::model::{Cpu, Fields, Marks, Op, Operation, PerfTime, Sample, Tid};
 
 use super::LineSize;
 
@@ -16,7 +16,7 @@ pub struct Touch {
     ///
     /// ```text
     /// 63     61  60   48  47      40  39    32  31    0
-    /// | flags |  | CPU |  |subclass|  |offset|  | tid |
+    /// | marks |  | CPU |  |subclass|  |offset|  | tid |
     /// ```
     bits: u64,
 }
@@ -39,20 +39,16 @@ impl Touch {
     const CPU: u32 = 48;
     const NO_THREAD: u32 = u32::MAX;
     const NO_CPU: u64 = (Cpu::LIMIT as u64) << Self::CPU;
-    const CONTENDED: u64 = 1 << 61;
-    const TIMED: u64 = 1 << 62;
-    const PARTIAL: u64 = 1 << 63;
+    /// There is room for the lowest three.
+    const MARKS: u32 = 61;
 
     #[inline]
     pub fn new(sample: &Sample, taker: Taker, size: LineSize) -> Self {
         let record = &sample.record;
-        let flag = |set: bool, bit: u64| u64::from(set) * bit;
         let bits = taker.0
             | u64::from(size.offset(record.va)) << Self::OFFSET
             | u64::from(record.operation.subclass) << Self::SUBCLASS
-            | flag(sample.class.contended, Self::CONTENDED)
-            | flag(record.present.contains(Fields::TIMESTAMP), Self::TIMED)
-            | flag(record.events.contains(Events::PARTIAL_PREDICATE), Self::PARTIAL);
+            | u64::from(sample.class.marks.bits()) << Self::MARKS;
         Self { time: sample.time.0, pc: record.pc, bits }
     }
 
@@ -77,17 +73,21 @@ impl Touch {
         (self.bits & Self::NO_CPU == 0).then_some(Cpu((self.bits >> Self::CPU) as u32 % Cpu::LIMIT))
     }
 
+    fn is(&self, mark: Marks) -> bool {
+        (self.bits >> Self::MARKS) as u16 & mark.bits() != 0
+    }
+
     pub fn is_contended(&self) -> bool {
-        self.bits & Self::CONTENDED != 0
+        self.is(Marks::CONTENDED)
     }
 
     pub fn is_timed(&self) -> bool {
-        self.bits & Self::TIMED != 0
+        self.is(Marks::TIMED)
     }
 
     /// Whether a predicate switched off part of an SVE access.
     pub fn is_partial(&self) -> bool {
-        self.bits & Self::PARTIAL != 0
+        self.is(Marks::PARTIAL)
     }
 
     #[inline]

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use crate::attribute::Output;
 use crate::classify::Encoding;
 use crate::doctor::{Finding, fail, pass};
-use crate::model::{CgroupId, Comm, Level, Op, Run};
+use crate::model::{CgroupId, Comm, Level, Marks, Op, Run};
 
 pub struct Sightings {
     line: u64,
@@ -26,12 +26,12 @@ struct Seen {
 impl Output for Sightings {
     fn run(&mut self, run: Run<'_>) {
         let is_ours = run.owner.task.is_some_and(|task| task.comm == Some(self.thread));
-        for sample in run.samples.iter().filter(|sample| sample.class.op == Op::Load) {
+        for sample in run.samples.iter().filter(|sample| sample.class.op() == Op::Load) {
             if is_ours || sample.record.va().is_some_and(|va| va & !15 == self.line) {
                 let seen = self.codes.entry(sample.record.source()).or_default();
-                seen.level = sample.class.level;
+                seen.level = sample.class.level();
                 seen.loads += 1;
-                seen.contended += u64::from(sample.class.contended);
+                seen.contended += u64::from(sample.class.is(Marks::CONTENDED));
                 self.misattributed += u64::from(!is_ours);
             }
         }

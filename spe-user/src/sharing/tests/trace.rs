@@ -30,14 +30,15 @@ pub fn taken(tid: u32, time: u64, va: u64, subclass: u8, contended: bool) -> Tak
         ..Record::default()
     };
     let level = if contended { Level::PeerCluster } else { Level::L1 };
-    let (op, writes) = (operation.op(), operation.op() == Op::Store || operation.is_atomic());
-    let class =
-        Class { op, level, hitm: contended, contended, walks: false, located: true, writes };
+    let mut marks = Marks::LOCATED | Marks::TIMED;
+    marks.set(Marks::HITM | Marks::CONTENDED, contended);
+    marks.set(Marks::WRITES, operation.op() == Op::Store || operation.is_atomic());
+    let class = Class::new(operation.op(), level, marks);
     let task = Task { tid: Tid(tid), pid: Some(Pid(1)), comm: Some(Comm::new(b"worker")) };
     Taken {
         cpu: tid % 384,
         owner: Owner { task: Some(task), cgroup: Some(CgroupId(1)) },
-        sample: Sample { record, time: PerfTime(time), weight: Weight(4097), class },
+        sample: Sample { record, time: PerfTime(time), class },
     }
 }
 
@@ -45,7 +46,8 @@ pub fn feed(detector: &mut Detector, trace: &[Taken]) -> PerVerdict<Cost> {
     let mut contended = PerVerdict::default();
     for Taken { cpu, owner, sample } in trace {
         let origin = Origin { cpu: Some(Cpu(*cpu)), ..Origin::default() };
-        detector.observe(Run { origin: &origin, owner, samples: &[*sample] }, &mut contended);
+        let run = Run { origin: &origin, owner, weight: Weight(4097), samples: &[*sample] };
+        detector.observe(run, &mut contended);
     }
     contended
 }
@@ -137,7 +139,9 @@ pub fn sample(
     let mut fetched = BTreeSet::new();
     for (stage, Taken { cpu, sample, .. }) in &mut trace {
         let first = *stage > 0 && fetched.insert((*stage, *cpu));
-        sample.class.contended |= first && sample.class.op == Op::Load;
+        if first && sample.class.op() == Op::Load {
+            sample.class.marks |= Marks::CONTENDED;
+        }
     }
     trace.into_iter().map(|(_, taken)| taken).collect()
 }
@@ -148,7 +152,7 @@ fn place(taken: &mut Taken, host: Host, thread: u32) {
         task.pid = Some(Pid(task.tid.0));
     }
     if host == Host::Containers {
-        (record.pa, record.present) = (record.va, record.present | Fields::PA);
+        (record.pa, record.present) = (record.va, { record.present } | Fields::PA);
         record.va += u64::from(thread) << 32;
         taken.owner.cgroup = Some(CgroupId(thread.into()));
     }

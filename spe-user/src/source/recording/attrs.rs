@@ -43,7 +43,7 @@ pub struct Attr {
 }
 
 /// Where fields lie, in words.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Positions {
     ids: Option<usize>,
     time: Option<usize>,
@@ -62,7 +62,7 @@ pub struct Stamp {
 }
 
 fn word(bytes: &[u8], index: usize) -> Option<u64> {
-    Some(u64::from_le_bytes(*bytes.get(8 * index..)?.first_chunk()?))
+    bytes.as_chunks().0.get(index).copied().map(u64::from_le_bytes)
 }
 
 impl Positions {
@@ -135,6 +135,8 @@ impl Attr {
 pub struct Attrs {
     all: Vec<Attr>,
     by_id: HashMap<u64, usize>,
+    /// Otherwise a trailer can be read without finding its event.
+    trailers_differ: bool,
 }
 
 impl Attrs {
@@ -144,6 +146,7 @@ impl Attrs {
         within("number of event ids", (self.by_id.len() + ids.len() / 8) as u64, MAX_IDS)?;
         let index = self.all.len();
         self.by_id.extend(ids.as_chunks().0.iter().map(|&id| (u64::from_le_bytes(id), index)));
+        self.trailers_differ |= self.all.first().is_some_and(|first| first.trailer != attr.trailer);
         self.all.push(attr);
         Ok(())
     }
@@ -164,8 +167,10 @@ impl Attrs {
     }
 
     /// Reads the trailer of a kernel record that is not a sample.
+    #[inline(always)]
     pub fn read_trailer(&self, body: &[u8]) -> Option<Stamp> {
-        let attr = self.find(|first| word(first.trailer.tail(body)?, first.trailer.event?))?;
+        let id = |first: &Attr| word(first.trailer.tail(body)?, first.trailer.event?);
+        let attr = if self.trailers_differ { self.find(id) } else { self.all.first() }?;
         attr.trailer.read(attr.trailer.tail(body)?)
     }
 }

@@ -7,6 +7,7 @@ mod file;
 mod metadata;
 mod records;
 mod side_band;
+mod switches;
 
 use std::io::{self, BufRead, BufReader, Read, Seek};
 

@@ -10,9 +10,9 @@ use super::compressed::Decompressor;
 use super::error::{Error, within};
 use super::file::MAX_FEATURE_LEN;
 use super::metadata::{Metadata, cpu_number};
-use super::side_band::SideBand;
-use super::{Header, stream_trace};
-use crate::model::{Chunk, Cpu, Input, Owner, Sink, Tid, Weight};
+use super::switches::Switches;
+use super::{Header, side_band, stream_trace};
+use crate::model::{Chunk, Cpu, Input, Loss, Owner, Sink, Tid, Weight};
 
 /// Records from this kind on are perf's own, not the kernel's.
 const HEADER_ATTR: u32 = 64;
@@ -62,7 +62,7 @@ pub fn preamble(input: &mut impl Read, metadata: &mut Metadata) -> io::Result<Ve
 
 pub struct Records<'a> {
     metadata: &'a mut Metadata,
-    side_band: SideBand,
+    switches: Switches,
     zstd: Zstd,
     /// The CPUs that had a trace, and `None` if a thread did.
     pub traced: BTreeSet<Option<Cpu>>,
@@ -77,7 +77,7 @@ enum Zstd {
 
 impl<'a> Records<'a> {
     pub fn new(metadata: &'a mut Metadata) -> Self {
-        Self { metadata, side_band: SideBand::new(), zstd: Zstd::Unused, traced: BTreeSet::new() }
+        Self { metadata, switches: Switches::new(), zstd: Zstd::Unused, traced: BTreeSet::new() }
     }
 
     pub fn read(
@@ -107,9 +107,10 @@ impl<'a> Records<'a> {
             && let Some((body, after)) =
                 header.body_len().and_then(|len| after.split_at_checked(len))
         {
-            self.side_band.record(header, body, self.metadata, sink);
+            side_band::record(header, body, self.metadata, &mut self.switches, sink);
             rest = after;
         }
+        self.switches.flush(sink);
         let taken = buffered.len() - rest.len();
         input.consume(taken);
         Ok(!input.fill_buf()?.is_empty())
@@ -129,7 +130,9 @@ impl<'a> Records<'a> {
         let mut body = &buffer[..len];
 
         match header.kind {
-            ..HEADER_ATTR => self.side_band.record(header, body, self.metadata, sink),
+            ..HEADER_ATTR => {
+                side_band::record(header, body, self.metadata, &mut self.switches, sink);
+            }
             AUXTRACE => self.auxtrace(body, input, sink)?,
             FINISHED_ROUND => sink.accept(Input::Round),
             COMPRESSED => self.decompress(body, sink)?,
@@ -156,6 +159,7 @@ impl<'a> Records<'a> {
             }
             _ => {}
         }
+        self.switches.flush(sink);
         Ok(None)
     }
 
@@ -179,11 +183,12 @@ impl<'a> Records<'a> {
             origin.clock.is_some() && sampling.is_none_or(|sampling| sampling.timestamps);
         let owner = match cpu.filter(|_| has_times) {
             Some(cpu) => {
-                tid.into_iter().for_each(|tid| self.side_band.assume(cpu, tid, sink));
+                tid.into_iter().for_each(|tid| self.switches.assume(cpu, tid, sink));
                 None
             }
             None => Some(tid.map(Owner::thread).unwrap_or_default()),
         };
+        self.switches.flush(sink);
         let weight = sampling.map_or(Weight(1), |sampling| sampling.period.weight(sampling.jitter));
         let mut payload = input.take(len);
         stream_trace(&mut payload, Chunk { origin, weight, owner, bytes: &[] }, sink)?;
@@ -200,12 +205,13 @@ impl<'a> Records<'a> {
         }
         if let Zstd::Running(zstd) = &mut self.zstd
             && let Err(error) = zstd.feed(piece, |header, body| {
-                self.side_band.record(header, body, self.metadata, sink);
+                side_band::record(header, body, self.metadata, &mut self.switches, sink);
             })
         {
             tracing::warn!(%error, "the compressed records are damaged, so later samples lack their switches");
             self.zstd = Zstd::Broken;
-            self.side_band.lose_all(self.metadata, sink);
+            sink.accept(Input::Loss(Loss::SideBand, 1));
+            self.switches.lose_all(self.metadata.cpus.len(), sink);
         }
         Ok(())
     }
