@@ -154,11 +154,17 @@ fn size(&[.., low, high]: &[u8; 8]) -> usize {
 #[inline]
 pub fn for_each_record(bytes: &[u8], mut visit: impl FnMut(u32, &[u8])) -> usize {
     let mut rest = bytes;
-    while let Some(header @ &[a, b, c, d, ..]) = rest.first_chunk::<8>()
-        && let Some(body) = rest.get(header.len()..size(header))
+    while let Some(&header @ [a, b, c, d, ..]) = rest.first_chunk::<8>()
+        && let size = size(&header)
+        && (header.len()..=rest.len()).contains(&size)
     {
-        visit(u32::from_le_bytes([a, b, c, d]), body);
-        rest = &rest[size(header)..];
+        // Most records are like the one before. Assuming so, the CPU can fetch ahead.
+        while let Some((record, after)) = rest.split_at_checked(size)
+            && let Some(body) = record.strip_prefix(&header)
+        {
+            visit(u32::from_le_bytes([a, b, c, d]), body);
+            rest = after;
+        }
     }
     bytes.len() - rest.len()
 }

@@ -39,6 +39,7 @@ impl Timeline {
     }
 
     /// Yields what the whole records in `bytes` say, and returns their length.
+    #[inline(never)]
     pub fn parse(&mut self, bytes: &[u8], sink: &mut (impl Sink + ?Sized)) -> usize {
         let (mut batch, mut len) = ([Interval::default(); BATCH], 0);
         let parsed = for_each_record(bytes, |kind, body| {
@@ -68,7 +69,7 @@ impl Timeline {
         parsed
     }
 
-    #[inline]
+    #[inline(always)]
     fn end_interval(&mut self, body: &[u8], interval: &mut Interval) -> Option<()> {
         let (switch, readings) = body.get(RAW..)?.split_at_checked(size_of::<Switch>())?;
         let switch: Switch = bytemuck::pod_read_unaligned(switch);
@@ -79,16 +80,16 @@ impl Timeline {
             pid: Some(Pid(switch.pid)),
             comm: Some(Comm(switch.comm)),
         };
-        // After a loss, others may have run since the last interval that we know of.
-        let owner = match std::mem::take(&mut self.is_broken) {
-            true => Owner::default(),
-            false => Owner { task: Some(task), cgroup: Some(CgroupId(cgroup)) },
-        };
-
         self.end = PerfTime(field(body, 0)?);
+        let owner = Owner { task: Some(task), cgroup: Some(CgroupId(cgroup)) };
         *interval = Interval { end: self.end, owner };
+        // After a loss, others may have run since the last interval that we know of.
+        if self.is_broken {
+            std::hint::cold_path();
+            (interval.owner, self.is_broken) = (Owner::default(), false);
+        }
         if let Some(meter) = &mut self.meter {
-            meter.read(owner.cgroup, readings);
+            meter.read(interval.owner.cgroup, readings);
         }
         Some(())
     }
