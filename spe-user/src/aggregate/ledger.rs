@@ -69,7 +69,7 @@ impl Ledger {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn tally(&mut self, cgroup: Option<CgroupId>) -> &mut Tally {
         match cgroup {
             None => &mut self.roster.unknown.tally,

@@ -60,19 +60,21 @@ impl Roster {
 
     /// Adds `tally` to the workload's series, or to `other` if there is no place for one.
     pub fn book(&mut self, workload: &Arc<Workload>, tally: &Tally, removed: bool, now: Duration) {
-        let has_place = self.by_path.contains_key(&workload.cgroup)
-            || self.by_path.len() < self.max
-            // One short-lived cgroup does not push out another before a scrape has seen it.
-            || self.evict(now.saturating_sub(if removed { SCRAPED } else { Duration::ZERO }));
-        let series = match has_place {
-            true => self
-                .by_path
-                .entry(workload.cgroup.clone())
-                .or_insert_with(|| Series::new(workload.clone())),
-            false => &mut self.other,
+        let series = match self.by_path.get_mut(&workload.cgroup) {
+            Some(series) => series,
+            None => self.admit(workload, removed, now),
         };
         series.tally += tally;
         series.alive = now;
+    }
+
+    fn admit(&mut self, workload: &Arc<Workload>, removed: bool, now: Duration) -> &mut Series {
+        // One short-lived cgroup does not push out another before a scrape has seen it.
+        let before = now.saturating_sub(if removed { SCRAPED } else { Duration::ZERO });
+        if self.by_path.len() >= self.max && !self.evict(before) {
+            return &mut self.other;
+        }
+        self.by_path.entry(workload.cgroup.clone()).or_insert(Series::new(workload.clone()))
     }
 
     /// Retires the series whose cgroup has been gone longest, if that went `before` this time.

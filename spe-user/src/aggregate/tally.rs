@@ -25,25 +25,43 @@ pub struct Tally {
 impl Tally {
     #[inline]
     pub fn add(&mut self, weight: Weight, samples: &[Sample], latencies: &mut Latencies) {
-        let weight = u64::from(weight.0);
+        let [Sample { record, class, .. }] = samples else {
+            return self.add_many(weight, samples, latencies);
+        };
+        latencies.cells[class.cell()].note(record.latency, weight);
+        self.book(
+            class.cell(),
+            Sum { samples: 1, latency: record.latency.into() },
+            weight,
+            latencies,
+        );
+    }
+
+    /// Sums the samples by cell first, so that each cell is weighted once.
+    #[inline(never)]
+    fn add_many(&mut self, weight: Weight, samples: &[Sample], latencies: &mut Latencies) {
         let mut touched = 0u64;
         for Sample { record, class, .. } in samples {
             let cell = &mut latencies.cells[class.cell()];
             touched |= 1 << class.cell();
-            cell.samples += 1;
-            cell.latency += u64::from(record.latency);
-            cell.buckets[Histogram::bucket(record.latency)] += weight;
+            cell.sum.samples += 1;
+            cell.sum.latency += u64::from(record.latency);
+            cell.note(record.latency, weight);
         }
         while touched != 0 {
-            let index = touched.trailing_zeros() as usize;
+            let cell = touched.trailing_zeros() as usize;
             touched &= touched - 1;
-            let cell = &mut latencies.cells[index];
-            let (samples, latency) = (take(&mut cell.samples), take(&mut cell.latency));
-            let (operations, cycles) = (weight * samples, u128::from(weight) * u128::from(latency));
-            self.costs[index / 2] += Cost { samples, operations, cycles };
-            self.tlb_walks += operations * (index as u64 % 2);
-            latencies.cycles[index / 2] += cycles;
+            self.book(cell, take(&mut latencies.cells[cell].sum), weight, latencies);
         }
+    }
+
+    #[inline]
+    fn book(&mut self, cell: usize, sum: Sum, Weight(weight): Weight, latencies: &mut Latencies) {
+        let operations = u64::from(weight) * sum.samples;
+        let cycles = u128::from(weight) * u128::from(sum.latency);
+        self.costs[cell / 2] += Cost { samples: sum.samples, operations, cycles };
+        self.tlb_walks += operations * (cell as u64 % 2);
+        latencies.cycles[cell / 2] += cycles;
     }
 
     /// The loads that `level` served, HITM included.
@@ -107,10 +125,22 @@ pub struct Latencies {
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C, align(128))]
 struct Cell {
-    /// These two sum up one run, which is then weighted once. They are zero between runs.
-    samples: u64,
+    /// Of the run that is being added. It is kept here so that no run has to clear all cells.
+    sum: Sum,
     buckets: [u64; Histogram::LAST + 1],
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Sum {
+    samples: u64,
     latency: u64,
+}
+
+impl Cell {
+    #[inline]
+    fn note(&mut self, latency: u16, weight: Weight) {
+        self.buckets[Histogram::bucket(latency)] += u64::from(weight.0);
+    }
 }
 
 impl Default for Latencies {

@@ -70,7 +70,7 @@ impl Timeline {
 
     /// The span around `time`, which lies before [`Timeline::end`], and its owner unless that is
     /// forgotten.
-    #[inline]
+    #[inline(always)]
     pub fn at(&mut self, time: PerfTime) -> (Range<PerfTime>, Option<&Owner>) {
         if time < self.start {
             return (PerfTime(0)..self.start, None);

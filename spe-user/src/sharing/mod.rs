@@ -34,7 +34,6 @@ pub use strays::{Stray, Strays};
 pub use tally::Tally;
 pub use width::{Ruler, Width, Widths};
 
-use filter::Filter;
 use geometry::LineKey;
 use picks::Picks;
 use recent::Recent;
@@ -79,12 +78,6 @@ pub struct Detector {
     swept: PerfTime,
 }
 
-struct Sorted {
-    writes: Picks,
-    /// Those that may matter to a line now. The others are only to be remembered.
-    notable: Picks,
-}
-
 impl Detector {
     pub fn new(size: LineSize, span: Span) -> Self {
         // A file's evidence does not age, and cannot be made up for by waiting.
@@ -108,30 +101,41 @@ impl Detector {
     /// Takes in a run, and adds each contended load to `contended` under its line's verdict.
     #[inline]
     pub fn observe(&mut self, run: Run<'_>, contended: &mut PerVerdict<Cost>) {
-        let task = run.owner.task;
-        let space = LineKey::space(task.and_then(|task| task.pid));
-        let taker = Taker::new(task.map(|task| task.tid), run.origin.cpu);
-        let size = self.size;
         self.recent.meet(run.owner);
-        for samples in run.samples.chunks(Picks::ROOM) {
-            // What a sample needs is random. Sorting them first spares a wrong guess on each.
-            // Remembering comes first, so that a line which warms up here recalls them all.
-            let Sorted { writes, notable } = sort(samples, &self.table.filter);
-            let describe = |index: usize| {
-                let sample = &samples[index];
-                (LineKey::of(&sample.record, space, size), Touch::new(sample, taker, size))
-            };
-            if self.recent.wants_reads() {
-                for index in Picks::all(samples.len()).without(notable) {
-                    self.recent.push(describe(index), samples[index].class);
-                }
-            } else {
-                self.recent.push_writes(writes.without(notable).map(describe));
-            }
-            for index in notable {
-                self.track(describe(index), &samples[index], &run, contended);
+        if !self.recent.wants_reads() {
+            return self.observe_sorted(&run, contended);
+        }
+        let describe = describer(&run, self.size);
+        for sample in run.samples {
+            match self.is_notable(sample) {
+                true => self.track(describe(sample), sample, &run, contended),
+                false => self.recent.push(describe(sample), sample.class),
             }
         }
+    }
+
+    /// Whether a sample is remembered is now random. Sorting them first spares a wrong guess on each.
+    #[inline(never)]
+    fn observe_sorted(&mut self, run: &Run<'_>, contended: &mut PerVerdict<Cost>) {
+        let describe = describer(run, self.size);
+        for samples in run.samples.chunks(Picks::ROOM) {
+            let [mut writes, mut notable] = [Picks::default(); 2];
+            for sample in samples.iter().rev() {
+                notable.offer(self.is_notable(sample));
+                writes.offer(sample.class.is(Marks::WRITES));
+            }
+            // Remembering comes first, so that a line which warms up here recalls them all.
+            self.recent.push_writes(writes.without(notable).map(|index| describe(&samples[index])));
+            for sample in notable.map(|index| &samples[index]) {
+                self.track(describe(sample), sample, run, contended);
+            }
+        }
+    }
+
+    /// Whether a sample may matter to a line now. The others are only to be remembered.
+    #[inline]
+    fn is_notable(&self, sample: &Sample) -> bool {
+        sample.class.is(Marks::CONTENDED) | self.table.filter.may_hold(&sample.record)
     }
 
     /// Adds a sample to its line, if that is tracked or should be.
@@ -284,15 +288,12 @@ impl Detector {
     }
 }
 
-/// Tells what each sample needs.
+/// Returns a function from each sample of a run to its line, and what it did there.
 #[inline]
-fn sort(samples: &[Sample], followed: &Filter) -> Sorted {
-    let [mut writes, mut notable] = [Picks::default(); 2];
-    for Sample { record, class, .. } in samples.iter().rev() {
-        notable.offer(class.is(Marks::CONTENDED) | followed.may_hold(record));
-        writes.offer(class.is(Marks::WRITES));
-    }
-    Sorted { writes, notable }
+fn describer(run: &Run<'_>, size: LineSize) -> impl Fn(&Sample) -> (LineKey, Touch) + use<> {
+    let space = LineKey::space(run.owner.task.and_then(|task| task.pid));
+    let taker = Taker::new(run.owner.tid(), run.origin.cpu);
+    move |sample| (LineKey::of(&sample.record, space, size), Touch::new(sample, taker, size))
 }
 
 fn address_of(sample: &Sample, owner: &Owner, size: LineSize) -> Address {

@@ -16,12 +16,6 @@ impl Picks {
         self.0 = 2 * self.0 + u64::from(is_picked);
     }
 
-    /// All of a slice that is not empty.
-    #[inline]
-    pub fn all(len: usize) -> Self {
-        Self(u64::MAX >> (Self::ROOM - len))
-    }
-
     pub fn without(self, other: Self) -> Self {
         Self(self.0 & !other.0)
     }
