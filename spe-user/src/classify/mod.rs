@@ -14,8 +14,6 @@ pub use c2c::C2c;
 pub use model::Model;
 pub use tables::{Encoding, model_name};
 
-use std::mem::offset_of;
-
 use crate::model::{Class, Events, Fields, Operation, Record};
 
 /// A direct-mapped cache of one [`Model`]'s cases.
@@ -52,12 +50,9 @@ impl Case {
 
     #[inline]
     fn of(record: &Record) -> Self {
-        // The source, the operation and the fields lie side by side, so one load gets them.
-        let small = bytemuck::bytes_of(record)[offset_of!(Record, source)..].first_chunk();
-        let small = u64::from_le_bytes(*small.expect("a word lies within the record"));
         let wanted = u64::from(Self::FIELDS.bits()) << 32 | Self::SUBCLASS << 24 | 0xff_ffff;
         let events = record.events().bits() & Self::EVENTS | u64::from(record.va << 8 != 0);
-        Self(events << 40 | small & wanted)
+        Self(events << 40 | record.small_fields() & wanted)
     }
 
     /// A record of this case.

@@ -87,9 +87,10 @@ impl Layout {
         self.mask.0[start..payload].fill(0xff);
         self.headers.0[start..payload].copy_from_slice(&bytes[start..payload]);
         self.offsets[kind] = payload as u8;
-        self.widths[kind] = !u64::MAX.unbounded_shl(8 * packet.payload_len as u32);
         let field = &mut self.shuffle.0[place(packet.kind)];
-        field.iter_mut().zip(payload..start + packet.len()).for_each(|(to, from)| *to = from as u8);
+        let len = packet.payload_len.min(field.len());
+        field[..len].iter_mut().zip(payload as u8..).for_each(|(to, from)| *to = from);
+        self.widths[kind] = !u64::MAX.unbounded_shl(8 * len as u32);
         self.blank.record.present |= general::field(packet.kind);
         if packet.kind == Kind::Operation {
             self.blank.record.operation.class = bytes[start] & 3;
@@ -137,15 +138,12 @@ impl Layout {
         record.pa = payload(Kind::Pa);
         record.events = Events::from_bits_retain(payload(Kind::Events));
         record.context = payload(Kind::Context) as u32;
-        // These are read back as one word, which must then have been stored as one.
-        let blank = &self.blank.record;
-        let small = payload(Kind::Source) & 0xffff
-            | u64::from(blank.operation.class) << 16
-            | payload(Kind::Operation) << 24
-            | u64::from(blank.present.bits()) << 32
-            | payload(Kind::Latency) << 48;
-        bytemuck::bytes_of_mut(record)[offset_of!(Record, source)..][..8]
-            .copy_from_slice(&small.to_le_bytes());
+        record.set_small_fields(
+            self.blank.record.small_fields()
+                | payload(Kind::Source)
+                | payload(Kind::Operation) << 24
+                | payload(Kind::Latency) << 48,
+        );
     }
 }
 

@@ -19,6 +19,8 @@ pub struct Layouts {
     /// Those from `known` on are vacant.
     layouts: Box<[Layout; Set::BITS as usize]>,
     known: usize,
+    /// Their lengths again, one load nearer. The last is for a record that can have no layout.
+    lens: [u8; Set::BITS as usize + 1],
     probes: Vec<Probe>,
     turned_away: u32,
 }
@@ -28,6 +30,7 @@ impl Default for Layouts {
         Self {
             layouts: Box::new(std::array::from_fn(|_| Layout::vacant())),
             known: 0,
+            lens: [0; _],
             probes: Vec::new(),
             turned_away: 0,
         }
@@ -54,16 +57,16 @@ impl Layouts {
     ) -> (usize, usize) {
         // Each record's place depends on the one before it, so the way from a record to its length
         // sets the pace. Loads and stores are often the only two layouts, and there it is short.
-        if let [probe] = &self.probes[..] {
-            return walk(bytes, samples, finish, read, |window| {
+        match &self.probes[..] {
+            [probe] => walk(bytes, samples, finish, read, |window| {
                 let byte = probe.byte(window);
                 (self.first_of(probe.allowed[byte]), probe.lens[byte])
-            });
+            }),
+            probes => walk(bytes, samples, finish, read, |window| {
+                let set = candidates(probes, window);
+                (self.first_of(set), self.lens[set.trailing_zeros() as usize])
+            }),
         }
-        walk(bytes, samples, finish, read, |window| {
-            let layout = self.guess(window);
-            (layout, layout.len() as u8)
-        })
     }
 
     /// Takes a familiar record from `bytes` that are too few for a window.
@@ -77,17 +80,10 @@ impl Layouts {
     }
 
     pub fn find(&self, window: &Window) -> Option<&Layout> {
-        Some(self.guess(window)).filter(|it| it.matches(window))
+        Some(self.first_of(candidates(&self.probes, window))).filter(|it| it.matches(window))
     }
 
-    /// The only layout that the record at the front of `bytes` can have. If it can have none, any
-    /// will do, since none matches.
-    #[inline]
-    fn guess(&self, window: &Window) -> &Layout {
-        let allowed = self.probes.iter().map(|probe| probe.allowed[probe.byte(window)]);
-        self.first_of(allowed.fold(Set::MAX, |all, allowed| all & allowed))
-    }
-
+    /// If the set is empty any layout will do, since none matches.
     #[inline]
     fn first_of(&self, set: Set) -> &Layout {
         &self.layouts[set.trailing_zeros() as usize % self.layouts.len()]
@@ -110,10 +106,19 @@ impl Layouts {
         // A twin with more padding did not match this record. The shorter one matches both.
         let known = &self.layouts[..self.known];
         let index = known.iter().take_while(|old| old.differences(&new) != 0).count();
-        self.layouts[index] = new;
+        (self.lens[index], self.layouts[index]) = (new.len() as u8, new);
         self.known = self.known.max(index + 1);
         self.probes = probes(&self.layouts[..self.known]);
     }
+}
+
+/// The layouts that the record at the front of `window` can have.
+#[inline]
+fn candidates(probes: &[Probe], window: &Window) -> Set {
+    let allowed = |probe: &Probe| probe.allowed[probe.byte(window)];
+    let (pairs, odd) = probes.as_chunks();
+    let sets = pairs.iter().map(|[one, other]| allowed(one) & allowed(other));
+    sets.fold(odd.first().map_or(Set::MAX, allowed), |all, set| all & set)
 }
 
 /// Each probe costs time on every record, so each is put where it tells the most pairs apart.

@@ -1,5 +1,7 @@
 //! One SPE record, as the hardware wrote it.
 
+use std::mem::offset_of;
+
 use bitflags::bitflags;
 use bytemuck::{Pod, Zeroable};
 
@@ -70,6 +72,21 @@ bitflags! {
 const ADDRESS_BITS: u64 = (1 << 56) - 1;
 
 impl Record {
+    const SMALL_FIELDS: usize = offset_of!(Self, source);
+
+    /// The fields from `source` to `latency`, as the word that they fill. It is quickest to read
+    /// if it was written whole.
+    #[inline]
+    pub fn small_fields(&self) -> u64 {
+        bytemuck::pod_read_unaligned(&bytemuck::bytes_of(self)[Self::SMALL_FIELDS..][..8])
+    }
+
+    #[inline]
+    pub fn set_small_fields(&mut self, word: u64) {
+        bytemuck::bytes_of_mut(self)[Self::SMALL_FIELDS..][..8]
+            .copy_from_slice(&word.to_le_bytes());
+    }
+
     #[inline]
     pub fn has(&self, field: Fields) -> bool {
         { self.present }.contains(field)

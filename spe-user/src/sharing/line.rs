@@ -179,7 +179,7 @@ impl Line {
 
     /// Adds a sample, keeping about `depth` events, and adds to `bytes` what that allocates.
     /// Says whether it is listed under an access, which takes a known thread and room.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(
         &mut self,
         touch: &Touch,
@@ -226,6 +226,20 @@ impl Line {
             }
         }
         true
+    }
+
+    /// Takes over samples from before it was followed.
+    #[cold]
+    pub(super) fn recall<'a>(
+        &mut self,
+        earlier: impl Iterator<Item = (&'a Touch, Owner)>,
+        depth: usize,
+        bytes: &mut usize,
+    ) {
+        for (touch, owner) in earlier {
+            // The cost of a contended load among these is with the strays already.
+            self.add(touch, Tally { samples: 1, ..Tally::default() }, &owner, depth, bytes);
+        }
     }
 
     #[inline]
@@ -292,6 +306,7 @@ impl Line {
         (depth / parties.max(1)).max(Self::MIN_QUOTA)
     }
 
+    #[inline(never)]
     pub(super) fn thin(&mut self, depth: usize) {
         if self.thinned || self.events > depth {
             let quota = Self::quota(depth, self.parties.len());

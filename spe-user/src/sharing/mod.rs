@@ -175,11 +175,8 @@ impl Detector {
             if is_warming {
                 line.followed = Some(self.table.filter.hint(&sample.record));
                 let oldest = self.span.oldest(sample.time);
-                for (touch, owner) in self.recent.find(key).filter(|(t, _)| t.time() >= oldest) {
-                    // The cost of a contended load among these is with the strays already.
-                    let tally = Tally { samples: 1, ..Tally::default() };
-                    line.add(touch, tally, &owner, depth, &mut self.table.bytes);
-                }
+                let earlier = self.recent.find(key).filter(|(touch, _)| touch.time() >= oldest);
+                line.recall(earlier, depth, &mut self.table.bytes);
             }
             line.note_contention(sample.time, address_of(sample, owner, self.size));
             if line.is_due() {
