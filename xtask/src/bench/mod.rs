@@ -4,11 +4,14 @@
 
 mod always_on;
 mod demo;
+mod instructions;
 mod recordings;
 
 use anyhow::Result;
 use clap::ValueEnum;
 use xshell::{Shell, cmd};
+
+use crate::tools::{self, Arch};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,6 +25,8 @@ enum Benchmark {
     Replay,
     /// `report` beside `perf c2c report`, which needs about 6 GiB
     Report,
+    /// The instructions of `replay --once` on arm64, counted under emulation
+    Arm64,
     /// Ten times the samples
     Scale,
     /// A host of 384 CPUs and 500 containers
@@ -39,8 +44,12 @@ pub fn run(sh: &Shell, args: Args) -> Result<()> {
     let all = Benchmark::value_variants();
     for benchmark in if args.benchmarks.is_empty() { all } else { &args.benchmarks } {
         match benchmark {
-            Benchmark::Replay => recordings::replay(&agent, &crate::tools::perf(sh)?)?,
-            Benchmark::Report => recordings::report(&agent, &crate::tools::perf(sh)?)?,
+            Benchmark::Replay => recordings::replay(&agent, &tools::perf(sh)?)?,
+            Benchmark::Report => recordings::report(&agent, &tools::perf(sh)?)?,
+            Benchmark::Arm64 => match tools::emulator(sh, Arch::Arm64)? {
+                Some(qemu) => recordings::arm64(&tools::rust::agent(sh, Arch::Arm64)?, &qemu)?,
+                None => println!("\nSKIPPED counting arm64 instructions: this machine times them"),
+            },
             Benchmark::Scale => recordings::scale(&agent)?,
             Benchmark::Host => always_on::host(&agent)?,
             Benchmark::Governor => {

@@ -1,5 +1,6 @@
 //! Whole runs over recordings, measured by the kernel's accounts of each process.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::BufWriter;
 use std::path::{Path, PathBuf};
@@ -9,13 +10,15 @@ use anyhow::{Context, Result, ensure};
 use spe_sim::{Format, Session};
 use wait4::Wait4;
 
-use super::{judge, median};
+use super::{instructions, judge, median};
 
 const SAMPLES: u64 = 2_000_000;
 const CPUS: u32 = 16;
 const CGROUPS: usize = 40;
 /// In nanoseconds. It gives about 50 samples between switches.
 const QUANTUM: u64 = 400_000;
+
+const FORMATS: [Format; 3] = [Format::Packed, Format::Padded, Format::Mixed];
 
 const REPLAY: &[&str] = &["replay", "--once"];
 const REPORT: &[&str] = &["report"];
@@ -72,7 +75,7 @@ impl Recording {
 
 pub fn replay(agent: &Path, perf: &Path) -> Result<()> {
     println!("\n`replay --once` beside `perf report`: CPU time for each of 2 million samples");
-    for format in [Format::Packed, Format::Padded, Format::Mixed] {
+    for format in FORMATS {
         let file = Recording::write(format, SAMPLES)?;
         // Taking turns exposes both to the same neighbours.
         let turn = |_| Ok([file.cost(agent, REPLAY, 5)?, file.cost(perf, PERF_REPORT, 1)?]);
@@ -82,6 +85,19 @@ pub fn replay(agent: &Path, perf: &Path) -> Result<()> {
         let figure =
             format!("{format:?}: {ours:.1} ns against {theirs:.0} ns, 1/{:.0}", theirs / ours);
         judge(figure, "1/40", theirs >= 40.0 * ours);
+    }
+    Ok(())
+}
+
+pub fn arm64(agent: &Path, qemu: &Path) -> Result<()> {
+    println!(
+        "\n`replay --once` on arm64: instructions in user space for each of 2 million samples"
+    );
+    for format in FORMATS {
+        let file = Recording::write(format, SAMPLES)?;
+        let mut program = vec![agent.as_os_str()];
+        program.extend(REPLAY.iter().map(OsStr::new).chain([file.path.as_os_str()]));
+        println!("  {format:?}: {:.0}", instructions::count(qemu, &program)? as f64 / file.samples);
     }
     Ok(())
 }
