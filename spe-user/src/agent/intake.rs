@@ -198,8 +198,8 @@ mod tests {
     use crate::testing::seeded;
 
     impl Output for Vec<Sample> {
-        fn run(&mut self, run: Run<'_>) {
-            self.extend(run.samples);
+        fn runs(&mut self, runs: &[Run<'_>]) {
+            self.extend(runs.iter().flat_map(|run| run.samples));
         }
 
         fn resolve(&mut self, _: CgroupId, _: Option<CgroupId>) {}

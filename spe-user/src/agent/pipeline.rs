@@ -143,12 +143,15 @@ impl Books {
 }
 
 impl Output for Books {
-    #[inline]
-    fn run(&mut self, run: Run<'_>) {
-        let tally = self.ledger.tally(run.owner.cgroup);
-        tally.add(run.weight, run.samples, &mut self.latencies);
+    /// A short loop for each stage lets the CPU overlap the cache misses of several runs.
+    fn runs(&mut self, runs: &[Run<'_>]) {
+        for run in runs {
+            self.ledger.tally(run.owner.cgroup).add(run.weight, run.samples, &mut self.latencies);
+        }
         if self.sharing {
-            self.observer.observe(run, &mut tally.contended);
+            self.observer.observe(runs, |owner, verdict, cost| {
+                self.ledger.tally(owner.cgroup).contended[verdict as usize] += cost;
+            });
         }
         self.make_room();
     }

@@ -3,14 +3,19 @@
 use std::hint::select_unpredictable;
 use std::slice;
 
+use arrayvec::ArrayVec;
+
 use super::backlog::Backlog;
 use super::threads::Threads;
-use super::timeline::Timeline;
+use super::timeline::{Cursor, Timeline};
 use super::{Output, Patience};
 use crate::model::{CgroupId, Fields, Interval, Origin, Owner, PerfTime, Run, Sample, Tid, Weight};
 
 /// Threads that can have provisional samples on one CPU at a time.
 const MAX_PROVISIONAL: usize = 8;
+
+/// Runs that are passed on together.
+const RUNS: usize = 64;
 
 /// What all lanes share.
 #[derive(Default)]
@@ -51,7 +56,7 @@ impl Lane {
     pub fn close(&mut self, intervals: &[Interval], shared: &mut Shared, out: &mut impl Output) {
         self.running.task = None;
         // A live host's intervals say all there is to know.
-        let is_whole = |it: &Interval| it.owner.task.is_none_or(|task| task.comm.is_some());
+        let is_whole = |it: &Interval| it.owner.task.is_some_and(|task| task.comm.is_some());
         if self.provisional.is_empty() && intervals.iter().all(is_whole) {
             return self.timeline.push(intervals);
         }
@@ -167,7 +172,9 @@ impl Lane {
     ) -> usize {
         let mut done = 0;
         loop {
-            done += self.join_owned(weight, &samples[done..], out);
+            while let owned @ 1.. = self.join_owned(weight, &samples[done..], out) {
+                done += owned;
+            }
             let rest = &samples[done..];
             let Some(first) = rest.first() else { return done };
             let (context, open) = (first.record.context(), self.timeline.end());
@@ -190,33 +197,30 @@ impl Lane {
             } else {
                 return done;
             };
-            out.run(Run { origin: &self.origin, owner: &owner, weight, samples: run });
+            out.runs(&[Run { origin: &self.origin, owner: &owner, weight, samples: run }]);
             done += run.len();
             self.passed = [self.passed[1], run[run.len() - 1].time];
         }
     }
 
-    /// The usual case of [`Lane::join`]: samples in known intervals, whose context packets agree.
+    /// The usual case of [`Lane::join`]: samples in order, in known intervals, whose context
+    /// packets agree.
     #[inline(never)]
     fn join_owned(&mut self, weight: Weight, samples: &[Sample], out: &mut impl Output) -> usize {
-        let mut rest = samples;
-        while let Some(first) = rest.first().filter(|first| first.time < self.timeline.end())
-            && let (span, Some(owner)) = self.timeline.at(first.time)
-        {
-            let (start, length) = (span.start.0, span.end.0 - span.start.0);
-            let tid = owner.tid().map_or(u64::MAX, |tid| tid.0.into());
-            // Context packets may come and go at random, so they are not branched on.
-            let is_owned = |Sample { record, time, .. }: &&Sample| {
-                let named =
-                    select_unpredictable(record.has(Fields::CONTEXT), record.context.into(), tid);
-                time.0.wrapping_sub(start) < length && named == tid
-            };
-            let run;
-            (run, rest) = rest.split_at(rest.iter().take_while(is_owned).count());
-            let Some(last) = run.last() else { break };
-            out.run(Run { origin: &self.origin, owner, weight, samples: run });
-            self.passed = [self.passed[1], last.time];
+        let Some(first) = samples.first() else { return 0 };
+        let (mut cursor, mut rest) = (self.timeline.cursor(first.time), samples);
+        let mut runs = ArrayVec::<_, RUNS>::new();
+        while let Some((owner, len)) = owned_run(&mut cursor, rest) {
+            let samples;
+            (samples, rest) = rest.split_at(len);
+            runs.push(Run { origin: &self.origin, owner, weight, samples });
+            self.passed = [self.passed[1], samples[len - 1].time];
+            if runs.is_full() {
+                out.runs(&runs);
+                runs.clear();
+            }
         }
+        out.runs(&runs);
         samples.len() - rest.len()
     }
 
@@ -264,6 +268,21 @@ impl Lane {
             _ => threads.complete(self.running),
         }
     }
+}
+
+/// The owner of the first sample's interval, and how many from there on are that owner's.
+#[inline(always)]
+fn owned_run<'a>(cursor: &mut Cursor<'a>, samples: &[Sample]) -> Option<(&'a Owner, usize)> {
+    let (span, owner) = cursor.advance(samples.first()?.time)?;
+    let (start, length) = (span.start.0, span.end.0 - span.start.0);
+    let tid = owner.tid().map_or(u64::MAX, |tid| tid.0.into());
+    let is_owned = |Sample { record, time, .. }: &&Sample| {
+        // Context packets may come and go at random, so they are not branched on.
+        let named = select_unpredictable(record.has(Fields::CONTEXT), record.context.into(), tid);
+        time.0.wrapping_sub(start) < length && named == tid
+    };
+    let len = samples.iter().take_while(is_owned).count();
+    (len > 0).then_some((owner, len))
 }
 
 /// The owner of a sample whose context packet names `tid`.

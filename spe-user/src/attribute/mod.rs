@@ -23,7 +23,8 @@ const MAX_WAITING: usize = 1 << 18;
 const MAX_INTERVALS: usize = 1 << 20;
 
 pub trait Output {
-    fn run(&mut self, run: Run<'_>);
+    /// On a busy host a run is often one sample, so they come several at a time.
+    fn runs(&mut self, runs: &[Run<'_>]);
 
     /// The samples under `stand_in` belong to `cgroup`. No more will come under it.
     fn resolve(&mut self, stand_in: CgroupId, cgroup: Option<CgroupId>);
@@ -102,7 +103,7 @@ impl Attributor {
             let run = prefix(samples, |next| thread(next) == thread(first));
             let other = thread(first).filter(|&tid| Some(tid) != owner.tid());
             let owner = self.shared.threads.complete(other.map_or(owner, Owner::thread));
-            out.run(Run { origin, owner: &owner, weight, samples: run });
+            out.runs(&[Run { origin, owner: &owner, weight, samples: run }]);
             samples = &samples[run.len()..];
         }
     }

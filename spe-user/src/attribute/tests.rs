@@ -8,9 +8,11 @@ const CPU: Cpu = Cpu(3);
 struct Seen(Vec<(u64, Option<u32>, Option<u64>)>);
 
 impl Output for Seen {
-    fn run(&mut self, run: Run<'_>) {
-        let (tid, cgroup) = (run.owner.tid().map(|tid| tid.0), run.owner.cgroup.map(|id| id.0));
-        self.0.extend(run.samples.iter().map(|sample| (sample.time.0, tid, cgroup)));
+    fn runs(&mut self, runs: &[Run<'_>]) {
+        for run in runs {
+            let (tid, cgroup) = (run.owner.tid().map(|tid| tid.0), run.owner.cgroup.map(|id| id.0));
+            self.0.extend(run.samples.iter().map(|sample| (sample.time.0, tid, cgroup)));
+        }
     }
 
     fn resolve(&mut self, stand_in: CgroupId, cgroup: Option<CgroupId>) {
@@ -198,8 +200,8 @@ fn intervals_without_a_trace_are_bounded_and_counted() {
 fn samples_that_wait_through_a_change_of_period_part_at_it() {
     struct Weights(Vec<(u32, usize)>);
     impl Output for Weights {
-        fn run(&mut self, run: Run<'_>) {
-            self.0.push((run.weight.0, run.samples.len()));
+        fn runs(&mut self, runs: &[Run<'_>]) {
+            self.0.extend(runs.iter().map(|run| (run.weight.0, run.samples.len())));
         }
         fn resolve(&mut self, _: CgroupId, _: Option<CgroupId>) {}
     }

@@ -140,9 +140,9 @@ impl Printer {
 }
 
 impl Output for Printer {
-    fn run(&mut self, run: Run<'_>) {
+    fn runs(&mut self, runs: &[Run<'_>]) {
         if self.result.is_ok() {
-            self.result = self.print(run);
+            self.result = runs.iter().try_for_each(|&run| self.print(run));
         }
     }
 

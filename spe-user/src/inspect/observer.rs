@@ -4,9 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::mpsc::{Receiver, SyncSender};
 use std::sync::{Arc, Mutex, Weak};
 
-use crate::model::{
-    CgroupId, Cost, PerVerdict, PerfTime, Pid, ProcessEvent, Run, Verdict, Workload,
-};
+use crate::model::{CgroupId, Cost, Owner, PerfTime, Pid, ProcessEvent, Run, Verdict, Workload};
 use crate::report::Evidence;
 use crate::sharing::{Detector, Line, Span, Widths};
 
@@ -82,10 +80,10 @@ impl Observer {
         Self { detector, link, desk, workloads: HashMap::new(), false_sharing: BTreeMap::new() }
     }
 
-    /// Takes in a run, and adds each contended load to `contended` under its line's verdict.
+    /// As [`Detector::observe`].
     #[inline]
-    pub fn observe(&mut self, run: Run<'_>, contended: &mut PerVerdict<Cost>) {
-        self.detector.observe(run, contended);
+    pub fn observe(&mut self, runs: &[Run<'_>], book: impl FnMut(&Owner, Verdict, Cost)) {
+        self.detector.observe(runs, book);
         if self.detector.has_newcomers() {
             self.announce_newcomers();
         }

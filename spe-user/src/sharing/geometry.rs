@@ -4,12 +4,13 @@ use std::ops::{BitAnd, BitOr, BitOrAssign};
 use std::str::FromStr;
 use std::{fmt, iter};
 
-use crate::model::{Fields, Pid, Record};
+use crate::model::{Pid, Record};
 
 /// The unit in which caches hand memory to each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LineSize {
-    shift: u8,
+    /// The bits of an address that name its line.
+    mask: u64,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -21,29 +22,29 @@ impl LineSize {
 
     pub fn new(bytes: u32) -> Result<Self, BadLineSize> {
         match bytes {
-            32 | 64 | 128 => Ok(Self { shift: bytes.ilog2() as u8 }),
+            32 | 64 | 128 => Ok(Self { mask: !u64::from(bytes - 1) }),
             _ => Err(BadLineSize),
         }
     }
 
     pub fn bytes(self) -> u8 {
-        1 << self.shift
+        !self.mask as u8 + 1
     }
 
     #[inline]
     pub fn offset(self, address: u64) -> u8 {
-        address as u8 & (self.bytes() - 1)
+        (address & !self.mask) as u8
     }
 
     #[inline]
     pub fn base(self, address: u64) -> u64 {
-        address & !0 << self.shift
+        address & self.mask
     }
 }
 
 impl Default for LineSize {
     fn default() -> Self {
-        Self { shift: 6 }
+        Self { mask: !63 }
     }
 }
 
@@ -79,7 +80,7 @@ impl LineKey {
     #[inline]
     pub fn of(record: &Record, space: u64, size: LineSize) -> Self {
         const ADDRESS: u64 = (1 << 56) - 1;
-        let (space, address) = if record.has(Fields::PA) {
+        let (space, address) = if record.pa != 0 {
             (Self::PHYSICAL, record.pa)
         } else {
             let kernel = record.va & (1 << 55) != 0;
@@ -164,6 +165,7 @@ impl BitAnd for Bytes {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::Fields;
 
     fn key(pid: u32, va: u64, pa: Option<u64>) -> LineKey {
         let present = if pa.is_some() { Fields::VA | Fields::PA } else { Fields::VA };

@@ -25,7 +25,7 @@ mod width;
 
 use std::time::Duration;
 
-use crate::model::{Cost, Marks, Owner, PerVerdict, PerfTime, Run, Sample, Verdict};
+use crate::model::{Cost, Marks, Owner, PerfTime, Run, Sample, Verdict};
 
 pub use geometry::{Bytes, LineSize};
 pub use judge::Doubt;
@@ -98,36 +98,36 @@ impl Detector {
         }
     }
 
-    /// Takes in a run, and adds each contended load to `contended` under its line's verdict.
-    #[inline]
-    pub fn observe(&mut self, run: Run<'_>, contended: &mut PerVerdict<Cost>) {
-        self.recent.meet(run.owner);
-        if !self.recent.wants_reads() {
-            return self.observe_sorted(&run, contended);
-        }
-        let describe = describer(&run, self.size);
-        for sample in run.samples {
-            match self.is_notable(sample) {
-                true => self.track(describe(sample), sample, &run, contended),
-                false => self.recent.push(describe(sample), sample.class),
-            }
-        }
-    }
-
-    /// Whether a sample is remembered is now random. Sorting them first spares a wrong guess on each.
+    /// Takes in runs, and has each contended load booked under its line's verdict.
     #[inline(never)]
-    fn observe_sorted(&mut self, run: &Run<'_>, contended: &mut PerVerdict<Cost>) {
-        let describe = describer(run, self.size);
-        for samples in run.samples.chunks(Picks::ROOM) {
-            let [mut writes, mut notable] = [Picks::default(); 2];
-            for sample in samples.iter().rev() {
-                notable.offer(self.is_notable(sample));
-                writes.offer(sample.class.is(Marks::WRITES));
+    pub fn observe(&mut self, runs: &[Run<'_>], mut book: impl FnMut(&Owner, Verdict, Cost)) {
+        for run in runs {
+            self.recent.meet(run.owner);
+            let describe = describer(run, self.size);
+            let mut track = |detector: &mut Self, sample: &Sample| {
+                if let Some(verdict) = detector.track(describe(sample), sample, run) {
+                    book(run.owner, verdict, sample.cost(run.weight));
+                }
+            };
+            if self.recent.wants_reads() {
+                for sample in run.samples {
+                    match self.is_notable(sample) {
+                        true => track(self, sample),
+                        false => self.recent.push(describe(sample), sample.class),
+                    }
+                }
+                continue;
             }
-            // Remembering comes first, so that a line which warms up here recalls them all.
-            self.recent.push_writes(writes.without(notable).map(|index| describe(&samples[index])));
-            for sample in notable.map(|index| &samples[index]) {
-                self.track(describe(sample), sample, run, contended);
+            // Whether a sample writes is random. Sorting them first spares a wrong guess on each.
+            for samples in run.samples.chunks(Picks::ROOM) {
+                let [mut writes, mut notable] = [Picks::default(); 2];
+                for sample in samples.iter().rev() {
+                    notable.offer(self.is_notable(sample));
+                    writes.offer(sample.class.is(Marks::WRITES));
+                }
+                // Remembering comes first, so that a line which warms up here recalls them all.
+                self.recent.push_writes(writes.without(notable).map(|at| describe(&samples[at])));
+                notable.for_each(|at| track(self, &samples[at]));
             }
         }
     }
@@ -138,15 +138,15 @@ impl Detector {
         sample.class.is(Marks::CONTENDED) | self.table.filter.may_hold(&sample.record)
     }
 
-    /// Adds a sample to its line, if that is tracked or should be.
+    /// Adds a sample to its line, if that is tracked or should be. Returns the verdict on a
+    /// contended load.
     #[inline(never)]
     fn track(
         &mut self,
         (key, touch): (LineKey, Touch),
         sample: &Sample,
         run: &Run<'_>,
-        contended: &mut PerVerdict<Cost>,
-    ) {
+    ) -> Option<Verdict> {
         let (class, owner, tally) = (sample.class, run.owner, Tally::of(sample, run.weight));
         let (is_contended, is_located) = (class.is(Marks::CONTENDED), class.is(Marks::LOCATED));
         // Until its second contended load, a line's other samples wait in `recent`.
@@ -157,14 +157,13 @@ impl Detector {
                 let physical = sample.record.pa().map(|pa| self.size.base(pa));
                 let address = address_of(sample, owner, self.size);
                 self.table.insert(key, Line::new(address, physical, sample.time));
-                return self.track((key, touch), sample, run, contended);
+                return self.track((key, touch), sample, run);
             }
             if is_contended {
                 self.strays.add_sample(sample, owner, tally);
-                contended[Verdict::Undetermined as usize] += sample.cost(run.weight);
             }
             self.recent.push((key, touch), class);
-            return;
+            return is_contended.then_some(Verdict::Undetermined);
         };
         let depth = self.table.depth;
         let is_listed = line.add(&touch, tally, owner, depth, &mut self.table.bytes);
@@ -187,17 +186,18 @@ impl Detector {
                 }
                 rejudge(line, &self.widths, self.size);
             }
-            contended[line.judgement.verdict as usize] += sample.cost(run.weight);
             if !is_listed && line.judgement.verdict == Verdict::Undetermined {
                 self.strays.add_sample(sample, owner, tally);
             }
         }
+        let verdict = is_contended.then_some(line.judgement.verdict);
         if is_warming {
             self.table.follow(self.table.filter.hint(&sample.record));
         }
         if self.table.is_full() {
             self.table.make_room(|line| self.strays.add_line(line));
         }
+        verdict
     }
 
     /// Lets evidence age, now that every sample from before `horizon` has been seen.

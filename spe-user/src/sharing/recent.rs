@@ -35,7 +35,7 @@ pub struct Recent {
     /// reads that come before a line's contention, and most of its samples are such reads.
     reads_wanted: u64,
     /// What is known of the threads in the rings, by their ids modulo its length.
-    owners: Box<[Owner]>,
+    owners: Box<[Owner; Self::OWNERS]>,
 }
 
 impl Recent {
@@ -49,7 +49,7 @@ impl Recent {
         Self {
             rings: entries.map(Ring::new),
             reads_wanted,
-            owners: vec![Owner::default(); Self::OWNERS].into(),
+            owners: vec![Owner::default(); Self::OWNERS].try_into().expect("the length is right"),
         }
     }
 

@@ -24,7 +24,20 @@ struct Seen {
 }
 
 impl Output for Sightings {
-    fn run(&mut self, run: Run<'_>) {
+    fn runs(&mut self, runs: &[Run<'_>]) {
+        runs.iter().for_each(|run| self.add(run));
+    }
+
+    fn resolve(&mut self, _: CgroupId, _: Option<CgroupId>) {}
+}
+
+impl Sightings {
+    pub fn new(line: u64, thread: &str) -> Self {
+        let thread = Comm::new(thread.as_bytes());
+        Self { line, thread, codes: BTreeMap::new(), misattributed: 0 }
+    }
+
+    fn add(&mut self, run: &Run<'_>) {
         let is_ours = run.owner.task.is_some_and(|task| task.comm == Some(self.thread));
         for sample in run.samples.iter().filter(|sample| sample.class.op() == Op::Load) {
             if is_ours || sample.record.va().is_some_and(|va| va & !15 == self.line) {
@@ -35,15 +48,6 @@ impl Output for Sightings {
                 self.misattributed += u64::from(!is_ours);
             }
         }
-    }
-
-    fn resolve(&mut self, _: CgroupId, _: Option<CgroupId>) {}
-}
-
-impl Sightings {
-    pub fn new(line: u64, thread: &str) -> Self {
-        let thread = Comm::new(thread.as_bytes());
-        Self { line, thread, codes: BTreeMap::new(), misattributed: 0 }
     }
 
     /// Passes if the commonest contended code is one that the table has at these `levels`.

@@ -43,11 +43,11 @@ pub fn taken(tid: u32, time: u64, va: u64, subclass: u8, contended: bool) -> Tak
 }
 
 pub fn feed(detector: &mut Detector, trace: &[Taken]) -> PerVerdict<Cost> {
-    let mut contended = PerVerdict::default();
+    let mut contended = PerVerdict::<Cost>::default();
     for Taken { cpu, owner, sample } in trace {
         let origin = Origin { cpu: Some(Cpu(*cpu)), ..Origin::default() };
         let run = Run { origin: &origin, owner, weight: Weight(4097), samples: &[*sample] };
-        detector.observe(run, &mut contended);
+        detector.observe(&[run], |_, verdict, cost| contended[verdict as usize] += cost);
     }
     contended
 }

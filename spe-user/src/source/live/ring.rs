@@ -20,6 +20,9 @@ use rustix::param::page_size;
 use super::Error;
 use super::sys::Event;
 
+/// The size of a perf record's header.
+const HEADER: usize = 8;
+
 /// A control page, and the data ring behind it.
 pub struct Ring {
     mapping: MmapRaw,
@@ -146,27 +149,46 @@ fn parse_across_wrap(
     parse(second);
 }
 
-fn size(&[.., low, high]: &[u8; 8]) -> usize {
+fn size(&[.., low, high]: &[u8; HEADER]) -> usize {
     u16::from_le_bytes([low, high]).into()
 }
 
-/// Calls `visit` with the type and body of each whole perf record, and returns their length.
+/// The most records that [`for_each_series`] takes together.
+pub const SERIES: usize = 64;
+
+/// Calls `visit` with the type and the bodies of each series of whole perf records that have the
+/// same header, and returns their length.
 #[inline]
-pub fn for_each_record(bytes: &[u8], mut visit: impl FnMut(u32, &[u8])) -> usize {
+pub fn for_each_series(bytes: &[u8], mut visit: impl FnMut(u32, Bodies<'_>)) -> usize {
     let mut rest = bytes;
-    while let Some(&header @ [a, b, c, d, ..]) = rest.first_chunk::<8>()
-        && let size = size(&header)
-        && (header.len()..=rest.len()).contains(&size)
+    while let Some(header @ &[a, b, c, d, ..]) = rest.first_chunk::<HEADER>()
+        && let size = size(header)
+        && (HEADER..=rest.len()).contains(&size)
     {
-        // Most records are like the one before. Assuming so, the CPU can fetch ahead.
-        while let Some((record, after)) = rest.split_at_checked(size)
-            && let Some(body) = record.strip_prefix(&header)
-        {
-            visit(u32::from_le_bytes([a, b, c, d]), body);
-            rest = after;
-        }
+        let alike = rest.chunks_exact(size).take(SERIES).take_while(|it| it.starts_with(header));
+        let series;
+        (series, rest) = rest.split_at(size * alike.count());
+        visit(u32::from_le_bytes([a, b, c, d]), Bodies { series, size });
     }
     bytes.len() - rest.len()
+}
+
+#[derive(Clone, Copy)]
+pub struct Bodies<'a> {
+    series: &'a [u8],
+    size: usize,
+}
+
+impl<'a> Bodies<'a> {
+    #[inline]
+    pub fn iter(self) -> impl ExactSizeIterator<Item = &'a [u8]> {
+        self.series.chunks_exact(self.size).map(|record| &record[HEADER..])
+    }
+}
+
+/// The same, a record at a time.
+pub fn for_each_record(bytes: &[u8], mut visit: impl FnMut(u32, &[u8])) -> usize {
+    for_each_series(bytes, |kind, bodies| bodies.iter().for_each(|body| visit(kind, body)))
 }
 
 /// The u64 at `index` in a record's body.

@@ -10,15 +10,14 @@ use perf_event_open_sys::bindings::{PERF_RECORD_CGROUP, PERF_RECORD_LOST, PERF_R
 use spe_common::Switch;
 
 use super::meter::Meter;
-use super::ring::{field, for_each_record};
+use super::ring::{Bodies, SERIES, field, for_each_series};
 use crate::model::{
     CgroupId, Comm, Cpu, Input, Interval, Loss, Owner, PerfTime, Pid, Sink, Task, Tid,
 };
 
 /// Where the program's data starts.
 const RAW: usize = 12;
-/// Intervals are yielded this many at a time.
-const BATCH: usize = 64;
+const READINGS: usize = RAW + size_of::<Switch>();
 
 pub struct Timeline {
     cpu: Cpu,
@@ -39,60 +38,62 @@ impl Timeline {
     }
 
     /// Yields what the whole records in `bytes` say, and returns their length.
-    #[inline(never)]
     pub fn parse(&mut self, bytes: &[u8], sink: &mut (impl Sink + ?Sized)) -> usize {
-        let (mut batch, mut len) = ([Interval::default(); BATCH], 0);
-        let parsed = for_each_record(bytes, |kind, body| {
+        let mut batch = [Interval::default(); SERIES];
+        for_each_series(bytes, |kind, bodies| {
             let lost = match kind {
-                PERF_RECORD_SAMPLE => match self.end_interval(body, &mut batch[len]) {
-                    Some(()) => {
-                        len += usize::from(self.yields_intervals);
-                        0
+                PERF_RECORD_SAMPLE => match self.end_intervals(bodies, &mut batch) {
+                    Some(intervals) if self.yields_intervals => {
+                        return sink.accept(Input::Intervals(self.cpu, intervals));
                     }
-                    None => 1,
+                    Some(_) => 0,
+                    None => bodies.iter().len() as u64,
                 },
-                PERF_RECORD_CGROUP => announce(body, sink).map_or(1, |()| 0),
-                PERF_RECORD_LOST => field(body, 1).unwrap_or(1),
+                PERF_RECORD_CGROUP => {
+                    bodies.iter().map(|body| announce(body, sink).map_or(1, |()| 0)).sum()
+                }
+                PERF_RECORD_LOST => bodies.iter().map(|body| field(body, 1).unwrap_or(1)).sum(),
                 _ => 0,
             };
             if lost > 0 {
                 self.is_broken = true;
                 sink.accept(Input::Loss(Loss::SideBand, lost));
             }
-            if len == BATCH {
-                sink.accept(Input::Intervals(self.cpu, &batch[..std::mem::take(&mut len)]));
-            }
-        });
-        if len > 0 {
-            sink.accept(Input::Intervals(self.cpu, &batch[..len]));
-        }
-        parsed
+        })
     }
 
-    #[inline(always)]
-    fn end_interval(&mut self, body: &[u8], interval: &mut Interval) -> Option<()> {
-        let (switch, readings) = body.get(RAW..)?.split_at_checked(size_of::<Switch>())?;
-        let switch: Switch = bytemuck::pod_read_unaligned(switch);
-        let cgroup =
-            if self.is_v1 { u64::from_le_bytes(*body.last_chunk()?) } else { switch.cgroup };
-        let task = Task {
-            tid: Tid(switch.tid),
-            pid: Some(Pid(switch.pid)),
-            comm: Some(Comm(switch.comm)),
-        };
-        self.end = PerfTime(field(body, 0)?);
-        let owner = Owner { task: Some(task), cgroup: Some(CgroupId(cgroup)) };
-        *interval = Interval { end: self.end, owner };
+    /// `None` if they are too short. They all have one length.
+    #[inline(never)]
+    fn end_intervals<'a>(
+        &mut self,
+        bodies: Bodies<'_>,
+        batch: &'a mut [Interval; SERIES],
+    ) -> Option<&'a [Interval]> {
+        let intervals = &mut batch[..bodies.iter().len()];
+        for (slot, body) in intervals.iter_mut().zip(bodies.iter()) {
+            *slot = interval(body, self.is_v1)?;
+        }
         // After a loss, others may have run since the last interval that we know of.
-        if self.is_broken {
-            std::hint::cold_path();
-            (interval.owner, self.is_broken) = (Owner::default(), false);
+        if std::mem::take(&mut self.is_broken) {
+            intervals.first_mut()?.owner = Owner::default();
         }
         if let Some(meter) = &mut self.meter {
-            meter.read(interval.owner.cgroup, readings);
+            for (interval, body) in intervals.iter().zip(bodies.iter()) {
+                meter.read(interval.owner.cgroup, &body[READINGS..]);
+            }
         }
-        Some(())
+        self.end = intervals.last()?.end;
+        Some(intervals)
     }
+}
+
+#[inline]
+fn interval(body: &[u8], is_v1: bool) -> Option<Interval> {
+    let Switch { cgroup, tid, pid, comm } = bytemuck::pod_read_unaligned(body.get(RAW..READINGS)?);
+    let cgroup = if is_v1 { u64::from_le_bytes(*body.last_chunk()?) } else { cgroup };
+    let task = Task { tid: Tid(tid), pid: Some(Pid(pid)), comm: Some(Comm(comm)) };
+    let owner = Owner { task: Some(task), cgroup: Some(CgroupId(cgroup)) };
+    Some(Interval { end: PerfTime(field(body, 0)?), owner })
 }
 
 fn announce(body: &[u8], sink: &mut (impl Sink + ?Sized)) -> Option<()> {
@@ -151,9 +152,9 @@ mod tests {
         write_switch(&mut ring, PerfTime(20), &switch(2));
         write_switch(&mut ring, PerfTime(30), &switch(3));
         let expected = [
+            "until 10: Some(1) in Some(101)",
             "Loss(SideBand, 5)",
             r"7 is /a\xe9",
-            "until 10: Some(1) in Some(101)",
             "until 20: None in None",
             "until 30: Some(3) in Some(103)",
         ];
