@@ -143,7 +143,6 @@ impl Books {
 }
 
 impl Output for Books {
-    /// A short loop for each stage lets the CPU overlap the cache misses of several runs.
     fn runs(&mut self, runs: &[Run<'_>]) {
         for run in runs {
             self.ledger.tally(run.owner.cgroup).add(run.weight, run.samples, &mut self.latencies);

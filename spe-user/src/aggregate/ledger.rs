@@ -134,7 +134,7 @@ impl Ledger {
                 self.unbooked.insert(id, unbooked);
             }
         }
-        self.roster.expire(now);
+        self.roster.tidy(now);
         self.forget_removed();
     }
 

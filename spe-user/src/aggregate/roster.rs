@@ -1,9 +1,10 @@
 //! The exported series. Their number is bounded, their labels never change, and no count moves
 //! from one to another.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
+
+use indexmap::IndexMap;
 
 use super::tally::Tally;
 use crate::model::Workload;
@@ -26,7 +27,9 @@ pub struct Series {
 }
 
 pub struct Roster {
-    by_path: BTreeMap<String, Series>,
+    /// Paths are long and begin alike, so they are quicker to hash than to compare.
+    by_path: IndexMap<String, Series, foldhash::fast::RandomState>,
+    is_sorted: bool,
     max: usize,
     pub unknown: Series,
     pub other: Series,
@@ -45,7 +48,7 @@ impl Roster {
         let [unknown, other] = ["unknown", "other"].map(|cgroup| {
             Series::new(Arc::new(Workload { cgroup: cgroup.into(), ..Workload::default() }))
         });
-        Self { by_path: BTreeMap::new(), max, unknown, other, retired: 0 }
+        Self { by_path: IndexMap::default(), is_sorted: true, max, unknown, other, retired: 0 }
     }
 
     pub fn workload(&self, path: &str) -> Option<&Arc<Workload>> {
@@ -74,6 +77,7 @@ impl Roster {
         if self.by_path.len() >= self.max && !self.evict(before) {
             return &mut self.other;
         }
+        self.is_sorted = false;
         self.by_path.entry(workload.cgroup.clone()).or_insert(Series::new(workload.clone()))
     }
 
@@ -83,16 +87,20 @@ impl Roster {
             .by_path
             .values()
             .filter(|series| series.alive < before)
-            .min_by_key(|series| series.alive);
+            .min_by_key(|series| (series.alive, &series.workload.cgroup));
         let Some(oldest) = oldest.map(|series| series.workload.clone()) else { return false };
         self.retired +=
-            self.by_path.remove(&oldest.cgroup).map_or(0, |series| series.tally.samples());
+            self.by_path.swap_remove(&oldest.cgroup).map_or(0, |series| series.tally.samples());
         true
     }
 
-    pub fn expire(&mut self, now: Duration) {
+    /// Retires the series that have lingered long enough, and sorts the rest by path.
+    pub fn tidy(&mut self, now: Duration) {
         let expired = self.by_path.extract_if(.., |_, series| series.alive + LINGER < now);
         self.retired += expired.map(|(_, series)| series.tally.samples()).sum::<u64>();
+        if !std::mem::replace(&mut self.is_sorted, true) {
+            self.by_path.sort_by_cached_key(|path, _| path.clone());
+        }
     }
 
     /// Every series that has a count, with these numbers of falsely shared lines.
@@ -101,8 +109,7 @@ impl Roster {
             self.by_path.values().chain([&self.other, &self.unknown]).cloned().collect();
         let other = self.by_path.len();
         for (workload, count) in lines {
-            let found = series[..other]
-                .binary_search_by(|series| series.workload.cgroup.cmp(&workload.cgroup));
+            let found = self.by_path.get_index_of(&workload.cgroup);
             let index = found.unwrap_or(other + usize::from(workload == self.unknown.workload));
             series[index].false_sharing_lines += count;
         }

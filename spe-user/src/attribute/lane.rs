@@ -55,9 +55,9 @@ impl Lane {
 
     pub fn close(&mut self, intervals: &[Interval], shared: &mut Shared, out: &mut impl Output) {
         self.running.task = None;
-        // A live host's intervals say all there is to know.
-        let is_whole = |it: &Interval| it.owner.task.is_some_and(|task| task.comm.is_some());
-        if self.provisional.is_empty() && intervals.iter().all(is_whole) {
+        // A source that names its threads says all there is to know of them.
+        let is_whole = intervals.first().and_then(|first| first.owner.task?.comm).is_some();
+        if is_whole && self.provisional.is_empty() {
             return self.timeline.push(intervals);
         }
         for interval in intervals {

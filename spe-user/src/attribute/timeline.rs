@@ -59,11 +59,10 @@ impl Timeline {
         if len + intervals.len() > self.intervals.capacity() {
             self.intervals.reserve(self.usual_capacity.saturating_sub(len));
         }
-        self.intervals.extend_from_slice(intervals);
-        for interval in &mut self.intervals[len..] {
+        self.intervals.extend(intervals.iter().map(|interval| {
             end = end.max(interval.end);
-            interval.end = end;
-        }
+            Interval { end, ..*interval }
+        }));
     }
 
     /// Lets the last interval run on to `end`, if it is this thread's.

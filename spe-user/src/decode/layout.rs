@@ -103,18 +103,17 @@ impl Layout {
         self.len.into()
     }
 
-    /// Whether a record with this layout can have `byte` at `offset`.
-    pub fn allows(&self, offset: u8, byte: u8) -> bool {
-        byte & self.mask.0[usize::from(offset)] == self.headers.0[usize::from(offset)]
+    /// The byte that its records have at `offset`, if that is part of a header.
+    pub fn header(&self, offset: usize) -> Option<u8> {
+        (self.mask.0[offset] != 0).then_some(self.headers.0[offset])
     }
 
-    /// A bit for each offset at which one byte tells the two apart. There is none if they differ
-    /// only in the padding at their end.
-    pub fn differences(&self, other: &Self) -> u64 {
-        let differs = |at: usize| {
-            (self.headers.0[at] ^ other.headers.0[at]) & self.mask.0[at] & other.mask.0[at] != 0
-        };
-        (0..SPAN).map(|at| u64::from(differs(at)) << at).sum()
+    /// The offsets at which one byte tells the two apart. There is none if they differ only in the
+    /// padding at their end.
+    pub fn differences(&self, other: &Self) -> Vec<usize> {
+        let differs =
+            |&at: &usize| self.header(at).zip(other.header(at)).is_some_and(|(a, b)| a != b);
+        (0..self.len().min(other.len())).filter(differs).collect()
     }
 
     #[inline]

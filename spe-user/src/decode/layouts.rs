@@ -21,6 +21,8 @@ pub struct Layouts {
     known: usize,
     /// Their lengths again, one load nearer. The last is for a record that can have no layout.
     lens: [u8; Set::BITS as usize + 1],
+    /// The [`Layout::differences`] of every two, after their indices.
+    pairs: Vec<([usize; 2], Vec<usize>)>,
     probes: Vec<Probe>,
     turned_away: u32,
 }
@@ -31,6 +33,7 @@ impl Default for Layouts {
             layouts: Box::new(std::array::from_fn(|_| Layout::vacant())),
             known: 0,
             lens: [0; _],
+            pairs: Vec::new(),
             probes: Vec::new(),
             turned_away: 0,
         }
@@ -105,10 +108,17 @@ impl Layouts {
         let Some(new) = Layout::of(bytes) else { return };
         // A twin with more padding did not match this record. The shorter one matches both.
         let known = &self.layouts[..self.known];
-        let index = known.iter().take_while(|old| old.differences(&new) != 0).count();
+        let index = known.iter().take_while(|old| !old.differences(&new).is_empty()).count();
         (self.lens[index], self.layouts[index]) = (new.len() as u8, new);
         self.known = self.known.max(index + 1);
-        self.probes = probes(&self.layouts[..self.known]);
+
+        let known = &self.layouts[..self.known];
+        self.pairs.retain(|(indices, _)| !indices.contains(&index));
+        let pairs = known.iter().map(|old| old.differences(&known[index])).enumerate();
+        self.pairs.extend(pairs.map(|(old, differences)| ([old, index], differences)));
+        self.probes = places(self.pairs.iter().map(|pair| &pair.1[..]))
+            .map(|offset| Probe::new(offset, known))
+            .collect();
     }
 }
 
@@ -122,20 +132,15 @@ fn candidates(probes: &[Probe], window: &Window) -> Set {
 }
 
 /// Each probe costs time on every record, so each is put where it tells the most pairs apart.
-fn probes(layouts: &[Layout]) -> Vec<Probe> {
-    let pairs = layouts
-        .iter()
-        .enumerate()
-        .flat_map(|(index, one)| layouts[..index].iter().map(|other| one.differences(other)));
-    let (mut pairs, mut probes): (Vec<_>, _) =
-        (pairs.filter(|&pair| pair != 0).collect(), Vec::new());
-    while !pairs.is_empty() {
-        let parted = |offset: &u8| pairs.iter().map(|pair| pair >> offset & 1).sum::<u64>();
-        let offset = (0..SPAN as u8).max_by_key(parted).expect("there are offsets");
-        pairs.retain(|pair| pair >> offset & 1 == 0);
-        probes.push(Probe::new(offset, layouts));
-    }
-    probes
+fn places<'a>(pairs: impl Iterator<Item = &'a [usize]>) -> impl Iterator<Item = usize> {
+    let mut pairs: Vec<_> = pairs.filter(|differences| !differences.is_empty()).collect();
+    std::iter::from_fn(move || {
+        let mut parted = [0; SPAN];
+        pairs.iter().copied().flatten().for_each(|&offset| parted[offset] += 1);
+        let best = (0..SPAN).max_by_key(|&offset| parted[offset]).filter(|_| !pairs.is_empty())?;
+        pairs.retain(|differences| !differences.contains(&best));
+        Some(best)
+    })
 }
 
 #[inline(always)]
@@ -169,14 +174,14 @@ impl Probe {
         window[usize::from(self.offset)].into()
     }
 
-    fn new(offset: u8, layouts: &[Layout]) -> Self {
-        let mut probe = Self { offset, allowed: [0; _], lens: [0; _] };
-        for (index, layout) in layouts.iter().enumerate().rev() {
-            for byte in (0..=u8::MAX).filter(|&byte| layout.allows(offset, byte)).map(usize::from) {
-                probe.allowed[byte] |= 1 << index;
-                probe.lens[byte] = layout.len() as u8;
-            }
+    fn new(offset: usize, layouts: &[Layout]) -> Self {
+        let (mut by_header, mut any) = ([0; 256], 0);
+        for (index, layout) in layouts.iter().enumerate() {
+            *layout.header(offset).map_or(&mut any, |byte| &mut by_header[usize::from(byte)]) |=
+                1 << index;
         }
-        probe
+        let allowed = by_header.map(|set: Set| set | any);
+        let len = |set: Set| layouts.get(set.trailing_zeros() as usize).map_or(0, Layout::len);
+        Self { offset: offset as u8, allowed, lens: allowed.map(|set| len(set) as u8) }
     }
 }

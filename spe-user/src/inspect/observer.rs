@@ -1,8 +1,9 @@
 //! The pipeline's side: the detector, and the traffic to and from it.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::mpsc::{Receiver, SyncSender};
 use std::sync::{Arc, Mutex, Weak};
+
+use foldhash::{HashMap, HashSet};
 
 use crate::model::{CgroupId, Cost, Owner, PerfTime, Pid, ProcessEvent, Run, Verdict, Workload};
 use crate::report::Evidence;
@@ -22,7 +23,7 @@ pub struct Observer {
     desk: Weak<Desk>,
     /// The names on lines with a verdict, which can outlast their cgroups.
     workloads: Workloads,
-    false_sharing: BTreeMap<Arc<Workload>, u64>,
+    false_sharing: HashMap<Arc<Workload>, u64>,
 }
 
 enum Link {
@@ -77,7 +78,13 @@ impl Observer {
                 })
             }
         };
-        Self { detector, link, desk, workloads: HashMap::new(), false_sharing: BTreeMap::new() }
+        Self {
+            detector,
+            link,
+            desk,
+            workloads: HashMap::default(),
+            false_sharing: HashMap::default(),
+        }
     }
 
     /// As [`Detector::observe`].
@@ -148,7 +155,7 @@ impl Observer {
         ids: impl Iterator<Item = Option<CgroupId>>,
         name: Namer<'_>,
     ) -> Workloads {
-        let mut workloads = Workloads::new();
+        let mut workloads = Workloads::default();
         for id in ids {
             if !workloads.contains_key(&id) {
                 let known = name(id).or_else(|| self.workloads.get(&id).cloned());
@@ -159,7 +166,7 @@ impl Observer {
     }
 
     fn count_false_sharing(&mut self) {
-        let mut counts = BTreeMap::new();
+        let mut counts = HashMap::default();
         let mut seen = Vec::new();
         for line in self.judged().filter(|line| line.judgement.verdict == Verdict::FalseSharing) {
             seen.clear();
@@ -183,7 +190,8 @@ impl Observer {
         let overdue = courier.ticks_since_review >= Courier::REVIEW_TICKS;
         let mut unmeasured = if overdue { Vec::new() } else { self.detector.unmeasured() };
         unmeasured.truncate(Courier::BATCH);
-        let settled = self.settled();
+        let may_review = overdue || self.judged().count() > courier.reviewed;
+        let settled = if may_review { self.settled() } else { Vec::new() };
         let count = settled.len();
         let errand = if !unmeasured.is_empty() {
             Some(Errand::Measure(unmeasured))
@@ -222,7 +230,7 @@ impl Observer {
     fn review(&self, mut lines: Vec<&Line>) -> Errand {
         // Cgroups take turns, so that one with thousands of lines does not hide the others.
         lines.sort_by_key(|line| std::cmp::Reverse(line.tally.total().cycles));
-        let mut taken = HashMap::<_, usize>::new();
+        let mut taken = HashMap::<_, usize>::default();
         lines.sort_by_cached_key(|line| {
             let taken = taken.entry(line.parties[0].cgroup).or_default();
             *taken += 1;

@@ -30,6 +30,8 @@ pub enum Input<'a> {
     /// piece is a [`Input::Trace`].
     TracePiece(Chunk<'a>),
     /// These intervals ended on this CPU. One with a default [`Owner`] marks a span that was lost.
+    /// Either all their tasks have names, or none has.
+    ///
     /// Intervals are cheapest just before the trace that they cover.
     Intervals(Cpu, &'a [Interval]),
     /// This owner is believed to be on the CPU now. It serves only samples that cannot wait for

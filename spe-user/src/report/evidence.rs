@@ -1,7 +1,8 @@
 //! What the detector knew at one moment, and the same with its names.
 
-use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
+
+use foldhash::HashMap;
 
 use crate::model::{CgroupId, Workload};
 use crate::sharing::{self, Address, LineSize, Stray, Tally, Widths};

@@ -90,9 +90,15 @@ impl Usage {
     pub fn replay(timeline: &Timeline) -> Self {
         let steps = &timeline.steps[..];
         let stays = stays(timeline);
+        // From each offset to the next field.
+        let room: [u8; LineSize::MAX_BYTES] = std::array::from_fn(|offset| {
+            timeline.starts.after(offset as u8).first().map_or(u8::MAX, |next| next - offset as u8)
+        });
         let covered = |step: &Step| {
-            let rest = (Bytes::span(step.offset, step.bytes) & timeline.starts).after(step.offset);
-            [step.offset].into_iter().chain(rest.iter()).map(usize::from)
+            let next = |&at: &usize| Some(at + usize::from(*room.get(at)?));
+            let end = (usize::from(step.offset) + usize::from(step.bytes)).min(room.len());
+            std::iter::successors(Some(usize::from(step.offset)), next)
+                .take_while(move |&at| at < end)
         };
         let mut fields = [Field::default(); LineSize::MAX_BYTES];
         let mut usage = Self { steps: steps.len() as u32, ..Self::default() };
