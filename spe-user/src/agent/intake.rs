@@ -7,7 +7,7 @@ use crate::classify::{C2c, Classifier, Model};
 use crate::decode::{Decoder, MAX_RECORD, Trace};
 use crate::model::{Chunk, Clock, Cpu, Input, PerfTime, Sample};
 
-/// Samples go from stage to stage in batches that fit the 64 KiB L1 cache of an Arm server core.
+/// Samples go from stage to stage in batches that take a quarter of an Arm server core's L1 cache.
 const BATCH: usize = 256;
 
 pub struct Intake {
@@ -78,29 +78,30 @@ impl Intake {
 
     #[inline(never)]
     fn chunk(&mut self, chunk: &Chunk<'_>, continues: bool, out: &mut impl Output) {
-        let mut bytes = chunk.bytes;
-        if !self.carry.is_empty() {
-            // Enough is copied to complete the record that was cut. The rest is read in place.
-            let mut joint = std::mem::take(&mut self.carry);
-            let (head, tail) = bytes.split_at(bytes.len().min(MAX_RECORD));
-            joint.extend_from_slice(head);
-            let left =
-                self.decode(chunk, Trace::new(&joint, continues || !tail.is_empty()), out).len();
-            if tail.is_empty() {
-                joint.drain(..joint.len() - left);
-                bytes = tail;
-            } else {
-                joint.clear();
-                bytes = &bytes[head.len().saturating_sub(left)..];
-            }
-            self.carry = joint;
-        }
+        let bytes =
+            if self.carry.is_empty() { chunk.bytes } else { self.mend(chunk, continues, out) };
         let rest = self.decode(chunk, Trace::new(bytes, continues), out);
         self.carry.extend_from_slice(rest);
         if !continues {
             self.carry.clear();
             chunk.origin.cpu.into_iter().for_each(|cpu| self.attributor.end_chunk(cpu));
         }
+    }
+
+    /// Completes the record that was cut, and returns the bytes that can be read in place.
+    fn mend<'a>(&mut self, chunk: &Chunk<'a>, continues: bool, out: &mut impl Output) -> &'a [u8] {
+        let (head, tail) = chunk.bytes.split_at(chunk.bytes.len().min(MAX_RECORD));
+        let mut joint = std::mem::take(&mut self.carry);
+        joint.extend_from_slice(head);
+        let left = self.decode(chunk, Trace::new(&joint, continues || !tail.is_empty()), out).len();
+        let (carried, unread) = match tail {
+            [] => (left, tail),
+            // Only padding can be left that is longer than a record.
+            _ => (0, &chunk.bytes[head.len().saturating_sub(left)..]),
+        };
+        joint.drain(..joint.len() - carried);
+        self.carry = joint;
+        unread
     }
 
     /// Returns the bytes of a record that `trace` cuts off.
@@ -130,13 +131,10 @@ impl Intake {
             stream.advance(time);
             match (origin.cpu, owner) {
                 (Some(cpu), None) => self.attributor.samples(cpu, &origin, weight, samples, out),
-                _ => self.attributor.samples_of(
-                    owner.unwrap_or_default(),
-                    &origin,
-                    weight,
-                    samples,
-                    out,
-                ),
+                _ => {
+                    let owner = owner.unwrap_or_default();
+                    self.attributor.samples_of(owner, &origin, weight, samples, out);
+                }
             }
         }
     }

@@ -116,3 +116,12 @@ mod vector {
         })
     }
 }
+
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod vector {
+    pub(super) use super::scalar as fill;
+
+    pub fn is_supported() -> bool {
+        false
+    }
+}

@@ -125,7 +125,7 @@ impl Layout {
         differences == 0
     }
 
-    /// Storing each field as it is read keeps them from crowding the registers.
+    /// Does without a shuffle. Storing each field as it is read keeps the registers free.
     #[inline]
     pub fn read(&self, window: &Window, record: &mut Record) {
         let payload = |kind: Kind| {

@@ -9,6 +9,7 @@ mod kernel;
 mod layout;
 mod layouts;
 mod packet;
+mod probes;
 #[cfg(test)]
 mod tests;
 

@@ -156,7 +156,8 @@ impl Ring {
 mod tests {
     use super::*;
     use crate::model::{PerfTime, Sample};
-    use crate::sharing::{LineSize, Taker};
+    use crate::sharing::LineSize;
+    use crate::sharing::touch::Taker;
 
     #[test]
     fn a_line_finds_its_own_accesses_until_they_are_overwritten() {

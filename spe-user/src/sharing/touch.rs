@@ -39,11 +39,12 @@ impl Touch {
     const CPU: u32 = 48;
     const NO_THREAD: u32 = u32::MAX;
     const NO_CPU: u64 = (Cpu::LIMIT as u64) << Self::CPU;
-    /// There is room for the lowest three.
     const MARKS: u32 = 61;
 
     #[inline]
     pub fn new(sample: &Sample, taker: Taker, size: LineSize) -> Self {
+        const KEPT: Marks = Marks::CONTENDED.union(Marks::TIMED).union(Marks::PARTIAL);
+        const { assert!(KEPT.bits() as u64 == u64::MAX >> Self::MARKS) };
         let record = &sample.record;
         let bits = taker.0
             | u64::from(size.offset(record.va)) << Self::OFFSET

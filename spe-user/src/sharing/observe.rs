@@ -1,0 +1,125 @@
+//! The way of a sample into the [`Detector`].
+
+use crate::model::{Cost, Marks, Owner, Run, Sample, Verdict};
+
+use super::geometry::LineKey;
+use super::picks::Picks;
+use super::touch::{Taker, Touch};
+use super::{Address, Detector, Line, LineSize, Span, Tally, rejudge};
+
+impl Detector {
+    /// Takes in runs, and has each contended load booked under its line's verdict.
+    #[inline(never)]
+    pub fn observe(&mut self, runs: &[Run<'_>], mut book: impl FnMut(&Owner, Verdict, Cost)) {
+        for run in runs {
+            self.recent.meet(run.owner);
+            let describe = describer(run, self.size);
+            let mut track = |detector: &mut Self, sample: &Sample| {
+                if let Some(verdict) = detector.track(describe(sample), sample, run) {
+                    book(run.owner, verdict, sample.cost(run.weight));
+                }
+            };
+            if self.recent.wants_reads() {
+                for sample in run.samples {
+                    match self.is_notable(sample) {
+                        true => track(self, sample),
+                        false => self.recent.push(describe(sample), sample.class),
+                    }
+                }
+                continue;
+            }
+            // Whether a sample writes is random. Sorting them first spares a wrong guess on each.
+            for samples in run.samples.chunks(Picks::ROOM) {
+                let [mut writes, mut notable] = [Picks::default(); 2];
+                for sample in samples.iter().rev() {
+                    notable.offer(self.is_notable(sample));
+                    writes.offer(sample.class.is(Marks::WRITES));
+                }
+                // Remembering comes first, so that a line which warms up here recalls them all.
+                self.recent.push_writes(writes.without(notable).map(|at| describe(&samples[at])));
+                notable.for_each(|at| track(self, &samples[at]));
+            }
+        }
+    }
+
+    /// Whether a sample may matter to a line now. The others are only to be remembered.
+    #[inline]
+    fn is_notable(&self, sample: &Sample) -> bool {
+        sample.class.is(Marks::CONTENDED) | self.table.filter.may_hold(&sample.record)
+    }
+
+    /// Adds a sample to its line, if that is tracked or should be. Returns the verdict on a
+    /// contended load.
+    #[inline(never)]
+    fn track(
+        &mut self,
+        (key, touch): (LineKey, Touch),
+        sample: &Sample,
+        run: &Run<'_>,
+    ) -> Option<Verdict> {
+        let (class, owner, tally) = (sample.class, run.owner, Tally::of(sample, run.weight));
+        let (is_contended, is_located) = (class.is(Marks::CONTENDED), class.is(Marks::LOCATED));
+        // Until its second contended load, a line's other samples wait in `recent`.
+        let takes_it =
+            |line: &&mut Box<Line>| is_located && (line.followed.is_some() || is_contended);
+        let Some(line) = self.table.lines.get_mut(&key).filter(takes_it) else {
+            if is_contended && is_located && self.table.admits(key) {
+                let physical = sample.record.pa().map(|pa| self.size.base(pa));
+                let address = address_of(sample, owner, self.size);
+                self.table.insert(key, Line::new(address, physical, sample.time));
+                return self.track((key, touch), sample, run);
+            }
+            if is_contended {
+                self.strays.add_sample(sample, owner, tally);
+            }
+            self.recent.push((key, touch), class);
+            return is_contended.then_some(Verdict::Undetermined);
+        };
+        let depth = self.table.depth;
+        let is_listed = line.add(&touch, tally, owner, depth, &mut self.table.bytes);
+        let is_warming =
+            is_contended && line.followed.is_none() && line.tally.total().contended > 1;
+        if is_contended {
+            // Most lines never have a second contended load, and are spared the search.
+            if is_warming {
+                line.followed = Some(self.table.filter.hint(&sample.record));
+                let oldest = self.span.oldest(sample.time);
+                let earlier = self.recent.find(key).filter(|(touch, _)| touch.time() >= oldest);
+                line.recall(earlier, depth, &mut self.table.bytes);
+            }
+            line.note_contention(sample.time, address_of(sample, owner, self.size));
+            if line.is_due() {
+                if line.judged_at == 0 && self.span == Span::Recent {
+                    let code = line.accesses().map(|(party, access)| party.code(access));
+                    self.newcomers.extend(code.filter(|code| !self.widths.contains_key(code)));
+                    self.newcomers.push(line.address);
+                }
+                rejudge(line, &self.widths, self.size);
+            }
+            if !is_listed && line.judgement.verdict == Verdict::Undetermined {
+                self.strays.add_sample(sample, owner, tally);
+            }
+        }
+        let verdict = is_contended.then_some(line.judgement.verdict);
+        if is_warming {
+            self.table.follow(self.table.filter.hint(&sample.record));
+        }
+        if self.table.is_full() {
+            self.table.make_room(|line| self.strays.add_line(line));
+        }
+        verdict
+    }
+}
+
+/// Returns a function from each sample of a run to its line, and what it did there.
+#[inline]
+fn describer(run: &Run<'_>, size: LineSize) -> impl Fn(&Sample) -> (LineKey, Touch) + use<> {
+    let space = LineKey::space(run.owner.task.and_then(|task| task.pid));
+    let taker = Taker::new(run.owner.tid(), run.origin.cpu);
+    move |sample| (LineKey::of(&sample.record, space, size), Touch::new(sample, taker, size))
+}
+
+fn address_of(sample: &Sample, owner: &Owner, size: LineSize) -> Address {
+    let va = size.base(sample.record.va().unwrap_or_default());
+    Address::new(owner.task.and_then(|task| task.pid), va)
+}
