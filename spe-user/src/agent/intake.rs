@@ -19,6 +19,8 @@ pub struct Intake {
     batch: Box<[Sample; BATCH]>,
     /// The start of a record that the next piece of its chunk completes.
     carry: Vec<u8>,
+    /// The bytes of that chunk that have been decoded.
+    position: usize,
     /// By CPU, after one for the traces that have none.
     streams: Vec<Stream>,
     samples: u64,
@@ -27,17 +29,33 @@ pub struct Intake {
 #[derive(Clone, Default)]
 struct Stream {
     operations: u64,
-    latest: Option<PerfTime>,
-    /// From its first sample to its latest.
+    latest: PerfTime,
+    is_within_chunk: bool,
+    /// From its first sample up to `counted`. Only the first and last sample of each chunk count,
+    /// so a damaged timestamp between them does no harm.
     covered: Duration,
+    counted: Option<PerfTime>,
 }
 
 impl Stream {
     /// A longer step than this is taken for a damaged timestamp.
     const MAX_GAP: Duration = Duration::from_secs(3600);
 
-    fn advance(&mut self, time: PerfTime) {
-        let before = self.latest.replace(time).unwrap_or(time);
+    fn note(&mut self, first: PerfTime, last: PerfTime) {
+        if !std::mem::replace(&mut self.is_within_chunk, true) {
+            self.count(first);
+        }
+        self.latest = last;
+    }
+
+    fn end_chunk(&mut self) {
+        if std::mem::take(&mut self.is_within_chunk) {
+            self.count(self.latest);
+        }
+    }
+
+    fn count(&mut self, time: PerfTime) {
+        let before = self.counted.replace(time).unwrap_or(time);
         let gap = Duration::from_nanos(time.0.saturating_sub(before.0));
         self.covered += if gap <= Self::MAX_GAP { gap } else { Duration::ZERO };
     }
@@ -52,6 +70,7 @@ impl Intake {
             attributor: Attributor::new(patience),
             batch: Box::new([Sample::default(); BATCH]),
             carry: Vec::new(),
+            position: 0,
             streams: Vec::new(),
             samples: 0,
         }
@@ -84,6 +103,8 @@ impl Intake {
         self.carry.extend_from_slice(rest);
         if !continues {
             self.carry.clear();
+            self.position = 0;
+            stream(&mut self.streams, chunk.origin.cpu).end_chunk();
             chunk.origin.cpu.into_iter().for_each(|cpu| self.attributor.end_chunk(cpu));
         }
     }
@@ -96,7 +117,7 @@ impl Intake {
         let left = self.decode(chunk, Trace::new(&joint, continues || !tail.is_empty()), out).len();
         let (carried, unread) = match tail {
             [] => (left, tail),
-            // Only padding can be left that is longer than a record.
+            // More than `head` is left only of endless alignment packets, which hold nothing.
             _ => (0, &chunk.bytes[head.len().saturating_sub(left)..]),
         };
         joint.drain(..joint.len() - carried);
@@ -108,27 +129,29 @@ impl Intake {
     fn decode<'a>(
         &mut self,
         chunk: &Chunk<'_>,
-        mut trace: Trace<'a>,
+        trace: Trace<'a>,
         out: &mut impl Output,
     ) -> &'a [u8] {
         let Chunk { origin, weight, owner, .. } = *chunk;
+        let mut trace = trace.at(self.position);
         let classifier = classifier(&mut self.classifiers, Model::of(&origin));
         let stream = stream(&mut self.streams, origin.cpu);
         let clock = origin.clock.unwrap_or(Clock::NANOSECONDS);
-        let mut time = stream.latest.unwrap_or_default();
         loop {
+            let mut time = stream.latest;
             let (mut classify, convert) = (classifier.counting(&mut self.c2c), clock.converter());
             let len = self.decoder.fill(&mut trace, &mut *self.batch, move |sample| {
                 time = sample.record.timestamp().map_or(time, &convert);
                 (sample.class, sample.time) = (classify(&sample.record), time);
             });
             let samples = &self.batch[..len];
-            let Some(first) = samples.first() else { return trace.rest() };
-            time = samples[len - 1].time;
+            let Some(first) = samples.first() else {
+                self.position = trace.position();
+                return trace.rest();
+            };
             self.samples += len as u64;
             stream.operations = stream.operations.wrapping_add(len as u64 * u64::from(weight.0));
-            stream.advance(first.time);
-            stream.advance(time);
+            stream.note(first.time, samples[len - 1].time);
             match (origin.cpu, owner) {
                 (Some(cpu), None) => self.attributor.samples(cpu, &origin, weight, samples, out),
                 _ => {
@@ -203,7 +226,7 @@ mod tests {
         fn resolve(&mut self, _: CgroupId, _: Option<CgroupId>) {}
     }
 
-    fn samples(mut bytes: &[u8], pieces: &[usize]) -> (Vec<Sample>, u64) {
+    fn feed(mut bytes: &[u8], pieces: &[usize]) -> (Intake, Vec<Sample>) {
         let (mut intake, mut samples) = (Intake::new(Patience::OneRound), Vec::new());
         let chunk =
             |bytes| Chunk { origin: Origin::default(), weight: Weight(1), owner: None, bytes };
@@ -211,7 +234,31 @@ mod tests {
             intake.accept(&Input::TracePiece(chunk(piece)), &mut samples);
         }
         intake.accept(&Input::Trace(chunk(bytes)), &mut samples);
+        (intake, samples)
+    }
+
+    fn samples(bytes: &[u8], pieces: &[usize]) -> (Vec<Sample>, u64) {
+        let (intake, samples) = feed(bytes, pieces);
         (samples, intake.damaged_records())
+    }
+
+    #[test]
+    fn alignment_is_to_the_chunk_and_not_to_a_piece() {
+        let bytes = [0x42, 0x02, 0x01, 0x22, 0x00, 0xff, 0xff, 0xff].repeat(400);
+        for cut in 1..20 {
+            let (samples, damaged) = samples(&bytes, &[cut]);
+            assert_eq!((samples.len(), damaged), (400, 0), "{cut}");
+        }
+    }
+
+    #[test]
+    fn a_damaged_timestamp_within_a_chunk_covers_no_time() {
+        let mut bytes = Vec::new();
+        for n in 0..1000 {
+            let time = if n == BATCH as u64 { 1 << 40 } else { n };
+            spe_sim::Record::store(4, 8).at(time).encode(&mut bytes);
+        }
+        assert_eq!(feed(&bytes, &[]).0.time_covered(), Duration::from_nanos(999));
     }
 
     proptest! {

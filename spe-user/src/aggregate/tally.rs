@@ -9,7 +9,7 @@ use crate::model::{Class, Cost, Level, Marks, Op, PerVerdict, Sample, Weight};
 const PAIRS: usize = Class::CELLS / 2;
 
 fn pair(op: Op, level: Level, marks: Marks) -> usize {
-    Class::new(op, level, marks).cell() / 2
+    Class::new(op, level, marks).pair()
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -57,11 +57,12 @@ impl Tally {
 
     #[inline]
     fn book(&mut self, cell: usize, sum: Sum, Weight(weight): Weight, latencies: &mut Latencies) {
+        let (pair, walks) = Class::split(cell);
         let operations = u64::from(weight) * sum.samples;
         let cycles = u128::from(weight) * u128::from(sum.latency);
-        self.costs[cell / 2] += Cost { samples: sum.samples, operations, cycles };
-        self.tlb_walks += operations * (cell as u64 % 2);
-        latencies.cycles[cell / 2] += cycles;
+        self.costs[pair] += Cost { samples: sum.samples, operations, cycles };
+        self.tlb_walks += operations * u64::from(walks);
+        latencies.cycles[pair] += cycles;
     }
 
     /// The loads that `level` served, HITM included.
@@ -152,10 +153,10 @@ impl Default for Latencies {
 impl Latencies {
     pub fn of(&self, level: Level) -> Histogram {
         let mut all = Histogram::default();
-        for pair in [Marks::empty(), Marks::HITM].map(|marks| pair(Op::Load, level, marks)) {
-            let cells = &self.cells[2 * pair..][..2];
-            cells.iter().for_each(|cell| add_each(&mut all.buckets, cell.buckets));
-            all.cycles += self.cycles[pair];
+        for hitm in [Marks::empty(), Marks::HITM] {
+            let classes = [hitm, hitm | Marks::WALKS].map(|it| Class::new(Op::Load, level, it));
+            classes.iter().for_each(|it| add_each(&mut all.buckets, self.cells[it.cell()].buckets));
+            all.cycles += self.cycles[pair(Op::Load, level, hitm)];
         }
         all
     }

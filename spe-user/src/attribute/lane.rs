@@ -172,6 +172,7 @@ impl Lane {
     ) -> usize {
         let mut done = 0;
         loop {
+            // It stops where time goes back, and may go on from there.
             while let owned @ 1.. = self.join_owned(weight, &samples[done..], out) {
                 done += owned;
             }
@@ -179,6 +180,7 @@ impl Lane {
             let Some(first) = rest.first() else { return done };
             let (context, open) = (first.record.context(), self.timeline.end());
             let (owner, run) = if first.time < open {
+                // The interval is forgotten, or the context packet names another thread.
                 let (span, owner) = self.timeline.at(first.time);
                 let lost = owner.is_some_and(|owner| owner.task.is_none());
                 let is_alike =

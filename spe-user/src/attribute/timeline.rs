@@ -1,7 +1,7 @@
 //! One CPU's intervals, in time order, each beginning where the one before it ends.
 //!
 //! ```text
-//!            first
+//!             edge
 //!   .. forgotten |  history  | sampled now |  not yet sampled  |  open ...
 //! ```
 
@@ -13,17 +13,17 @@ use crate::model::{Interval, Owner, PerfTime, Tid};
 const REACH: usize = 16;
 
 pub struct Timeline {
-    /// Those up to `first` are forgotten, and go once they are the larger part. The last of them
+    /// Those up to `edge` are forgotten, and go once they are the larger part. The last of them
     /// always stays, since it tells when the known ones begin.
     intervals: Vec<Interval>,
-    first: usize,
+    edge: usize,
     /// What the last round needed. Growing back to it in one step saves copying.
     usual_capacity: usize,
 }
 
 impl Default for Timeline {
     fn default() -> Self {
-        Self { intervals: vec![Interval::default()], first: 0, usual_capacity: 0 }
+        Self { intervals: vec![Interval::default()], edge: 0, usual_capacity: 0 }
     }
 }
 
@@ -44,7 +44,7 @@ impl Timeline {
 
     #[inline]
     fn known(&self) -> &[Interval] {
-        &self.intervals[self.first + 1..]
+        &self.intervals[self.edge + 1..]
     }
 
     /// The number of known intervals that have ended by `time`.
@@ -67,14 +67,14 @@ impl Timeline {
 
     /// Lets the last interval run on to `end`, if it is this thread's.
     pub fn extend(&mut self, tid: Tid, end: PerfTime) -> bool {
-        let last = self.intervals[self.first + 1..].last_mut();
+        let last = self.intervals[self.edge + 1..].last_mut();
         let Some(last) = last.filter(|last| last.owner.tid() == Some(tid)) else { return false };
         last.end = last.end.max(end);
         true
     }
 
     pub fn cursor(&self, time: PerfTime) -> Cursor<'_> {
-        Cursor(&self.intervals[self.first + self.passed(time)..])
+        Cursor(&self.intervals[self.edge + self.passed(time)..])
     }
 
     /// The span around `time`, which lies before [`Timeline::end`], and its owner unless that is
@@ -82,15 +82,15 @@ impl Timeline {
     pub fn at(&self, time: PerfTime) -> (Range<PerfTime>, Option<&Owner>) {
         match self.cursor(time).advance(time) {
             Some((span, owner)) => (span, Some(owner)),
-            None => (PerfTime(0)..self.intervals[self.first].end, None),
+            None => (PerfTime(0)..self.intervals[self.edge].end, None),
         }
     }
 
     /// The owner of the interval of `tid` that is nearest to `time`.
     pub fn nearest(&self, tid: Tid, time: PerfTime) -> Option<Owner> {
         let here = self.passed(time);
-        let around = &self.intervals[self.first..]
-            [here.saturating_sub(REACH)..=self.len().min(here + REACH)];
+        let around =
+            &self.intervals[self.edge..][here.saturating_sub(REACH)..=self.len().min(here + REACH)];
         around
             .array_windows()
             .filter(|[_, interval]| interval.owner.tid() == Some(tid))
@@ -104,19 +104,20 @@ impl Timeline {
     }
 
     pub fn forget(&mut self, oldest: usize) {
-        self.first += oldest;
-        if self.first <= self.len() {
+        self.edge += oldest;
+        let is_mostly_known = self.edge <= self.len();
+        if is_mostly_known {
             return;
         }
         self.usual_capacity = self.intervals.len() + self.intervals.len() / 4;
         // A busy second on each of hundreds of CPUs must not stay allocated on all of them. Freed
         // whole, the memory is still in the cache when the next CPU asks for it.
         if self.intervals.capacity() > 4 * self.len().max(REACH) {
-            self.intervals = self.intervals[self.first..].to_vec();
+            self.intervals = self.intervals[self.edge..].to_vec();
         } else {
-            self.intervals.drain(..self.first);
+            self.intervals.drain(..self.edge);
         }
-        self.first = 0;
+        self.edge = 0;
     }
 }
 
@@ -127,16 +128,53 @@ impl<'a> Cursor<'a> {
     /// The span around `time` and its owner, unless that lies behind or is still open.
     #[inline(always)]
     pub fn advance(&mut self, time: PerfTime) -> Option<(Range<PerfTime>, &'a Owner)> {
+        let has_ended = |interval: &Interval| interval.end <= time;
         // The number of steps is small and random, so the first few are counted, not branched on.
         if let Some([_, ahead @ ..]) = self.0.first_chunk::<5>() {
-            self.0 = &self.0[ahead.iter().filter(|interval| interval.end <= time).count()..];
+            self.0 = &self.0[ahead.iter().filter(|interval| has_ended(interval)).count()..];
         }
-        loop {
-            let [before, interval] = self.0.first_chunk()?;
-            if time < interval.end {
-                return (before.end <= time).then_some((before.end..interval.end, &interval.owner));
+        while self.0.get(1).is_some_and(has_ended) {
+            // A damaged timestamp can be a million intervals ahead.
+            let is_far = self.0.get(REACH).is_some_and(has_ended);
+            self.0 = &self.0[if is_far { self.0[1..].partition_point(has_ended) } else { 1 }..];
+        }
+        let [before, interval] = self.0.first_chunk()?;
+        has_ended(before).then_some((before.end..interval.end, &interval.owner))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(64))]
+
+        #[test]
+        fn a_cursor_finds_the_interval_of_any_later_time(
+            lengths in vec(0..4u64, 1..200),
+            forgotten: prop::sample::Index,
+            steps in vec(prop_oneof![0..8u64, 0..150u64], 1..20),
+        ) {
+            let (mut timeline, mut spans) = (Timeline::default(), Vec::new());
+            for (tid, length) in (0..).map(Tid).zip(lengths) {
+                let (start, end) = (timeline.end(), PerfTime(timeline.end().0 + length));
+                timeline.push(&[Interval { end, owner: Owner::thread(tid) }]);
+                spans.push((start..end, Owner::thread(tid)));
             }
-            self.0 = &self.0[1..];
+            timeline.forget(forgotten.index(spans.len()));
+            let known = &spans[forgotten.index(spans.len())..];
+
+            let (mut cursor, mut time) = (timeline.cursor(PerfTime(0)), PerfTime(0));
+            for step in steps {
+                time.0 += step;
+                let found = cursor.advance(time).map(|(span, owner)| (span, *owner));
+                prop_assert_eq!(found.as_ref(), known.iter().find(|(span, _)| span.contains(&time)));
+            }
         }
     }
 }

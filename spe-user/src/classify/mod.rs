@@ -14,6 +14,8 @@ pub use c2c::C2c;
 pub use model::Model;
 pub use tables::{Encoding, model_name};
 
+use std::mem::offset_of;
+
 use crate::model::{Class, Events, Fields, Operation, Record};
 
 /// A direct-mapped cache of one [`Model`]'s cases.
@@ -45,27 +47,30 @@ impl Case {
     /// The cache and TLB events, and the partial predicate: bits 2, 3, 5, 8 to 10, 17, and 19 to 23.
     const EVENTS: u64 = 0x00fa_072c;
     /// The bits of a subclass that tell a load, a store and an atomic apart.
-    const SUBCLASS: u64 = 0b1110_0111;
+    const SUBCLASS: u8 = 0b1110_0111;
     const FIELDS: Fields = Fields::SOURCE.union(Fields::VA).union(Fields::TIMESTAMP);
+
+    /// The [`Record::small_fields`] that matter end with the low byte of `present`.
+    const SMALL_BITS: usize = Record::small_shift(offset_of!(Record, present) + 1);
 
     #[inline]
     fn of(record: &Record) -> Self {
-        let wanted = u64::from(Self::FIELDS.bits()) << 32 | Self::SUBCLASS << 24 | 0xff_ffff;
+        let wanted = Record {
+            source: !0,
+            operation: Operation { class: !0, subclass: Self::SUBCLASS },
+            present: Self::FIELDS,
+            ..Record::default()
+        };
         let events = record.events().bits() & Self::EVENTS | u64::from(record.va << 8 != 0);
-        Self(events << 40 | record.small_fields() & wanted)
+        Self(events << Self::SMALL_BITS | record.small_fields() & wanted.small_fields())
     }
 
     /// A record of this case.
     fn example(self) -> Record {
-        let [_, _, class, subclass, present, ..] = self.0.to_le_bytes();
-        Record {
-            events: Events::from_bits_retain(self.0 >> 40 & Self::EVENTS),
-            operation: Operation { class, subclass },
-            va: self.0 >> 40 & 1,
-            present: Fields::from_bits_retain(present.into()),
-            source: self.0 as u16,
-            ..Record::default()
-        }
+        let events = Events::from_bits_retain(self.0 >> Self::SMALL_BITS & Self::EVENTS);
+        let mut record = Record { events, va: self.0 >> Self::SMALL_BITS & 1, ..Record::default() };
+        record.set_small_fields(self.0 & !(!0 << Self::SMALL_BITS));
+        record
     }
 
     #[inline]

@@ -120,7 +120,7 @@ impl Layout {
     pub fn matches(&self, window: &Window) -> bool {
         let (Span(mask), Span(headers), mut differences) = (&self.mask, &self.headers, 0);
         for at in (0..SPAN / 8).map(|index| 8 * index) {
-            differences |= word(window, at) & word(mask, at) ^ word(headers, at);
+            differences |= (word(window, at) & word(mask, at)) ^ word(headers, at);
         }
         differences == 0
     }
@@ -137,16 +137,14 @@ impl Layout {
         record.pa = payload(Kind::Pa);
         record.events = Events::from_bits_retain(payload(Kind::Events));
         record.context = payload(Kind::Context) as u32;
-        record.set_small_fields(
-            self.blank.record.small_fields()
-                | payload(Kind::Source)
-                | payload(Kind::Operation) << 24
-                | payload(Kind::Latency) << 48,
-        );
+        let small = |kind| payload(kind) << Record::small_shift(place(kind).start);
+        let small = small(Kind::Source) | small(Kind::Operation) | small(Kind::Latency);
+        record.set_small_fields(self.blank.record.small_fields() | small);
     }
 }
 
 /// The bytes of a [`Record`] that a packet's payload fills.
+#[inline]
 fn place(kind: Kind) -> Range<usize> {
     let (start, len) = match kind {
         Kind::Timestamp => (offset_of!(Record, timestamp), 8),

@@ -117,8 +117,10 @@ fn walk<'a>(
         (rest, filled) = (&rest[len.into()..], filled + 1);
         read(layout, window, sample);
         // One behind, its fields come from memory, which beats picking them out of a vector.
-        previous.replace(sample).map(&mut *finish);
+        if let Some(previous) = previous.replace(sample) {
+            finish(previous);
+        }
     }
-    previous.map(finish);
+    previous.into_iter().for_each(finish);
     (bytes.len() - rest.len(), filled)
 }

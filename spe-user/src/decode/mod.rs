@@ -61,7 +61,7 @@ impl Decoder {
     fn next_unfamiliar(&mut self, trace: &mut Trace<'_>) -> Option<Record> {
         loop {
             trace.skip_padding();
-            let (step, len) = general::read(trace.rest, trace.len - trace.rest.len());
+            let (step, len) = general::read(trace.rest, trace.position());
             match step {
                 Step::Record(_) => self.layouts.learn(trace.rest),
                 Step::Unclosed if trace.continues && len <= MAX_RECORD => return None,
@@ -84,7 +84,8 @@ impl Decoder {
 /// SPE bytes being decoded, from a record boundary on.
 pub struct Trace<'a> {
     rest: &'a [u8],
-    len: usize,
+    /// The offset of its end in its chunk.
+    end: usize,
     continues: bool,
 }
 
@@ -92,7 +93,16 @@ impl<'a> Trace<'a> {
     /// If the trace `continues`, a record that the end cuts off is not damaged: it is left in
     /// [`Trace::rest`].
     pub fn new(bytes: &'a [u8], continues: bool) -> Self {
-        Self { rest: bytes, len: bytes.len(), continues }
+        Self { rest: bytes, end: bytes.len(), continues }
+    }
+
+    /// Says that it begins this far into its chunk, which alignment packets depend on.
+    pub fn at(self, position: usize) -> Self {
+        Self { end: position + self.rest.len(), ..self }
+    }
+
+    pub fn position(&self) -> usize {
+        self.end - self.rest.len()
     }
 
     pub fn rest(&self) -> &'a [u8] {

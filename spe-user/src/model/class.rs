@@ -102,14 +102,25 @@ impl Class {
         Self { marks, cell: 2 * pair as u16 + u16::from(marks.contains(Marks::WALKS)) }
     }
 
+    /// The pair that a cell is in, and whether it is the one for walks.
+    #[inline]
+    pub fn split(cell: usize) -> (usize, bool) {
+        (cell / 2, cell % 2 == 1)
+    }
+
+    #[inline]
+    pub fn pair(self) -> usize {
+        Self::split(self.cell()).0
+    }
+
     pub fn op(self) -> Op {
-        Self::NOT_LOADS.get(self.cell() / 2).copied().unwrap_or(Op::Load)
+        Self::NOT_LOADS.get(self.pair()).copied().unwrap_or(Op::Load)
     }
 
     /// [`Level::Unknown`] unless this is a load.
     #[inline]
     pub fn level(self) -> Level {
-        let load = (self.cell() / 2).checked_sub(Self::NOT_LOADS.len());
+        let load = self.pair().checked_sub(Self::NOT_LOADS.len());
         load.map_or(Level::Unknown, |load| Level::VARIANTS[load / 2])
     }
 

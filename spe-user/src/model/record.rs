@@ -81,6 +81,11 @@ impl Record {
         bytemuck::pod_read_unaligned(&bytemuck::bytes_of(self)[Self::SMALL_FIELDS..][..8])
     }
 
+    /// The lowest bit, in that word, of the field at this offset in the record.
+    pub const fn small_shift(offset: usize) -> usize {
+        8 * (offset - Self::SMALL_FIELDS)
+    }
+
     #[inline]
     pub fn set_small_fields(&mut self, word: u64) {
         bytemuck::bytes_of_mut(self)[Self::SMALL_FIELDS..][..8]
@@ -121,6 +126,13 @@ impl Record {
     #[inline]
     pub fn pa(&self) -> Option<u64> {
         self.has(Fields::PA).then_some(self.pa & ADDRESS_BITS)
+    }
+
+    /// Whether the data's line is known by its physical address. A payload of zero would be in
+    /// secure memory, so the packet's presence need not be looked up.
+    #[inline]
+    pub fn is_physical(&self) -> bool {
+        self.pa != 0
     }
 
     /// The thread that `CONTEXTIDR` named.

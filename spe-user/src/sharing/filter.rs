@@ -38,7 +38,7 @@ impl Filter {
 
     #[inline]
     pub fn hint(&self, record: &Record) -> Hint {
-        let address = std::hint::select_unpredictable(record.pa != 0, record.pa, record.va);
+        let address = std::hint::select_unpredictable(record.is_physical(), record.pa, record.va);
         // The factor's low zeros push the address's top byte, a tag, out of the product.
         Hint((self.size.base(address).wrapping_mul(0x9e37_79b9_7f4a_7d00) >> 45) as u32)
     }

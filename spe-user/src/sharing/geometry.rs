@@ -80,7 +80,7 @@ impl LineKey {
     #[inline]
     pub fn of(record: &Record, space: u64, size: LineSize) -> Self {
         const ADDRESS: u64 = (1 << 56) - 1;
-        let (space, address) = if record.pa != 0 {
+        let (space, address) = if record.is_physical() {
             (Self::PHYSICAL, record.pa)
         } else {
             let kernel = record.va & (1 << 55) != 0;

@@ -64,7 +64,8 @@ impl Detector {
             |line: &&mut Box<Line>| is_located && (line.followed.is_some() || is_contended);
         let Some(line) = self.table.lines.get_mut(&key).filter(takes_it) else {
             if is_contended && is_located && self.table.admits(key) {
-                let physical = sample.record.pa().map(|pa| self.size.base(pa));
+                let physical = sample.record.pa().filter(|_| sample.record.is_physical());
+                let physical = physical.map(|pa| self.size.base(pa));
                 let address = address_of(sample, owner, self.size);
                 self.table.insert(key, Line::new(address, physical, sample.time));
                 return self.track((key, touch), sample, run);

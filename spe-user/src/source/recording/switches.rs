@@ -1,7 +1,7 @@
 //! Turns a recording's switches into intervals.
 //!
 //! perf writes one CPU's records after another's, so intervals are yielded in batches. Whoever
-//! yields anything else to the same sink calls [`Switches::flush`] first.
+//! yields trace, a round or news of a thread calls [`Switches::flush`] first.
 
 use super::attrs::Stamp;
 use crate::model::{CgroupId, Cpu, Input, Interval, Owner, PerfTime, Pid, Sink, Task, Tid};
