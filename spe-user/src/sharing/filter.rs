@@ -5,8 +5,8 @@ use super::geometry::LineSize;
 use crate::model::Record;
 
 pub struct Filter {
-    /// The number of slots is a power of two.
-    slots: Box<[bool]>,
+    /// A bit for each slot, so that it stays in the cache. Their number is a power of two.
+    words: Box<[u64]>,
     size: LineSize,
     lines: usize,
 }
@@ -20,20 +20,22 @@ impl Filter {
     const SLOTS_PER_LINE: usize = 64;
     const MIN_SLOTS: usize = 1 << 12;
     const MAX_SLOTS: usize = 1 << 19;
+    const WORD: usize = u64::BITS as usize;
 
     pub fn of(size: LineSize, hints: impl Iterator<Item = Hint> + Clone) -> Self {
         let slots = (Self::SLOTS_PER_LINE * (hints.clone().count() + 1)).next_power_of_two();
-        let slots = vec![false; slots.clamp(Self::MIN_SLOTS, Self::MAX_SLOTS)].into();
-        let mut filter = Self { slots, size, lines: 0 };
+        let words = vec![0; slots.clamp(Self::MIN_SLOTS, Self::MAX_SLOTS) / Self::WORD].into();
+        let mut filter = Self { words, size, lines: 0 };
         hints.for_each(|hint| _ = filter.insert(hint));
         filter
     }
 
     /// Returns whether it is still large enough.
     pub fn insert(&mut self, hint: Hint) -> bool {
-        self.slots[self.slot(hint)] = true;
+        let (word, bit) = self.slot(hint);
+        self.words[word] |= 1 << bit;
         self.lines += 1;
-        (Self::SLOTS_PER_LINE * self.lines).min(Self::MAX_SLOTS) <= self.slots.len()
+        (Self::SLOTS_PER_LINE * self.lines).min(Self::MAX_SLOTS) <= Self::WORD * self.words.len()
     }
 
     #[inline]
@@ -45,11 +47,13 @@ impl Filter {
 
     #[inline]
     pub fn may_hold(&self, record: &Record) -> bool {
-        self.slots[self.slot(self.hint(record))]
+        let (word, bit) = self.slot(self.hint(record));
+        self.words[word] >> bit & 1 != 0
     }
 
     #[inline]
-    fn slot(&self, hint: Hint) -> usize {
-        hint.0 as usize & (self.slots.len() - 1)
+    fn slot(&self, hint: Hint) -> (usize, usize) {
+        let slot = hint.0 as usize;
+        ((slot / Self::WORD) & (self.words.len() - 1), slot % Self::WORD)
     }
 }
