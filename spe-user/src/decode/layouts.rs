@@ -45,8 +45,8 @@ impl Layouts {
         // sets the pace. Loads and stores are often the only two layouts, and there it is short.
         match self.probes.only() {
             Some(probe) => walk(bytes, samples, finish, read, |window| {
-                let (set, len) = probe.look(window);
-                (self.first_of(set), len)
+                let (first, len) = probe.first(window);
+                (&self.layouts[first % self.layouts.len()], len)
             }),
             None => walk(bytes, samples, finish, read, |window| {
                 let set = self.probes.candidates(window);

@@ -25,7 +25,8 @@ struct Pair {
 pub struct Probe {
     offset: u8,
     allowed: [Set; 256],
-    /// The length of the first layout in each set.
+    /// The first layout in each set, and its length.
+    firsts: [u8; 256],
     lens: [u8; 256],
 }
 
@@ -61,10 +62,17 @@ impl Probes {
     #[inline]
     pub fn candidates(&self, window: &Window) -> Set {
         // Two at a time halves the chain of dependent steps.
-        let allowed = |probe: &Probe| probe.look(window).0;
+        let allowed = |probe: &Probe| probe.allowed[probe.byte(window)];
         let (twos, odd) = self.probes.as_chunks();
-        let sets = twos.iter().map(|[one, other]| allowed(one) & allowed(other));
-        sets.fold(odd.first().map_or(Set::MAX, allowed), |all, set| all & set)
+        let mut left = odd.first().map_or(Set::MAX, allowed);
+        for [one, other] in twos {
+            left &= allowed(one) & allowed(other);
+            // This also keeps the compiler from gathering the sets into vectors, which is slower.
+            if left == 0 {
+                break;
+            }
+        }
+        left
     }
 }
 
@@ -78,14 +86,20 @@ impl Probe {
             }
         }
         let allowed = by_header.map(|set: Set| set | any);
-        let len = |set: Set| layouts.get(set.trailing_zeros() as usize).map_or(0, Layout::len);
-        Self { offset: offset as u8, allowed, lens: allowed.map(|set| len(set) as u8) }
+        let firsts = allowed.map(|set| set.trailing_zeros() as u8);
+        let lens = firsts.map(|first| layouts.get(usize::from(first)).map_or(0, Layout::len) as u8);
+        Self { offset: offset as u8, allowed, firsts, lens }
     }
 
-    /// The layouts that allow the record at the front of `window`, and the length of the first.
+    /// The first layout that allows the record at the front of `window`, and its length.
     #[inline]
-    pub fn look(&self, window: &Window) -> (Set, u8) {
-        let byte = usize::from(window[usize::from(self.offset)]);
-        (self.allowed[byte], self.lens[byte])
+    pub fn first(&self, window: &Window) -> (usize, u8) {
+        let byte = self.byte(window);
+        (self.firsts[byte].into(), self.lens[byte])
+    }
+
+    #[inline]
+    fn byte(&self, window: &Window) -> usize {
+        window[usize::from(self.offset)].into()
     }
 }
