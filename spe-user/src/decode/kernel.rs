@@ -1,6 +1,6 @@
 //! Ways to turn a record of a known layout into a sample.
 //!
-//! That is only a rearrangement of bytes, so a CPU with a 64-byte shuffle does it in one step.
+//! That is only a rearrangement of bytes, so a CPU with a byte shuffle does it in a few steps.
 
 #![expect(unsafe_code, reason = "instructions that not every CPU has")]
 
@@ -55,21 +55,23 @@ fn scalar(
 
 #[cfg(target_arch = "x86_64")]
 mod vector {
-    use std::arch::x86_64::_mm512_permutex2var_epi8;
+    use std::arch::x86_64::{
+        __m256i, _mm256_blendv_epi8 as blend, _mm256_broadcastsi128_si256, _mm256_or_si256,
+        _mm256_shuffle_epi8, _mm256_slli_epi16,
+    };
 
     use bytemuck::{cast, pod_read_unaligned};
 
     use super::{Layouts, Sample};
-    use crate::decode::layout::SPAN;
 
     pub fn is_supported() -> bool {
-        is_x86_feature_detected!("avx512vbmi")
+        is_x86_feature_detected!("avx2")
             && is_x86_feature_detected!("bmi1")
             && is_x86_feature_detected!("bmi2")
     }
 
     #[inline(never)]
-    #[target_feature(enable = "avx512vbmi,bmi1,bmi2")]
+    #[target_feature(enable = "avx2,bmi1,bmi2")]
     pub fn fill(
         layouts: &Layouts,
         bytes: &[u8],
@@ -77,8 +79,20 @@ mod vector {
         finish: &mut impl FnMut(&mut Sample),
     ) -> (usize, usize) {
         layouts.fill(bytes, samples, finish, |layout, window, sample| {
-            let (bytes, shuffle) = (pod_read_unaligned(&window[..SPAN]), cast(layout.shuffle.0));
-            *sample = cast(_mm512_permutex2var_epi8(bytes, shuffle, cast(layout.blank)));
+            let quarter =
+                |at: usize| _mm256_broadcastsi128_si256(pod_read_unaligned(&window[at..][..16]));
+            let (a, b, c, d) = (quarter(0), quarter(16), quarter(32), quarter(48));
+            let shuffle: [__m256i; 2] = cast(layout.shuffle.0);
+            let mut parts: [__m256i; 2] = cast(layout.blank);
+            for (part, shuffle) in parts.iter_mut().zip(shuffle) {
+                // A shuffle reaches only a quarter. Bits 4 and 5 of an offset say which.
+                let pick = |quarter| _mm256_shuffle_epi8(quarter, shuffle);
+                let (bit4, bit5) =
+                    (_mm256_slli_epi16::<3>(shuffle), _mm256_slli_epi16::<2>(shuffle));
+                let (low, high) = (blend(pick(a), pick(b), bit4), blend(pick(c), pick(d), bit4));
+                *part = _mm256_or_si256(*part, blend(low, high, bit5));
+            }
+            *sample = cast(parts);
         })
     }
 }
@@ -109,7 +123,6 @@ mod vector {
             let shuffle: [uint8x16_t; 4] = cast(layout.shuffle.0);
             let mut parts: [uint8x16_t; 4] = cast(layout.blank);
             for (part, shuffle) in parts.iter_mut().zip(shuffle) {
-                // An offset beyond the bytes gives zero.
                 *part = vorrq_u8(*part, vqtbl4q_u8(bytes, shuffle));
             }
             *sample = cast(parts);

@@ -27,7 +27,7 @@ pub struct Layout {
     mask: Span,
     headers: Span,
     /// For each byte of a [`Sample`], the offset that it is copied from. Those that come from
-    /// `blank` have [`SPAN`] plus their own.
+    /// `blank` have 0xff, which a shuffle turns into zero.
     pub shuffle: Span,
     /// What the headers alone tell.
     pub blank: Sample,
@@ -55,7 +55,7 @@ impl Layout {
         Self {
             mask: Span([0; _]),
             headers: Span([0; _]),
-            shuffle: Span(std::array::from_fn(|at| (SPAN + at) as u8)),
+            shuffle: Span([0xff; _]),
             blank: Sample::default(),
             offsets: [0; KINDS],
             widths: [0; KINDS],
