@@ -1,5 +1,6 @@
 //! `cargo xtask test`: every check, in stages.
 
+use std::thread;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -34,7 +35,19 @@ enum Stage {
 }
 
 pub fn run(sh: &Shell, args: Args) -> Result<()> {
-    let stages = if args.stages.is_empty() { Stage::value_variants() } else { &args.stages };
+    if !args.stages.is_empty() {
+        return run_stages(sh, &args.stages, &args.guest);
+    }
+    thread::scope(|scope| {
+        // Downloads and the agent's one codegen unit leave cores idle, so they start at once.
+        // Whatever fails here is tried again by the stage that needs it, which reports the error.
+        let ahead = sh.clone();
+        scope.spawn(move || vm::prepare(&ahead));
+        run_stages(sh, Stage::value_variants(), &args.guest)
+    })
+}
+
+fn run_stages(sh: &Shell, stages: &[Stage], guest: &vm::Args) -> Result<()> {
     let mut summary = String::new();
     let mut all_passed = true;
     for stage in stages {
@@ -45,7 +58,7 @@ pub fn run(sh: &Shell, args: Args) -> Result<()> {
             Stage::Unit => unit(sh),
             Stage::Arm64 => arm64(sh),
             Stage::Deploy => crate::dist::check::run(sh),
-            Stage::Vm => vm::test(sh, &args.guest),
+            Stage::Vm => vm::test(sh, guest),
         };
         all_passed &= outcome.is_ok();
         let verdict = outcome.map_or_else(|error| format!("FAILED: {error:#}"), |()| "ok".into());

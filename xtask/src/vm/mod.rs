@@ -77,6 +77,12 @@ pub fn test(sh: &Shell, args: &Args) -> Result<()> {
     Ok(())
 }
 
+/// Fetches and builds what the guests need, which [`test`] otherwise does as it goes.
+pub fn prepare(sh: &Shell) -> Result<()> {
+    Programs::build(sh)?;
+    plan::EVERY_KERNEL.iter().try_for_each(|kernel| kernel.module(sh).map(drop))
+}
+
 pub fn soak(sh: &Shell) -> Result<()> {
     let passed = Programs::build(sh)?.boot(sh, &plan::SOAK, plan::SOAK.kernels[0], true)?;
     ensure!(passed, "the soak failed");
