@@ -1,12 +1,12 @@
 //! The latest accesses to lines that are not tracked.
 //!
 //! A line is tracked from its first contended load, but a writer sees no contention of its own, and
-//! its CPU's chunk may have come first. So an access goes into a ring, where it is linked to the
-//! one before it in its hash bucket. Adding costs a sequential write and no branch.
+//! its CPU's chunk may have come first. So an access goes into a ring, at the cost of a sequential
+//! write. Most are never asked for, so only a search links each to the one before it in its bucket.
 //!
 //! ```text
-//! heads[bucket] ───────────────────────────┐
-//! ring:  [ .. ][ a ][ .. ][ b ][ .. ][ .. ][ c ][ next ]
+//! heads[bucket] ───────────────────────────┐     linked      next
+//! ring:  [ .. ][ a ][ .. ][ b ][ .. ][ .. ][ c ][ .. ][ .. ][    ]
 //!                ^─────────┘ ^──────────────┘
 //! ```
 
@@ -22,10 +22,7 @@ use super::touch::Touch;
 #[repr(C)]
 struct Entry {
     touch: Touch,
-    /// The half of the key that the bucket does not come from.
-    tag: u32,
-    /// The serial number of the bucket's previous entry.
-    previous: u32,
+    key: u64,
 }
 
 pub struct Recent {
@@ -81,7 +78,8 @@ impl Recent {
     }
 
     /// The accesses to a line that are still remembered.
-    pub fn find(&self, key: LineKey) -> impl Iterator<Item = (&Touch, Owner)> {
+    pub fn find(&mut self, key: LineKey) -> impl Iterator<Item = (&Touch, Owner)> {
+        self.rings.iter_mut().for_each(Ring::link);
         let touches = self.rings.iter().flat_map(move |ring| ring.find(key));
         touches.map(|touch| (touch, touch.tid().map(|tid| self.owner(tid)).unwrap_or_default()))
     }
@@ -92,63 +90,68 @@ impl Recent {
     }
 }
 
+/// Entries have serial numbers, and lie at their numbers modulo the ring's length.
 struct Ring {
+    entries: MmapMut,
+    next: usize,
+    /// The entries before this one can be found.
+    linked: usize,
+    /// The low half of the number of each bucket's latest entry, and of each entry's previous one.
     heads: Box<[u32; Self::BUCKETS]>,
-    ring: MmapMut,
-    /// Serial numbers wrap. An entry lies at its number modulo the ring's length.
-    next: u32,
+    previous: Box<[u32]>,
 }
 
 impl Ring {
     const BUCKETS: usize = 1 << 12;
     /// The entries that one search visits. A busy private line can fill a bucket.
     const MAX_WALK: usize = 2048;
+    /// Far enough from zero that an unused head is out of reach.
+    const FIRST: usize = 1 << 31;
 
-    /// `entries` is a power of two.
-    fn new(entries: usize) -> Self {
-        let ring = MmapMut::map_anon(entries * size_of::<Entry>()).expect("memory is left");
+    /// `len` is a power of two.
+    fn new(len: usize) -> Self {
+        let entries = MmapMut::map_anon(len * size_of::<Entry>()).expect("memory is left");
         // Where it is granted, it spares a page fault for every 128 entries of the first lap.
-        let _ = ring.advise(Advice::HugePage);
-        Self {
-            heads: Box::new([0; _]),
-            ring,
-            // Far enough from zero that an unused head is out of reach.
-            next: 1 << 31,
-        }
-    }
-
-    fn locate(key: LineKey) -> (usize, u32) {
-        (key.0 as usize % Self::BUCKETS, (key.0 >> 32) as u32)
+        let _ = entries.advise(Advice::HugePage);
+        let (heads, previous) = (Box::new([0; _]), vec![0; len].into());
+        Self { entries, next: Self::FIRST, linked: Self::FIRST, heads, previous }
     }
 
     #[inline]
     fn extend(&mut self, accesses: impl IntoIterator<Item = (LineKey, Touch)>) {
-        let ring: &mut [Entry] = bytemuck::cast_slice_mut(&mut self.ring);
-        let (heads, mut next) = (&mut *self.heads, self.next);
-        for (key, touch) in accesses {
-            let (bucket, tag) = Self::locate(key);
-            let previous = std::mem::replace(&mut heads[bucket], next);
-            ring[next as usize & (ring.len() - 1)] = Entry { touch, tag, previous };
-            next = next.wrapping_add(1);
+        let entries: &mut [Entry] = bytemuck::cast_slice_mut(&mut self.entries);
+        let mut next = self.next;
+        for (LineKey(key), touch) in accesses {
+            entries[next & (entries.len() - 1)] = Entry { touch, key };
+            next += 1;
         }
         self.next = next;
     }
 
-    /// Newest first.
-    fn find(&self, key: LineKey) -> impl Iterator<Item = &Touch> {
-        let (bucket, tag) = Self::locate(key);
-        let (mut serial, mut newer) = (self.heads[bucket], 0);
-        let ring: &[Entry] = bytemuck::cast_slice(&self.ring);
+    fn link(&mut self) {
+        let entries: &[Entry] = bytemuck::cast_slice(&self.entries);
+        for serial in self.linked.max(self.next - entries.len())..self.next {
+            let at = serial & (entries.len() - 1);
+            let head = &mut self.heads[entries[at].key as usize % Self::BUCKETS];
+            self.previous[at] = std::mem::replace(head, serial as u32);
+        }
+        self.linked = self.next;
+    }
+
+    /// Newest first. Call [`Ring::link`] before it.
+    fn find(&self, LineKey(key): LineKey) -> impl Iterator<Item = &Touch> {
+        let (mut serial, mut newer) = (self.heads[key as usize % Self::BUCKETS], 0);
+        let entries: &[Entry] = bytemuck::cast_slice(&self.entries);
         let chain = std::iter::from_fn(move || {
-            let age = self.next.wrapping_sub(serial) as usize;
-            if age <= newer || age > ring.len() {
+            let age = (self.next as u32).wrapping_sub(serial) as usize;
+            if age <= newer || age > entries.len() {
                 return None;
             }
-            let entry = &ring[serial as usize & (ring.len() - 1)];
-            (serial, newer) = (entry.previous, age);
-            Some(entry)
+            let at = serial as usize & (entries.len() - 1);
+            (serial, newer) = (self.previous[at], age);
+            Some(&entries[at])
         });
-        chain.take(Self::MAX_WALK).filter(move |entry| entry.tag == tag).map(|entry| &entry.touch)
+        chain.take(Self::MAX_WALK).filter(move |entry| entry.key == key).map(|entry| &entry.touch)
     }
 }
 
@@ -161,16 +164,22 @@ mod tests {
 
     #[test]
     fn a_line_finds_its_own_accesses_until_they_are_overwritten() {
-        let mut recent = Ring::new(8);
-        recent.next = u32::MAX - 5;
         let same_bucket = [LineKey(1 << 32 | 7), LineKey(2 << 32 | 7)];
-        for time in 0..12 {
-            let sample = Sample { time: PerfTime(time), ..Sample::default() };
-            let touch = Touch::new(&sample, Taker::new(None, None), LineSize::default());
-            recent.extend([(same_bucket[time as usize % 2], touch)]);
+        for between_searches in 1..=20 {
+            let mut ring = Ring::new(8);
+            [ring.next, ring.linked] = [u32::MAX as usize - 14; 2];
+            for time in 0..20 {
+                let sample = Sample { time: PerfTime(time), ..Sample::default() };
+                let touch = Touch::new(&sample, Taker::new(None, None), LineSize::default());
+                ring.extend([(same_bucket[time as usize % 2], touch)]);
+                if time % between_searches == 0 {
+                    ring.link();
+                }
+            }
+            ring.link();
+            let times = |key| ring.find(key).map(|touch| touch.time().0).collect::<Vec<_>>();
+            assert_eq!(times(same_bucket[0]), [18, 16, 14, 12]);
+            assert!(times(LineKey(3 << 32 | 7)).is_empty());
         }
-        let times = |key| recent.find(key).map(|touch| touch.time().0).collect::<Vec<_>>();
-        assert_eq!(times(same_bucket[0]), [10, 8, 6, 4]);
-        assert!(times(LineKey(3 << 32 | 7)).is_empty());
     }
 }
