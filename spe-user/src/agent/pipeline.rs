@@ -145,11 +145,11 @@ impl Books {
 impl Output for Books {
     fn runs(&mut self, runs: &[Run<'_>]) {
         for run in runs {
-            self.ledger.tally(run.owner.cgroup).add(run.weight, run.samples, &mut self.latencies);
+            self.ledger.tally(run.owner.cgroup()).add(run.weight, run.samples, &mut self.latencies);
         }
         if self.sharing {
             self.observer.observe(runs, |owner, verdict, cost| {
-                self.ledger.tally(owner.cgroup).contended[verdict as usize] += cost;
+                self.ledger.tally(owner.cgroup()).contended[verdict as usize] += cost;
             });
         }
         self.make_room();

@@ -54,18 +54,18 @@ impl Lane {
     }
 
     pub fn close(&mut self, intervals: &[Interval], shared: &mut Shared, out: &mut impl Output) {
-        self.running.task = None;
+        self.running = Owner::default();
         // A source that names its threads says all there is to know of them.
-        let is_whole = intervals.first().and_then(|first| first.owner.task?.comm).is_some();
+        let is_whole = intervals.first().and_then(|first| first.owner.comm()).is_some();
         if is_whole && self.provisional.is_empty() {
             return self.timeline.push(intervals);
         }
         for interval in intervals {
-            match interval.owner.task.filter(|task| task.comm.is_none()) {
+            match interval.owner.task().filter(|task| task.comm.is_none()) {
                 None => self.timeline.push(slice::from_ref(interval)),
                 // perf tells of one switch twice, and only the first time with the cgroup.
                 Some(task)
-                    if interval.owner.cgroup.is_none()
+                    if interval.owner.cgroup().is_none()
                         && self.timeline.extend(task.tid, interval.end) =>
                 {
                     continue;
@@ -87,9 +87,9 @@ impl Lane {
         self.provisional.retain(|samples| {
             let cgroup = match samples.context {
                 _ if closed.end <= samples.first => return true,
-                _ if closed.owner.task.is_none() => None,
-                Some(tid) => by_context(&self.timeline, threads, tid, samples.last).cgroup,
-                None if closed.end > samples.last => closed.owner.cgroup,
+                _ if closed.owner.task().is_none() => None,
+                Some(tid) => by_context(&self.timeline, threads, tid, samples.last).cgroup(),
+                None if closed.end > samples.last => closed.owner.cgroup(),
                 // They straddle a switch that was told too late, and cannot be split now.
                 None => None,
             };
@@ -156,7 +156,7 @@ impl Lane {
         for samples in std::mem::take(&mut self.provisional) {
             out.resolve(
                 samples.stand_in,
-                self.guess(samples.context, samples.last, &shared.threads).cgroup,
+                self.guess(samples.context, samples.last, &shared.threads).cgroup(),
             );
         }
     }
@@ -182,13 +182,13 @@ impl Lane {
             let (owner, run) = if first.time < open {
                 // The interval is forgotten, or the context packet names another thread.
                 let (span, owner) = self.timeline.at(first.time);
-                let lost = owner.is_some_and(|owner| owner.task.is_none());
+                let lost = owner.is_some_and(|owner| owner.task().is_none());
                 let is_alike =
                     |next: &Sample| span.contains(&next.time) && next.record.context() == context;
                 let named = |tid| by_context(&self.timeline, &shared.threads, tid, first.time);
                 let owner = context.map(named).unwrap_or_default();
                 // The thread may have changed cgroup within a span that was lost.
-                (Owner { cgroup: owner.cgroup.filter(|_| !lost), ..owner }, prefix(rest, is_alike))
+                (owner.with_cgroup(owner.cgroup().filter(|_| !lost)), prefix(rest, is_alike))
             } else if starts_wild(rest) {
                 (context.map(Owner::thread).unwrap_or_default(), &rest[..1])
             } else if done < overdue {
@@ -243,7 +243,7 @@ impl Lane {
             let samples = &mut self.provisional[index];
             if samples.first <= first {
                 samples.last = last;
-                return Owner { cgroup: Some(samples.stand_in), ..guess };
+                return guess.with_cgroup(Some(samples.stand_in));
             }
             // Those were from the future, and no interval would ever close them.
             out.resolve(self.provisional.remove(index).stand_in, None);
@@ -252,13 +252,13 @@ impl Lane {
             let oldest = self.provisional.remove(0);
             out.resolve(
                 oldest.stand_in,
-                self.guess(oldest.context, oldest.last, &shared.threads).cgroup,
+                self.guess(oldest.context, oldest.last, &shared.threads).cgroup(),
             );
         }
         shared.stand_ins += 1;
         let stand_in = CgroupId::stand_in(shared.stand_ins);
         self.provisional.push(Provisional { stand_in, context, first, last });
-        Owner { cgroup: Some(stand_in), ..guess }
+        guess.with_cgroup(Some(stand_in))
     }
 
     /// The likeliest owner of a sample in the open interval.

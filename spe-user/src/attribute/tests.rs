@@ -10,7 +10,8 @@ struct Seen(Vec<(u64, Option<u32>, Option<u64>)>);
 impl Output for Seen {
     fn runs(&mut self, runs: &[Run<'_>]) {
         for run in runs {
-            let (tid, cgroup) = (run.owner.tid().map(|tid| tid.0), run.owner.cgroup.map(|id| id.0));
+            let (tid, cgroup) =
+                (run.owner.tid().map(|tid| tid.0), run.owner.cgroup().map(|id| id.0));
             self.0.extend(run.samples.iter().map(|sample| (sample.time.0, tid, cgroup)));
         }
     }
@@ -35,7 +36,7 @@ impl Test {
     }
 
     fn ran(&mut self, end: u64, tid: u32, cgroup: u64) -> &mut Self {
-        self.interval(end, Owner { cgroup: Some(CgroupId(cgroup)), ..Owner::thread(Tid(tid)) })
+        self.interval(end, Owner::thread(Tid(tid)).with_cgroup(Some(CgroupId(cgroup))))
     }
 
     fn running(&mut self, tid: u32) -> &mut Self {
@@ -159,12 +160,12 @@ fn a_wild_timestamp_costs_only_its_own_sample() {
 fn a_reused_thread_id_inherits_a_name_but_no_cgroup() {
     let mut test = Test::new();
     let task = |tid, comm| Task { tid: Tid(tid), pid: Some(Pid(tid)), comm };
-    let shell = Owner { task: Some(task(7, Some(Comm::new(b"sh")))), cgroup: None };
+    let shell = Owner::new(Some(task(7, Some(Comm::new(b"sh")))), None);
     test.ran(10, 1, 100).0.thread(PerfTime(0), ThreadEvent::Seen(shell));
     test.0.thread(PerfTime(20), ThreadEvent::Fork { parent: Tid(7), child: task(1, None) });
     assert_eq!(
         test.0.shared.threads.complete(Owner::thread(Tid(1))),
-        Owner { task: Some(task(1, Some(Comm::new(b"sh")))), cgroup: None }
+        Owner::new(Some(task(1, Some(Comm::new(b"sh")))), None)
     );
 }
 
@@ -187,7 +188,7 @@ fn intervals_without_a_trace_are_bounded_and_counted() {
     let mut test = Test::new();
     let total = MAX_INTERVALS as u64 + 10;
     for end in 1..=total {
-        test.interval(end, Owner { task: None, cgroup: Some(CgroupId(100)) });
+        test.interval(end, Owner::new(None, Some(CgroupId(100))));
     }
     assert_eq!(test.0.forgotten() + test.0.lanes[CPU.index()].timeline.len() as u64, total);
     assert_eq!(

@@ -18,7 +18,7 @@ impl Thread {
     #[inline]
     fn complete(&self, task: Task, cgroup: Option<CgroupId>) -> Owner {
         let task = Task { pid: task.pid.or(self.pid), comm: task.comm.or(self.comm.1), ..task };
-        Owner { task: Some(task), cgroup: cgroup.or(self.cgroup.1) }
+        Owner::new(Some(task), cgroup.or(self.cgroup.1))
     }
 }
 
@@ -44,7 +44,7 @@ impl Default for Threads {
     fn default() -> Self {
         let mut threads = Self(Recent::default());
         let idle = Task { tid: Tid(0), pid: Some(Pid(0)), comm: Some(Comm::new(b"swapper")) };
-        threads.note(PerfTime(0), ThreadEvent::Seen(Owner { task: Some(idle), cgroup: None }));
+        threads.note(PerfTime(0), ThreadEvent::Seen(Owner::new(Some(idle), None)));
         threads
     }
 }
@@ -67,21 +67,21 @@ impl Threads {
     /// Notes what `owner` tells, and fills in what it lacks.
     #[inline]
     pub fn see(&mut self, time: PerfTime, owner: Owner) -> Owner {
-        let Some(task) = owner.task else { return owner };
+        let Some(task) = owner.task() else { return owner };
         let thread = self.0.entry(task.tid);
         thread.pid = task.pid.or(thread.pid);
         if task.comm.is_some() {
             thread.comm.set(time, task.comm);
         }
-        if owner.cgroup.is_some() {
-            thread.cgroup.set(time, owner.cgroup);
+        if owner.cgroup().is_some() {
+            thread.cgroup.set(time, owner.cgroup());
         }
-        thread.complete(task, owner.cgroup)
+        thread.complete(task, owner.cgroup())
     }
 
     /// Fills in what `owner` lacks.
     pub fn complete(&self, owner: Owner) -> Owner {
-        let Some(task) = owner.task else { return owner };
-        self.0.get(task.tid).map_or(owner, |known| known.complete(task, owner.cgroup))
+        let Some(task) = owner.task() else { return owner };
+        self.0.get(task.tid).map_or(owner, |known| known.complete(task, owner.cgroup()))
     }
 }

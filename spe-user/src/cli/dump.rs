@@ -105,16 +105,16 @@ fn event_names(events: Events) -> Vec<String> {
 
 impl Printer {
     fn print(&mut self, Run { origin, owner, samples, .. }: Run<'_>) -> io::Result<()> {
-        let comm = owner.task.and_then(|task| task.comm).map(|comm| comm.to_string());
+        let comm = owner.comm().map(|comm| comm.to_string());
         let (model, cgroup) =
-            (Model::of(origin), owner.cgroup.and_then(|id| self.cgroups.get(&id)));
+            (Model::of(origin), owner.cgroup().and_then(|id| self.cgroups.get(&id)));
         for sample in samples {
             let (record, class) = (&sample.record, sample.class);
             let line = Line {
                 cpu: origin.cpu,
                 time_ns: origin.clock.and(record.timestamp()).map(|_| sample.time),
                 timestamp: record.timestamp(),
-                pid: owner.task.and_then(|task| task.pid),
+                pid: owner.pid(),
                 tid: owner.tid(),
                 comm: comm.as_deref(),
                 cgroup: cgroup.map(String::as_str),

@@ -1,14 +1,14 @@
-//! Who ran, when, and under which name.
+//! Who ran, and under which name.
 
 use std::fmt::{self, Write};
 
 use serde::{Deserialize, Serialize};
 
-use super::{CgroupId, PerfTime, Pid, Tid};
+use super::{Pid, Tid};
 
 /// A thread's name, as the kernel keeps it: up to 15 arbitrary bytes, padded with NULs.
 ///
-/// At an odd offset in an [`Owner`] it would be copied in overlapping pieces, which stalls the CPU.
+/// At an odd offset in a [`Task`] it would be copied in overlapping pieces, which stalls the CPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[repr(align(4))]
 pub struct Comm(pub [u8; 16]);
@@ -38,32 +38,6 @@ pub struct Task {
     /// A context packet alone does not tell the process.
     pub pid: Option<Pid>,
     pub comm: Option<Comm>,
-}
-
-/// Whose samples these are, as far as is known.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Owner {
-    pub task: Option<Task>,
-    pub cgroup: Option<CgroupId>,
-}
-
-impl Owner {
-    /// A thread that is known by its id alone.
-    pub fn thread(tid: Tid) -> Self {
-        Self { task: Some(Task { tid, pid: None, comm: None }), cgroup: None }
-    }
-
-    #[inline]
-    pub fn tid(&self) -> Option<Tid> {
-        self.task.map(|task| task.tid)
-    }
-}
-
-/// A stretch of one CPU's time. It began where that CPU's previous interval ended.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Interval {
-    pub end: PerfTime,
-    pub owner: Owner,
 }
 
 /// The labels of a per-workload series. All but `cgroup` may be empty.

@@ -190,8 +190,7 @@ impl Line {
     ) -> bool {
         self.tally.current += tally;
         self.travels |= touch.cpu().is_none_or(|cpu| *self.first_cpu.get_or_insert(cpu) != cpu);
-        let Some(task) = &owner.task else { return false };
-        let Some(index) = self.party(task, owner.cgroup, touch.cpu(), bytes) else { return false };
+        let Some(index) = self.party(owner, touch.cpu(), bytes) else { return false };
         let parties = self.parties.len();
         let party = &mut self.parties[index];
 
@@ -243,36 +242,26 @@ impl Line {
     }
 
     #[inline]
-    fn party(
-        &mut self,
-        task: &Task,
-        cgroup: Option<CgroupId>,
-        cpu: Option<Cpu>,
-        bytes: &mut usize,
-    ) -> Option<usize> {
+    fn party(&mut self, owner: &Owner, cpu: Option<Cpu>, bytes: &mut usize) -> Option<usize> {
+        let (tid, cgroup) = (owner.tid()?, owner.cgroup());
         let actor = match cpu {
-            Some(cpu) if self.address.is_kernel() || task.tid == Tid(0) => Actor::Cpu(cpu),
-            _ => Actor::Thread(task.tid),
+            Some(cpu) if self.address.is_kernel() || tid == Tid(0) => Actor::Cpu(cpu),
+            _ => Actor::Thread(tid),
         };
         if self.parties.get(self.latest).is_none_or(|p| (p.actor, p.cgroup) != (actor, cgroup)) {
-            self.latest = self.seat(actor, *task, cgroup, bytes)?;
+            self.latest = self.seat(actor, owner, bytes)?;
         }
         Some(self.latest)
     }
 
     #[inline(never)]
-    fn seat(
-        &mut self,
-        actor: Actor,
-        task: Task,
-        cgroup: Option<CgroupId>,
-        bytes: &mut usize,
-    ) -> Option<usize> {
+    fn seat(&mut self, actor: Actor, owner: &Owner, bytes: &mut usize) -> Option<usize> {
+        let cgroup = owner.cgroup();
         match self.parties.binary_search_by_key(&(actor, cgroup), |p| (p.actor, p.cgroup)) {
             Ok(index) => Some(index),
             Err(_) if self.parties.len() == Self::MAX_PARTIES => None,
             Err(index) => {
-                let (accesses, events) = Default::default();
+                let (task, (accesses, events)) = (owner.task()?, Default::default());
                 let party = Party { actor, task, cgroup, accesses, events, ceiling: u32::MAX };
                 *bytes += push(&mut self.parties, party);
                 self.parties[index..].rotate_right(1);

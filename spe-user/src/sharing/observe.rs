@@ -11,18 +11,18 @@ impl Detector {
     /// Takes in runs, and has each contended load booked under its line's verdict.
     #[inline(never)]
     pub fn observe(&mut self, runs: &[Run<'_>], mut book: impl FnMut(&Owner, Verdict, Cost)) {
+        let mut track = |detector: &mut Self, sample: &Sample, run: &Run<'_>| {
+            if let Some(verdict) = detector.track(sample, run) {
+                book(run.owner, verdict, sample.cost(run.weight));
+            }
+        };
         for run in runs {
             self.recent.meet(run.owner);
             let describe = describer(run, self.size);
-            let mut track = |detector: &mut Self, sample: &Sample| {
-                if let Some(verdict) = detector.track(describe(sample), sample, run) {
-                    book(run.owner, verdict, sample.cost(run.weight));
-                }
-            };
             if self.recent.wants_reads() {
                 for sample in run.samples {
                     match self.is_notable(sample) {
-                        true => track(self, sample),
+                        true => track(self, sample, run),
                         false => self.recent.push(describe(sample), sample.class),
                     }
                 }
@@ -37,7 +37,7 @@ impl Detector {
                 }
                 // Remembering comes first, so that a line which warms up here recalls them all.
                 self.recent.push_writes(writes.without(notable).map(|at| describe(&samples[at])));
-                notable.for_each(|at| track(self, &samples[at]));
+                notable.for_each(|at| track(self, &samples[at], run));
             }
         }
     }
@@ -51,12 +51,8 @@ impl Detector {
     /// Adds a sample to its line, if that is tracked or should be. Returns the verdict on a
     /// contended load.
     #[inline(never)]
-    fn track(
-        &mut self,
-        (key, touch): (LineKey, Touch),
-        sample: &Sample,
-        run: &Run<'_>,
-    ) -> Option<Verdict> {
+    fn track(&mut self, sample: &Sample, run: &Run<'_>) -> Option<Verdict> {
+        let (key, touch) = describer(run, self.size)(sample);
         let (class, owner, tally) = (sample.class, run.owner, Tally::of(sample, run.weight));
         let (is_contended, is_located) = (class.is(Marks::CONTENDED), class.is(Marks::LOCATED));
         // Until its second contended load, a line's other samples wait in `recent`.
@@ -68,7 +64,7 @@ impl Detector {
                 let physical = physical.map(|pa| self.size.base(pa));
                 let address = address_of(sample, owner, self.size);
                 self.table.insert(key, Line::new(address, physical, sample.time));
-                return self.track((key, touch), sample, run);
+                return self.track(sample, run);
             }
             if is_contended {
                 self.strays.add_sample(sample, owner, tally);
@@ -115,12 +111,12 @@ impl Detector {
 /// Returns a function from each sample of a run to its line, and what it did there.
 #[inline]
 fn describer(run: &Run<'_>, size: LineSize) -> impl Fn(&Sample) -> (LineKey, Touch) + use<> {
-    let space = LineKey::space(run.owner.task.and_then(|task| task.pid));
+    let space = LineKey::space(run.owner.pid());
     let taker = Taker::new(run.owner.tid(), run.origin.cpu);
     move |sample| (LineKey::of(&sample.record, space, size), Touch::new(sample, taker, size))
 }
 
 fn address_of(sample: &Sample, owner: &Owner, size: LineSize) -> Address {
     let va = size.base(sample.record.va().unwrap_or_default());
-    Address::new(owner.task.and_then(|task| task.pid), va)
+    Address::new(owner.pid(), va)
 }

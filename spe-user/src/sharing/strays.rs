@@ -26,9 +26,8 @@ impl Strays {
     const LIMIT: usize = 3584;
 
     pub(super) fn add_sample(&mut self, sample: &Sample, owner: &Owner, tally: Tally) {
-        let pid = owner.task.and_then(|task| task.pid);
-        let code = Address::new(pid, sample.record.pc().unwrap_or_default());
-        self.add(Stray { code, cgroup: owner.cgroup }, tally);
+        let code = Address::new(owner.pid(), sample.record.pc().unwrap_or_default());
+        self.add(Stray { code, cgroup: owner.cgroup() }, tally);
     }
 
     /// Takes over the contended loads of a line that is no longer tracked.

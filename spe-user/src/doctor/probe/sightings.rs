@@ -38,7 +38,7 @@ impl Sightings {
     }
 
     fn add(&mut self, run: &Run<'_>) {
-        let is_ours = run.owner.task.is_some_and(|task| task.comm == Some(self.thread));
+        let is_ours = run.owner.comm() == Some(self.thread);
         for sample in run.samples.iter().filter(|sample| sample.class.op() == Op::Load) {
             if is_ours || sample.record.va().is_some_and(|va| va & !15 == self.line) {
                 let seen = self.codes.entry(sample.record.source()).or_default();
@@ -108,7 +108,7 @@ mod tests {
             (0..loads).for_each(|_| spe_sim::Record::load(4, address, code, 9).encode(&mut bytes));
             let task = Task { tid: Tid(9), pid: None, comm: Some(Comm::new(name.as_bytes())) };
             let origin = Origin { midr: Some(Midr::HIP12), ..Origin::default() };
-            let owner = Some(Owner { task: Some(task), cgroup: None });
+            let owner = Some(Owner::new(Some(task), None));
             let chunk = Chunk { origin, weight: Weight(1), owner, bytes: &bytes };
             Intake::new(Patience::UntilFull).accept(&Input::Trace(chunk), &mut sightings);
         }

@@ -37,7 +37,7 @@ pub fn taken(tid: u32, time: u64, va: u64, subclass: u8, contended: bool) -> Tak
     let task = Task { tid: Tid(tid), pid: Some(Pid(1)), comm: Some(Comm::new(b"worker")) };
     Taken {
         cpu: tid % 384,
-        owner: Owner { task: Some(task), cgroup: Some(CgroupId(1)) },
+        owner: Owner::new(Some(task), Some(CgroupId(1))),
         sample: Sample { record, time: PerfTime(time), class },
     }
 }
@@ -148,13 +148,14 @@ pub fn sample(
 
 fn place(taken: &mut Taken, host: Host, thread: u32) {
     let record = &mut taken.sample.record;
-    if let (Host::Processes | Host::Containers, Some(task)) = (host, &mut taken.owner.task) {
-        task.pid = Some(Pid(task.tid.0));
+    if let (Host::Processes | Host::Containers, Some(task)) = (host, taken.owner.task()) {
+        let task = Task { pid: Some(Pid(task.tid.0)), ..task };
+        taken.owner = Owner::new(Some(task), taken.owner.cgroup());
     }
     if host == Host::Containers {
         (record.pa, record.present) = (record.va, { record.present } | Fields::PA);
         record.va += u64::from(thread) << 32;
-        taken.owner.cgroup = Some(CgroupId(thread.into()));
+        taken.owner = taken.owner.with_cgroup(Some(CgroupId(thread.into())));
     }
 }
 

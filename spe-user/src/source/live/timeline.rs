@@ -79,7 +79,7 @@ impl Timeline {
         }
         if let Some(meter) = &mut self.meter {
             for (interval, body) in intervals.iter().zip(bodies.iter()) {
-                meter.read(interval.owner.cgroup, &body[READINGS..]);
+                meter.read(interval.owner.cgroup(), &body[READINGS..]);
             }
         }
         self.end = intervals.last()?.end;
@@ -92,7 +92,7 @@ fn interval(body: &[u8], is_v1: bool) -> Option<Interval> {
     let Switch { cgroup, tid, pid, comm } = bytemuck::pod_read_unaligned(body.get(RAW..READINGS)?);
     let cgroup = if is_v1 { u64::from_le_bytes(*body.last_chunk()?) } else { cgroup };
     let task = Task { tid: Tid(tid), pid: Some(Pid(pid)), comm: Some(Comm(comm)) };
-    let owner = Owner { task: Some(task), cgroup: Some(CgroupId(cgroup)) };
+    let owner = Owner::new(Some(task), Some(CgroupId(cgroup)));
     Some(Interval { end: PerfTime(field(body, 0)?), owner })
 }
 
@@ -130,8 +130,8 @@ mod tests {
     fn parse(is_v1: bool, ring: &[u8]) -> Vec<String> {
         let mut timeline = Timeline { is_broken: false, ..Timeline::new(Cpu(0), is_v1) };
         let mut yielded = Vec::new();
-        let describe = |Interval { end, owner: Owner { task, cgroup } }: &Interval| {
-            let (tid, cgroup) = (task.map(|task| task.tid.0), cgroup.map(|id| id.0));
+        let describe = |Interval { end, owner }: &Interval| {
+            let (tid, cgroup) = (owner.tid().map(|tid| tid.0), owner.cgroup().map(|id| id.0));
             format!("until {}: {tid:?} in {cgroup:?}", end.0)
         };
         timeline.parse(ring, &mut |input: Input<'_>| match input {

@@ -75,7 +75,7 @@ fn read(
             if attr.samples_every_switch() {
                 switches.close(stamp, cgroup, sink);
             } else if let (Some(time), Some(_)) = (stamp.time, cgroup) {
-                let owner = Owner { task: stamp.ids.and_then(task), cgroup };
+                let owner = Owner::new(stamp.ids.and_then(task), cgroup);
                 switches.flush(sink);
                 sink.accept(Input::Thread(time, ThreadEvent::Seen(owner)));
             }
@@ -124,10 +124,7 @@ fn read_rare(
             let time = stamp.and_then(|stamp| stamp.time).unwrap_or_default();
             let task =
                 Task { comm: Some(Comm::new(name(body.get(8..)?))), ..task(take_ids(&mut body)?)? };
-            sink.accept(Input::Thread(
-                time,
-                ThreadEvent::Seen(Owner { task: Some(task), cgroup: None }),
-            ));
+            sink.accept(Input::Thread(time, ThreadEvent::Seen(Owner::new(Some(task), None))));
             if let Some(pid) = task.pid.filter(|_| flag) {
                 sink.accept(Input::Process(ProcessEvent::Exec(pid)));
             }

@@ -68,7 +68,7 @@ impl Switches {
             self.intervals.push(Interval { end, owner: Owner::default() });
         }
         let task = known(stamp.ids).or(state.running).and_then(task);
-        self.intervals.push(Interval { end, owner: Owner { task, cgroup } });
+        self.intervals.push(Interval { end, owner: Owner::new(task, cgroup) });
         self.has_started = false;
     }
 
@@ -117,7 +117,7 @@ impl Switches {
         }
         if std::mem::take(&mut self.has_started) {
             let task = self.cpus[self.cpu.index()].running.and_then(task);
-            sink.accept(Input::Running(self.cpu, Owner { task, cgroup: None }));
+            sink.accept(Input::Running(self.cpu, Owner::new(task, None)));
         }
     }
 }
