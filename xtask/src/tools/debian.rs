@@ -98,6 +98,8 @@ impl<'a> Archive<'a> {
             format!("-oDir::State::status={state}/status"),
         ];
         let archive = Self { sh, suite, options, _lock };
+        // In many container images, an update deletes the downloads of a running `install`.
+        let _no_install = lock("apt")?;
         archive.apt("apt-get").arg("update").run()?;
         Ok(archive)
     }

@@ -115,7 +115,7 @@ pub fn once(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBu
     Ok(folder)
 }
 
-/// Keeps other xtask processes from `name` until the file is dropped.
+/// Keeps other threads and processes from `name` until the file is dropped.
 pub fn lock(name: &str) -> Result<File> {
     let locks = cache()?.join("locks");
     fs::create_dir_all(&locks)?;
