@@ -41,9 +41,9 @@ pub fn run(sh: &Shell, args: Args) -> Result<()> {
     thread::scope(|scope| {
         // Downloads and the agent's one codegen unit leave cores idle, so they start at once.
         // Whatever fails here is tried again by the stage that needs it, which reports the error.
-        let ahead = sh.clone();
-        scope.spawn(move || vm::prepare(&ahead));
-        run_stages(sh, Stage::value_variants(), &args.guest)
+        let (ahead, guest) = (sh.clone(), &args.guest);
+        scope.spawn(move || vm::prepare(&ahead, guest));
+        run_stages(sh, Stage::value_variants(), guest)
     })
 }
 

@@ -38,21 +38,28 @@ pub struct Args {
     console: bool,
 }
 
+impl Args {
+    /// Each wanted test, once for each kernel that it is to run on.
+    fn guests(&self) -> Result<Vec<(&'static Test, Kernel)>> {
+        let is_wanted = |test: &&Test| self.only.iter().any(|part| test.name.contains(part));
+        let on_each_kernel = |test: &'static Test| {
+            let kernels = if self.kernel.is_some() { self.kernel.as_slice() } else { test.kernels };
+            kernels.iter().map(move |&kernel| (test, kernel))
+        };
+        let guests: Vec<_> =
+            plan::TESTS.iter().filter(is_wanted).flat_map(on_each_kernel).collect();
+        ensure!(!guests.is_empty(), "no guest test is named like {:?}", self.only);
+        Ok(guests)
+    }
+}
+
 fn kernel_named(name: &str) -> Result<Kernel> {
     plan::EVERY_KERNEL.iter().copied().find(|kernel| kernel.name == name).context("no such kernel")
 }
 
 pub fn test(sh: &Shell, args: &Args) -> Result<()> {
-    let only = &args.only;
-    let is_wanted = |test: &&Test| only.iter().any(|part| test.name.contains(part));
-    let tests: Vec<_> = plan::TESTS.iter().filter(is_wanted).collect();
-    ensure!(!tests.is_empty(), "no guest test is named like {only:?}");
-
+    let queue = Mutex::new(args.guests()?.into_iter());
     let programs = Programs::build(sh)?;
-    let queue = Mutex::new(tests.into_iter().flat_map(|test| {
-        let kernels = if args.kernel.is_some() { args.kernel.as_slice() } else { test.kernels };
-        kernels.iter().map(move |&kernel| (test, kernel))
-    }));
     let next = || queue.lock().ok()?.next();
     let work = |sh: Shell| {
         let mut failed = Vec::new();
@@ -78,9 +85,10 @@ pub fn test(sh: &Shell, args: &Args) -> Result<()> {
 }
 
 /// Fetches and builds what the guests need, which [`test`] otherwise does as it goes.
-pub fn prepare(sh: &Shell) -> Result<()> {
+pub fn prepare(sh: &Shell, args: &Args) -> Result<()> {
+    let guests = args.guests()?;
     Programs::build(sh)?;
-    plan::EVERY_KERNEL.iter().try_for_each(|kernel| kernel.module(sh).map(drop))
+    guests.iter().try_for_each(|(_, kernel)| kernel.module(sh).map(drop))
 }
 
 pub fn soak(sh: &Shell) -> Result<()> {
