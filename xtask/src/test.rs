@@ -80,7 +80,7 @@ fn lint(sh: &Shell) -> Result<()> {
 
 fn unit(sh: &Shell) -> Result<()> {
     cmd!(sh, "cargo test --locked --workspace --exclude spe-ebpf --no-fail-fast")
-        .args(["--exclude", "spe-deploy-tests"])
+        .args(["--exclude", "spe-deploy-tests", "--exclude", "spe-decoder-tests"])
         .env("SPE_TEST_PERF", tools::perf(sh)?)
         .env("SPE_TEST_PROMTOOL", tools::promtool(sh)?)
         .env("SPE_TEST_CHROMIUM", tools::chromium(sh)?)
@@ -92,9 +92,7 @@ fn arm64(sh: &Shell) -> Result<()> {
     let runner = rust::target_variable(Arch::Arm64, "RUNNER");
     rust::static_cargo(sh, "test", Arch::Arm64)?
         .envs(tools::emulator(sh, Arch::Arm64)?.map(|qemu| (runner, qemu)))
-        // Optimising the whole library a second time would take minutes. The guests run that build.
-        .args(["--config", "profile.release.package.spe-user.opt-level=0"])
-        .args(["--package", "spe-user", "--lib", "decode::"])
+        .args(["--package", "spe-decoder-tests"])
         .run()?;
     Ok(())
 }
