@@ -49,6 +49,8 @@ pub fn bpf_linker(sh: &Shell) -> Result<PathBuf> {
         symlink(&llvm, links.join("libLLVM.so"))?;
         cmd!(sh, "cargo install bpf-linker --version {BPF_LINKER} --locked --root {prefix}")
             .args(["--no-default-features", "--features", LLVM_FEATURE])
+            // LLVM does its work, so optimising it would only take time.
+            .args(["--debug", "--config", "profile.dev.debug=false"])
             .env("LLVM_PREFIX", prefix)
             .run()?;
         Ok(())
