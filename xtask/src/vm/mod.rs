@@ -23,6 +23,9 @@ use crate::tools::{Arch, Dependencies, debian, rust};
 /// The most guests that run at once. Each may take 2 GiB.
 const MAX_GUESTS: usize = 4;
 
+/// Page table isolation and the ciphers' self-tests would take a fifth of an emulator's time.
+const BOOT_OPTIONS: &str = "console=ttyAMA0 quiet panic=-1 kpti=off cryptomgr.notests";
+
 #[derive(clap::Args)]
 #[group(id = "guest")]
 #[command(next_help_heading = "Guest tests")]
@@ -125,7 +128,7 @@ impl Programs {
         let initramfs = self.pack(sh, test, kernel, folder.path())?;
         let (qemu, image) = (&self.qemu, kernel.image(sh)?);
         let (seconds, cpus) = (test.timeout_seconds.to_string(), test.cpus.to_string());
-        let options = format!("console=ttyAMA0 quiet panic=-1 test={}", test.name);
+        let options = format!("{BOOT_OPTIONS} test={}", test.name);
         let qemu = cmd!(sh, "timeout --foreground {seconds} {qemu} -smp {cpus} -m 2048")
             .args(["-machine", "virt,gic-version=3", "-accel", "tcg,thread=multi"])
             .args(["-cpu", "neoverse-n1,midr=0x480fd060", "-no-reboot"])
