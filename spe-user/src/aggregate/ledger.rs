@@ -1,4 +1,5 @@
-//! Counts by cgroup id, until they can be booked to a series by name.
+//! Counts by cgroup id, until they can be booked to a series by name. From then on they go straight
+//! to that series.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -6,7 +7,8 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::roster::{LINGER, Roster, Series};
+use super::roster::{LINGER, Roster, Seat, Series};
+use super::shortcuts::Shortcuts;
 use super::tally::Tally;
 use crate::model::{CgroupId, Recent, Workload};
 use crate::naming::{Namespaces, Place};
@@ -26,6 +28,8 @@ pub const MAX_PATH_BYTES: usize = 32 << 20;
 
 pub struct Ledger {
     accounts: HashMap<CgroupId, Account>,
+    /// Only for cgroups that exist, since their series cannot retire.
+    shortcuts: Shortcuts,
     /// Counts under stand-in ids, which wait for as long as their intervals stay open.
     provisional: HashMap<CgroupId, Box<Tally>>,
     resolved: Recent<CgroupId, Option<CgroupId>, 16_384>,
@@ -59,6 +63,7 @@ impl Ledger {
     pub fn new(max_series: usize, namespaces: Namespaces) -> Self {
         Self {
             accounts: HashMap::default(),
+            shortcuts: Shortcuts::default(),
             provisional: HashMap::default(),
             resolved: Recent::default(),
             unbooked: HashMap::default(),
@@ -71,8 +76,16 @@ impl Ledger {
 
     #[inline(always)]
     pub fn tally(&mut self, cgroup: Option<CgroupId>) -> &mut Tally {
+        match cgroup.and_then(|id| self.shortcuts.get(id)) {
+            Some(seat) => &mut self.roster[seat].tally,
+            None => self.waiting_tally(cgroup),
+        }
+    }
+
+    #[inline(never)]
+    fn waiting_tally(&mut self, cgroup: Option<CgroupId>) -> &mut Tally {
         match cgroup {
-            None => &mut self.roster.unknown.tally,
+            None => &mut self.roster[Seat::UNKNOWN].tally,
             Some(id) if id.is_stand_in() => self.provisional.entry(id).or_default(),
             Some(id) => {
                 let new = || Unbooked { tally: Box::default(), since: self.now };
@@ -104,6 +117,7 @@ impl Ledger {
     pub fn remove(&mut self, id: CgroupId) {
         if let Some(account) = self.accounts.get_mut(&id) {
             account.removed.get_or_insert(self.now);
+            self.shortcuts.remove(id);
         }
     }
 
@@ -121,8 +135,11 @@ impl Ledger {
         mut lookup: impl FnMut(&Place) -> Option<Workload>,
     ) {
         self.now = now;
-        for account in self.accounts.values().filter(|account| account.removed.is_none()) {
-            self.roster.keep_alive(account.place.path(), now);
+        for (id, account) in self.accounts.iter().filter(|(_, account)| account.removed.is_none()) {
+            let by_path = || self.roster.find(account.place.path());
+            if let Some(seat) = self.shortcuts.get(*id).or_else(by_path) {
+                self.roster.keep_alive(seat, now);
+            }
         }
         // Where places are short, they go to the busiest.
         let mut queue: Vec<_> = self.unbooked.drain().collect();
@@ -147,7 +164,7 @@ impl Ledger {
     ) -> bool {
         let Some(Account { place, workload, removed }) = self.accounts.get_mut(&id) else {
             if waited >= PATH_PATIENCE {
-                self.roster.unknown.tally += tally;
+                self.roster[Seat::UNKNOWN].tally += tally;
             }
             return waited >= PATH_PATIENCE;
         };
@@ -155,14 +172,21 @@ impl Ledger {
             let unnamed = || Workload { cgroup: place.path().into(), ..Workload::default() };
             let is_final = !place.in_pod() || waited >= NAME_PATIENCE;
             let new = || lookup(place).or_else(|| is_final.then(unnamed)).map(Arc::new);
-            *workload = self.roster.workload(place.path()).cloned().or_else(new);
+            let known = self.roster.find(place.path());
+            *workload = known.map(|seat| self.roster[seat].workload.clone()).or_else(new);
         }
-        match workload {
-            Some(workload) if self.namespaces.admit(workload) => {
-                self.roster.book(workload, tally, removed.is_some(), self.now);
+        let Some(workload) = workload else { return false };
+        let seat = match self.namespaces.admit(workload) {
+            true => self.roster.admit(workload, removed.is_some(), self.now),
+            false => Some(Seat::OTHER),
+        };
+        // One that found no place asks again with its next counts.
+        self.roster[seat.unwrap_or(Seat::OTHER)].tally += tally;
+        if let Some(seat) = seat {
+            self.roster.keep_alive(seat, self.now);
+            if removed.is_none() {
+                self.shortcuts.offer(id, seat);
             }
-            Some(_) => self.roster.other.tally += tally,
-            None => return false,
         }
         true
     }
@@ -187,9 +211,9 @@ impl Ledger {
         };
         match cgroup.and_then(|id| self.accounts.get(&id)).map(|account| &account.workload) {
             Some(Some(workload)) if self.namespaces.admit(workload) => Some(workload.clone()),
-            Some(Some(_)) => Some(self.roster.other.workload.clone()),
+            Some(Some(_)) => Some(self.roster[Seat::OTHER].workload.clone()),
             _ if cgroup.is_some() => None,
-            _ => Some(self.roster.unknown.workload.clone()),
+            _ => Some(self.roster[Seat::UNKNOWN].workload.clone()),
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod ledger;
 mod roster;
+mod shortcuts;
 mod tally;
 #[cfg(test)]
 mod tests;

@@ -1,10 +1,12 @@
 //! The exported series. Their number is bounded, their labels never change, and no count moves
 //! from one to another.
 
+use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
+use slab::Slab;
 
 use super::tally::Tally;
 use crate::model::Workload;
@@ -26,13 +28,21 @@ pub struct Series {
     alive: Duration,
 }
 
+/// Where a series is, until it retires. One that is kept alive does not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Seat(usize);
+
+impl Seat {
+    pub const OTHER: Self = Self(0);
+    pub const UNKNOWN: Self = Self(1);
+}
+
 pub struct Roster {
+    seats: Slab<Series>,
     /// Paths are long and begin alike, so they are quicker to hash than to compare.
-    by_path: IndexMap<String, Series, foldhash::fast::RandomState>,
+    by_path: IndexMap<String, Seat, foldhash::fast::RandomState>,
     is_sorted: bool,
     max: usize,
-    pub unknown: Series,
-    pub other: Series,
     /// The samples of series that are no longer exported.
     pub retired: u64,
 }
@@ -45,59 +55,60 @@ impl Series {
 
 impl Roster {
     pub fn new(max: usize) -> Self {
-        let [unknown, other] = ["unknown", "other"].map(|cgroup| {
-            Series::new(Arc::new(Workload { cgroup: cgroup.into(), ..Workload::default() }))
+        let fixed = [(Seat::OTHER, "other"), (Seat::UNKNOWN, "unknown")].map(|(seat, cgroup)| {
+            let workload = Workload { cgroup: cgroup.into(), ..Workload::default() };
+            (seat.0, Series::new(Arc::new(workload)))
         });
-        Self { by_path: IndexMap::default(), is_sorted: true, max, unknown, other, retired: 0 }
+        let (seats, by_path) = (Slab::from_iter(fixed), IndexMap::default());
+        Self { seats, by_path, is_sorted: true, max, retired: 0 }
     }
 
-    pub fn workload(&self, path: &str) -> Option<&Arc<Workload>> {
-        self.by_path.get(path).map(|series| &series.workload)
+    pub fn find(&self, path: &str) -> Option<Seat> {
+        self.by_path.get(path).copied()
     }
 
-    pub fn keep_alive(&mut self, path: &str, now: Duration) {
-        if let Some(series) = self.by_path.get_mut(path) {
-            series.alive = now;
+    pub fn keep_alive(&mut self, seat: Seat, now: Duration) {
+        self[seat].alive = now;
+    }
+
+    /// The workload's series, unless there is no place for one.
+    pub fn admit(
+        &mut self,
+        workload: &Arc<Workload>,
+        removed: bool,
+        now: Duration,
+    ) -> Option<Seat> {
+        if let Some(seat) = self.find(&workload.cgroup) {
+            return Some(seat);
         }
-    }
-
-    /// Adds `tally` to the workload's series, or to `other` if there is no place for one.
-    pub fn book(&mut self, workload: &Arc<Workload>, tally: &Tally, removed: bool, now: Duration) {
-        let series = match self.by_path.get_mut(&workload.cgroup) {
-            Some(series) => series,
-            None => self.admit(workload, removed, now),
-        };
-        series.tally += tally;
-        series.alive = now;
-    }
-
-    fn admit(&mut self, workload: &Arc<Workload>, removed: bool, now: Duration) -> &mut Series {
-        // One short-lived cgroup does not push out another before a scrape has seen it.
-        let before = now.saturating_sub(if removed { SCRAPED } else { Duration::ZERO });
-        if self.by_path.len() >= self.max && !self.evict(before) {
-            return &mut self.other;
+        if self.by_path.len() >= self.max {
+            // One short-lived cgroup does not push out another before a scrape has seen it.
+            self.evict(now.saturating_sub(if removed { SCRAPED } else { Duration::ZERO }))?;
         }
+        let seat = Seat(self.seats.insert(Series::new(workload.clone())));
+        self.by_path.insert(workload.cgroup.clone(), seat);
         self.is_sorted = false;
-        self.by_path.entry(workload.cgroup.clone()).or_insert(Series::new(workload.clone()))
+        Some(seat)
     }
 
     /// Retires the series whose cgroup has been gone longest, if that went `before` this time.
-    fn evict(&mut self, before: Duration) -> bool {
-        let oldest = self
-            .by_path
-            .values()
-            .filter(|series| series.alive < before)
-            .min_by_key(|series| (series.alive, &series.workload.cgroup));
-        let Some(oldest) = oldest.map(|series| series.workload.clone()) else { return false };
-        self.retired +=
-            self.by_path.swap_remove(&oldest.cgroup).map_or(0, |series| series.tally.samples());
-        true
+    fn evict(&mut self, before: Duration) -> Option<()> {
+        let by_age = self.by_path.iter().map(|(path, &seat)| (self[seat].alive, path)).zip(0..);
+        let (_, oldest) = by_age.filter(|&((alive, _), _)| alive < before).min()?;
+        let (_, seat) = self.by_path.swap_remove_index(oldest)?;
+        self.retired += self.seats.remove(seat.0).tally.samples();
+        Some(())
     }
 
     /// Retires the series that have lingered long enough, and sorts the rest by path.
     pub fn tidy(&mut self, now: Duration) {
-        let expired = self.by_path.extract_if(.., |_, series| series.alive + LINGER < now);
-        self.retired += expired.map(|(_, series)| series.tally.samples()).sum::<u64>();
+        self.by_path.retain(|_, seat| {
+            let has_expired = self.seats[seat.0].alive + LINGER < now;
+            if has_expired {
+                self.retired += self.seats.remove(seat.0).tally.samples();
+            }
+            !has_expired
+        });
         if !std::mem::replace(&mut self.is_sorted, true) {
             self.by_path.sort_by_cached_key(|path, _| path.clone());
         }
@@ -105,15 +116,31 @@ impl Roster {
 
     /// Every series that has a count, with these numbers of falsely shared lines.
     pub fn series(&self, lines: impl IntoIterator<Item = (Arc<Workload>, u64)>) -> Vec<Series> {
-        let mut series: Vec<_> =
-            self.by_path.values().chain([&self.other, &self.unknown]).cloned().collect();
-        let other = self.by_path.len();
+        let seats = self.by_path.values().chain([&Seat::OTHER, &Seat::UNKNOWN]);
+        let mut series: Vec<_> = seats.map(|&seat| self[seat].clone()).collect();
+        let (other, unknown) = (self.by_path.len(), &self[Seat::UNKNOWN].workload);
         for (workload, count) in lines {
             let found = self.by_path.get_index_of(&workload.cgroup);
-            let index = found.unwrap_or(other + usize::from(workload == self.unknown.workload));
+            let index = found.unwrap_or(other + usize::from(workload == *unknown));
             series[index].false_sharing_lines += count;
         }
         series.retain(|series| series.tally != Tally::default());
         series
+    }
+}
+
+impl Index<Seat> for Roster {
+    type Output = Series;
+
+    #[inline]
+    fn index(&self, seat: Seat) -> &Series {
+        &self.seats[seat.0]
+    }
+}
+
+impl IndexMut<Seat> for Roster {
+    #[inline]
+    fn index_mut(&mut self, seat: Seat) -> &mut Series {
+        &mut self.seats[seat.0]
     }
 }

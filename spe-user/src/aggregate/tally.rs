@@ -61,7 +61,9 @@ impl Tally {
         let operations = u64::from(weight) * sum.samples;
         let cycles = u128::from(weight) * u128::from(sum.latency);
         self.costs[pair] += Cost { samples: sum.samples, operations, cycles };
-        self.tlb_walks += operations * u64::from(walks);
+        if walks {
+            self.tlb_walks += operations;
+        }
         latencies.cycles[pair] += cycles;
     }
 

@@ -167,3 +167,23 @@ fn samples_are_weighted_and_an_untimed_load_is_in_no_bucket() {
     assert!(histogram.cumulative().take(3).eq([(4.0, 0), (8.0, 10), (16.0, 110)]));
     assert_eq!((histogram.count(), histogram.cycles), (110, 980));
 }
+
+#[test]
+fn a_removed_cgroup_never_counts_in_the_series_that_took_its_place() {
+    let mut test = Test::new(1);
+    assert_eq!(test.cgroup(1, "/a").at(1), ["/a  1"]);
+    assert_eq!(test.sample(1).remove(1).cgroup(2, "/b").at(2), ["/b  1"]);
+    assert_eq!(test.sample(1).sample(2).at(3), ["/b  2", "other  1"]);
+    assert_eq!(test.ledger.retired(), 2);
+}
+
+#[test]
+fn more_cgroups_than_have_a_shortcut_each_keep_their_own_counts() {
+    let (mut test, ids) = (Test::new(5000), 1000..6000);
+    ids.clone().for_each(|id| _ = test.cgroup(id, &format!("/{id}")));
+    test.at(1);
+    ids.clone().for_each(|id| (0..id % 3).for_each(|_| _ = test.sample(id)));
+    let expected: Vec<_> = ids.map(|id| format!("/{id}  {}", 1 + id % 3)).collect();
+    assert_eq!(test.at(2), expected);
+    assert_eq!(test.at(1000), expected);
+}
