@@ -147,7 +147,7 @@ impl Observer {
     }
 
     fn judged(&self) -> impl Iterator<Item = &Line> {
-        self.detector.lines().filter(|line| line.judgement.verdict != Verdict::Undetermined)
+        self.detector.followed().filter(|line| line.has_verdict())
     }
 
     fn name_cgroups(
@@ -243,7 +243,7 @@ impl Observer {
             workloads: self.workloads.clone(),
             ..Evidence::default()
         };
-        let candidates = self.detector.lines().filter(|line| line.is_candidate());
+        let candidates = self.detector.followed().filter(|line| line.is_candidate());
         let mut pids: Vec<_> =
             candidates.flat_map(|line| &line.parties).filter_map(|party| party.task.pid).collect();
         pids.sort_unstable();

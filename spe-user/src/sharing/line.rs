@@ -281,7 +281,7 @@ impl Line {
 
     /// Whether to judge it now. At each doubling, or less often, that is constant time a sample.
     pub(super) fn is_due(&self) -> bool {
-        let growth = if self.judgement.verdict == Verdict::Undetermined { 2 } else { 8 };
+        let growth = if self.has_verdict() { 8 } else { 2 };
         self.tally.total().samples >= growth * self.judged_at && self.is_candidate()
     }
 
@@ -341,6 +341,10 @@ impl Line {
     /// Whether there is enough contention for a verdict to be possible.
     pub fn is_candidate(&self) -> bool {
         self.parties.len() > 1 && self.tally.total().contended >= super::judge::MIN_CONTENDED
+    }
+
+    pub fn has_verdict(&self) -> bool {
+        self.judgement.verdict != Verdict::Undetermined
     }
 
     /// A copy without the events, which only judging needs.

@@ -62,6 +62,8 @@ const EPOCH: Duration = Duration::from_secs(300);
 const MIN_SILENCE: Duration = Duration::from_secs(30);
 /// How often silent lines are looked for, and slowly changing ones judged again.
 const SWEEP: Duration = Duration::from_secs(5);
+/// The same for those that have a verdict, which seldom changes.
+const APPEAL: Duration = Duration::from_secs(30);
 
 pub struct Detector {
     size: LineSize,
@@ -74,6 +76,7 @@ pub struct Detector {
     newcomers: Vec<Address>,
     epoch: Option<PerfTime>,
     swept: PerfTime,
+    appealed: PerfTime,
 }
 
 impl Detector {
@@ -93,13 +96,18 @@ impl Detector {
             newcomers: Vec::new(),
             epoch: None,
             swept: PerfTime(0),
+            appealed: PerfTime(0),
         }
     }
 
     /// Lets evidence age, now that every sample from before `horizon` has been seen.
     pub fn advance(&mut self, horizon: PerfTime) {
         let since = |time: PerfTime| horizon.0.saturating_sub(time.0);
-        if self.span == Span::WholeInput || since(self.swept) < nanoseconds(SWEEP) {
+        if self.span == Span::WholeInput {
+            return;
+        }
+        self.recent.want_reads();
+        if since(self.swept) < nanoseconds(SWEEP) {
             return;
         }
         self.swept = horizon;
@@ -109,29 +117,38 @@ impl Detector {
             self.epoch = Some(horizon);
             self.strays.age();
         }
+        let hears_appeals = since(self.appealed) >= nanoseconds(APPEAL);
+        if hears_appeals {
+            self.appealed = horizon;
+        }
         self.table.retain(|line| {
             if new_epoch {
                 line.age(began);
             }
-            line.stale |= new_epoch || (line.is_candidate() && line.has_grown(8));
+            let is_open = line.is_candidate() && (hears_appeals || !line.has_verdict());
+            line.stale |= new_epoch || (is_open && line.has_grown(8));
             since(line.last_contended) < patience(line)
         });
     }
 
     /// Judges the lines whose evidence has changed enough to matter. For a whole input, any has.
     pub fn review(&mut self) {
-        let parts = if self.span == Span::Recent { 4 } else { u64::MAX };
-        for line in self.table.lines.values_mut() {
+        self.table.for_each_followed(|line| {
+            let parts = match self.span {
+                Span::Recent if line.has_verdict() => 1,
+                Span::Recent => 4,
+                Span::WholeInput => u64::MAX,
+            };
             let is_contended = line.tally.total().contended >= judge::MIN_CONTENDED;
             if line.stale || (is_contended && line.has_grown(parts)) {
                 rejudge(line, &self.widths, self.size);
             }
-        }
+        });
     }
 
     /// The instructions on candidate lines whose widths have not been looked up.
     pub fn unmeasured(&self) -> Vec<Address> {
-        let accesses = self.lines().filter(|line| line.is_candidate()).flat_map(Line::accesses);
+        let accesses = self.followed().filter(|line| line.is_candidate()).flat_map(Line::accesses);
         let mut code: Vec<_> = accesses
             .map(|(party, access)| party.code(access))
             .filter(|code| !self.widths.contains_key(code))
@@ -144,7 +161,10 @@ impl Detector {
     /// Takes widths, and forgets those of instructions that no line refers to any more.
     pub fn learn(&mut self, learned: Widths) {
         let known = std::mem::take(&mut self.widths);
-        for line in self.table.lines.values_mut().filter(|line| line.is_candidate()) {
+        self.table.for_each_followed(|line| {
+            if !line.is_candidate() {
+                return;
+            }
             let mut stale = false;
             for code in line.accesses().map(|(party, access)| party.code(access)) {
                 stale |= learned.get(&code).is_some_and(Option::is_some);
@@ -153,7 +173,7 @@ impl Detector {
                 }
             }
             line.stale |= stale;
-        }
+        });
     }
 
     pub fn take_newcomers(&mut self) -> impl Iterator<Item = Address> {
@@ -166,6 +186,11 @@ impl Detector {
 
     pub fn lines(&self) -> impl Iterator<Item = &Line> {
         self.table.lines.values().map(|line| &**line)
+    }
+
+    /// The lines that have had two contended loads. No other is a candidate, or has a verdict.
+    pub fn followed(&self) -> impl Iterator<Item = &Line> {
+        self.table.followed()
     }
 
     pub fn line_size(&self) -> LineSize {

@@ -16,29 +16,49 @@ impl Detector {
                 book(run.owner, verdict, sample.cost(run.weight));
             }
         };
-        for run in runs {
-            self.recent.meet(run.owner);
-            let describe = describer(run, self.size);
-            if self.recent.wants_reads() {
-                for sample in run.samples {
-                    match self.is_notable(sample) {
-                        true => track(self, sample, run),
-                        false => self.recent.push(describe(sample), sample.class),
-                    }
+        // On a busy host most runs are one sample. A series of those is taken like one long run.
+        for runs in runs.chunk_by(|a, b| a.samples.len() == 1 && b.samples.len() == 1) {
+            runs.iter().for_each(|run| self.recent.meet(run.owner));
+            match runs {
+                _ if self.recent.wants_reads() => {
+                    runs.iter().for_each(|run| self.take_each(run, &mut track));
                 }
-                continue;
+                [run] => self.sift(run.samples, |sample| (sample, run), &mut track),
+                _ => self.sift(runs, |run| (&run.samples[0], run), &mut track),
             }
-            // Whether a sample writes is random. Sorting them first spares a wrong guess on each.
-            for samples in run.samples.chunks(Picks::ROOM) {
-                let [mut writes, mut notable] = [Picks::default(); 2];
-                for sample in samples.iter().rev() {
-                    notable.offer(self.is_notable(sample));
-                    writes.offer(sample.class.is(Marks::WRITES));
-                }
-                // Remembering comes first, so that a line which warms up here recalls them all.
-                self.recent.push_writes(writes.without(notable).map(|at| describe(&samples[at])));
-                notable.for_each(|at| track(self, &samples[at], run));
+        }
+    }
+
+    #[inline]
+    fn take_each(&mut self, run: &Run<'_>, track: &mut impl FnMut(&mut Self, &Sample, &Run<'_>)) {
+        let describe = describer(run, self.size);
+        for sample in run.samples {
+            match self.is_notable(sample) {
+                true => track(self, sample, run),
+                false => self.recent.push(describe(sample), sample.class),
             }
+        }
+    }
+
+    /// Takes the notable samples and the writes. Which those are is random, so sorting them out
+    /// first spares a wrong guess on each.
+    #[inline(always)]
+    fn sift<'a, T>(
+        &mut self,
+        items: &'a [T],
+        open: impl Fn(&'a T) -> (&'a Sample, &'a Run<'a>),
+        track: &mut impl FnMut(&mut Self, &Sample, &Run<'_>),
+    ) {
+        for items in items.chunks(Picks::ROOM) {
+            let [mut writes, mut notable] = [Picks::default(); 2];
+            for (sample, _) in items.iter().rev().map(&open) {
+                notable.offer(self.is_notable(sample));
+                writes.offer(sample.class.is(Marks::WRITES));
+            }
+            // Remembering comes first, so that a line which warms up here recalls them all.
+            let writes = writes.without(notable).map(|at| open(&items[at]));
+            self.recent.push_writes(writes.map(|(it, run)| describer(run, self.size)(it)));
+            notable.map(|at| open(&items[at])).for_each(|(sample, run)| track(self, sample, run));
         }
     }
 
@@ -93,13 +113,13 @@ impl Detector {
                 }
                 rejudge(line, &self.widths, self.size);
             }
-            if !is_listed && line.judgement.verdict == Verdict::Undetermined {
+            if !is_listed && !line.has_verdict() {
                 self.strays.add_sample(sample, owner, tally);
             }
         }
         let verdict = is_contended.then_some(line.judgement.verdict);
         if is_warming {
-            self.table.follow(self.table.filter.hint(&sample.record));
+            self.table.follow(key, self.table.filter.hint(&sample.record));
         }
         if self.table.is_full() {
             self.table.make_room(|line| self.strays.add_line(line));

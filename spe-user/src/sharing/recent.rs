@@ -28,9 +28,9 @@ struct Entry {
 pub struct Recent {
     /// Reads, then writes. Writes are kept longer, since a verdict cannot do without them.
     rings: [Ring; 2],
-    /// How many more reads are worth their cost. A long recording has evidence enough without the
-    /// reads that come before a line's contention, and most of its samples are such reads.
-    reads_wanted: u64,
+    /// How many more reads are worth their cost. A long recording or a busy second has evidence
+    /// enough without the reads that come before a line's contention, and most samples are those.
+    reads_wanted: usize,
     /// What is known of the threads in the rings, by their ids modulo its length.
     owners: Box<[Owner; Self::OWNERS]>,
 }
@@ -39,15 +39,20 @@ impl Recent {
     const OWNERS: usize = 4096;
 
     pub fn new(span: Span) -> Self {
-        let (entries, reads_wanted) = match span {
-            Span::Recent => ([1 << 14, 1 << 16], u64::MAX),
-            Span::WholeInput => ([1 << 16, 1 << 17], 1 << 16),
+        let [reads, writes] = match span {
+            Span::Recent => [1 << 14, 1 << 16],
+            Span::WholeInput => [1 << 16, 1 << 17],
         };
         Self {
-            rings: entries.map(Ring::new),
-            reads_wanted,
+            rings: [reads, writes].map(Ring::new),
+            reads_wanted: reads,
             owners: vec![Owner::default(); Self::OWNERS].try_into().expect("the length is right"),
         }
+    }
+
+    /// Lets the reads fill their ring once more.
+    pub fn want_reads(&mut self) {
+        self.reads_wanted = self.rings[0].previous.len();
     }
 
     #[inline]
@@ -62,7 +67,7 @@ impl Recent {
     pub fn push(&mut self, access: (LineKey, Touch), class: Class) {
         let writes = class.is(Marks::WRITES);
         if class.is(Marks::LOCATED) && (self.wants_reads() || writes) {
-            self.reads_wanted -= u64::from(!writes);
+            self.reads_wanted -= usize::from(!writes);
             self.rings[usize::from(writes)].extend([access]);
         }
     }

@@ -8,8 +8,6 @@ use std::collections::HashMap;
 
 use foldhash::fast::FixedState;
 
-use crate::model::Verdict;
-
 use super::filter::{Filter, Hint};
 use super::geometry::{LineKey, LineSize};
 use super::line::Line;
@@ -18,6 +16,8 @@ pub struct Table {
     pub lines: HashMap<LineKey, Box<Line>, FixedState>,
     /// Answers for most samples. It holds the lines that are [`Line::followed`].
     pub filter: Filter,
+    /// The keys of those lines. Most lines are not, and need no look at each tick.
+    followed: Vec<LineKey>,
     /// Tags of lines that were turned away.
     door: Box<[u16; Self::DOOR_TAGS]>,
     /// The events that a line keeps.
@@ -39,6 +39,7 @@ impl Table {
         Self {
             lines: HashMap::default(),
             filter: Filter::of(size, [].into_iter()),
+            followed: Vec::new(),
             door: Box::new([0; _]),
             depth: Self::MAX_DEPTH,
             bytes: 0,
@@ -48,9 +49,20 @@ impl Table {
     }
 
     /// Has the filter let through every sample of this line from now on.
-    pub fn follow(&mut self, hint: Hint) {
+    pub fn follow(&mut self, key: LineKey, hint: Hint) {
+        self.followed.push(key);
         if !self.filter.insert(hint) {
             self.rebuild_filter();
+        }
+    }
+
+    pub fn followed(&self) -> impl Iterator<Item = &Line> {
+        self.followed.iter().map(|key| &*self.lines[key])
+    }
+
+    pub fn for_each_followed(&mut self, mut change: impl FnMut(&mut Line)) {
+        for key in &self.followed {
+            change(self.lines.get_mut(key).expect("a followed line is tracked"));
         }
     }
 
@@ -86,8 +98,10 @@ impl Table {
         }
 
         let worth = |line: &Line| {
-            let judged = line.judgement.verdict != Verdict::Undetermined;
-            (line.tally.total().contended << (2 * u8::from(judged)), line.last_contended)
+            (
+                line.tally.total().contended << (2 * u8::from(line.has_verdict())),
+                line.last_contended,
+            )
         };
         let mut ranked: Vec<_> = self.lines.iter().map(|(&key, l)| (worth(l), key)).collect();
         ranked.sort_unstable();
@@ -114,6 +128,8 @@ impl Table {
     }
 
     fn rebuild_filter(&mut self) {
-        self.filter = Filter::of(self.size, self.lines.values().filter_map(|line| line.followed));
+        self.followed.retain(|key| self.lines.contains_key(key));
+        let hints = self.followed.iter().filter_map(|key| self.lines[key].followed);
+        self.filter = Filter::of(self.size, hints);
     }
 }

@@ -63,12 +63,12 @@ impl Timeline {
             }
         }
         // Each party's events are mostly in order already, which the stable sort makes use of.
-        timeline.steps.sort_by_key(|step| {
-            let kind =
-                u8::from(step.writes) << 2 | u8::from(!step.contended) << 1 | u8::from(step.loads);
-            let rest = [step.actor, kind, step.offset, step.bytes];
-            u128::from(step.time) << 32 | u128::from(u32::from_be_bytes(rest))
-        });
+        timeline.steps.sort_by_key(|step| step.time);
+        for tied in timeline.steps.chunk_by_mut(|a, b| a.time == b.time) {
+            tied.sort_by_key(|it| {
+                (it.actor, it.writes, !it.contended, it.loads, it.offset, it.bytes)
+            });
+        }
         timeline
     }
 

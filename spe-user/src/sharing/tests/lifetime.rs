@@ -78,6 +78,32 @@ fn two_stalled_cpus_among_384_get_their_verdict_within_ten_seconds() {
 }
 
 #[test]
+fn a_busy_second_keeps_every_write_and_leaves_the_next_its_reads() {
+    let mut agent = Agent::new();
+    // Two threads share a CPU, and only its last samples are on the line.
+    let mut trace = vec![taken(1, 0, 1 << 30, LOAD, false); 20_000];
+    trace.extend((0..200).map(|n| taken(1 + n % 2 * 384, n.into(), HOT, STORE, false)));
+    feed(&mut agent.detector, &trace);
+    agent.detector.advance(PerfTime(1));
+
+    let reads = (0..12).map(|n| taken(2, 200 + n, HOT + 8, LOAD, n >= 10));
+    feed(&mut agent.detector, &Vec::from_iter(reads));
+    let accesses = agent.hot_line().unwrap().accesses();
+    let samples = accesses.map(|(party, access)| (party.task.tid.0, access.tally.total().samples));
+    assert_eq!(Vec::from_iter(samples), [(1, 100), (2, 12), (385, 100)]);
+}
+
+#[test]
+fn a_verdict_follows_its_evidence_within_half_a_minute() {
+    let mut agent = Agent::new();
+    (0..150).for_each(|_| agent.second(20, |rng, _, time| update(rng, time, 8)));
+    assert_eq!(agent.verdict(), Some(Verdict::FalseSharing));
+    // Too few to double the line's samples.
+    (0..31).for_each(|_| agent.second(40, |rng, _, time| update(rng, time, 0)));
+    assert_eq!(agent.verdict(), Some(Verdict::Mixed));
+}
+
+#[test]
 fn samples_that_are_seconds_apart_give_a_verdict_that_stays() {
     let mut agent = Agent::new();
     for second in 0..3600 {

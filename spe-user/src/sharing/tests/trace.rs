@@ -44,10 +44,15 @@ pub fn taken(tid: u32, time: u64, va: u64, subclass: u8, contended: bool) -> Tak
 
 pub fn feed(detector: &mut Detector, trace: &[Taken]) -> PerVerdict<Cost> {
     let mut contended = PerVerdict::<Cost>::default();
-    for Taken { cpu, owner, sample } in trace {
-        let origin = Origin { cpu: Some(Cpu(*cpu)), ..Origin::default() };
-        let run = Run { origin: &origin, owner, weight: Weight(4097), samples: &[*sample] };
-        detector.observe(&[run], |_, verdict, cost| contended[verdict as usize] += cost);
+    for chunk in trace.chunk_by(|a, b| a.cpu == b.cpu) {
+        let origin = &Origin { cpu: Some(Cpu(chunk[0].cpu)), ..Origin::default() };
+        let runs = Vec::from_iter(chunk.iter().map(|Taken { owner, sample, .. }| Run {
+            origin,
+            owner,
+            weight: Weight(4097),
+            samples: std::slice::from_ref(sample),
+        }));
+        detector.observe(&runs, |_, verdict, cost| contended[verdict as usize] += cost);
     }
     contended
 }
