@@ -100,7 +100,10 @@ impl Timeline {
 
     /// Forgets what later samples cannot need, given that none is older than `horizon`.
     pub fn trim(&mut self, horizon: PerfTime) {
-        self.forget(self.passed(horizon).saturating_sub(REACH));
+        // A few are not worth fetching from memory.
+        if self.len() > 2 * REACH {
+            self.forget(self.passed(horizon).saturating_sub(REACH));
+        }
     }
 
     pub fn forget(&mut self, oldest: usize) {
