@@ -7,7 +7,6 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use spe_common::BYTES_PER_SWITCH;
 use spe_sim::{Host, Switch};
 
 use super::live::timeline::{Timeline, write_switch};
@@ -35,6 +34,8 @@ pub struct Demo {
     cgroups: Vec<(CgroupId, String)>,
     orders: SyncSender<Order>,
     products: Receiver<Product>,
+    /// A real ring goes back to the kernel once it is read, and is not the agent's to free.
+    drained: SyncSender<Rings>,
     /// How far the host has run. Its clock stands still during a pause.
     elapsed: Duration,
     ran_until: Instant,
@@ -46,9 +47,18 @@ pub struct Demo {
 /// Asks for every CPU to be run up to a time, at these periods.
 struct Order(PerfTime, Vec<Period>);
 
+/// What one CPU's rings would hold.
+#[derive(Default)]
+struct Rings {
+    switches: Vec<u8>,
+    trace: Vec<u8>,
+}
+
+/// The CPUs that the simulator may be ahead by.
+const LEAD: usize = 8;
+
 enum Product {
-    /// What its ring of switches and its ring of trace would hold.
-    Cpu(Cpu, Vec<u8>, Vec<u8>),
+    Cpu(Cpu, Rings),
     /// Ends an order, with what the cores count in a second.
     Counters(Vec<(u64, [u64; 4], [u64; 3])>),
 }
@@ -56,7 +66,9 @@ enum Product {
 impl Demo {
     pub fn start(host: Host, options: Options) -> io::Result<Self> {
         let (orders, inbox) = sync_channel(1);
-        let (outbox, products) = sync_channel(8);
+        let (outbox, products) = sync_channel(LEAD);
+        // Each side may hold one more.
+        let (drained, spares) = sync_channel(LEAD + 2);
         let cgroups = host
             .containers
             .iter()
@@ -68,6 +80,7 @@ impl Demo {
             cgroups: cgroups.collect(),
             orders,
             products,
+            drained,
             elapsed: Duration::ZERO,
             ran_until: Instant::now(),
             next_flush: Instant::now() + FLUSH_INTERVAL,
@@ -76,7 +89,7 @@ impl Demo {
         };
         thread::Builder::new()
             .name("simulator".into())
-            .spawn(move || simulate(host, &inbox, &outbox))?;
+            .spawn(move || simulate(host, &inbox, &outbox, &spares))?;
         Ok(demo)
     }
 
@@ -95,12 +108,14 @@ impl Demo {
         self.orders.send(Order(now, self.periods.clone())).expect("the simulator runs");
         let counters = loop {
             match self.products.recv().expect("the simulator runs") {
-                Product::Cpu(cpu, switches, bytes) => {
-                    self.timelines[cpu.index()].parse(&switches, sink);
+                Product::Cpu(cpu, rings) => {
+                    self.timelines[cpu.index()].parse(&rings.switches, sink);
                     let (midr, clock) = (Some(Midr::HIP12), Some(Clock::NANOSECONDS));
                     let origin = Origin { cpu: Some(cpu), midr, snoop_event: false, clock };
                     let weight = self.periods[cpu.index()].weight(false);
-                    sink.accept(Input::Trace(Chunk { origin, weight, owner: None, bytes: &bytes }));
+                    let bytes = &rings.trace;
+                    sink.accept(Input::Trace(Chunk { origin, weight, owner: None, bytes }));
+                    self.drained.send(rings).expect("the simulator runs");
                 }
                 Product::Counters(counters) => break counters,
             }
@@ -123,17 +138,19 @@ fn simulate(
     mut host: Host,
     orders: &Receiver<Order>,
     products: &SyncSender<Product>,
+    spares: &Receiver<Rings>,
 ) -> Option<()> {
     for Order(until, periods) in orders {
         for (period, cpu) in periods.into_iter().zip(0..) {
             // The first interval has no known start, so it must hold no samples.
             let first = Some(host.running(cpu)).filter(|switch| switch.time == Host::EPOCH);
             let slice = host.run(cpu, until.0, period.weight(false).0);
-            let mut ring = Vec::with_capacity((slice.switches.len() + 2) * BYTES_PER_SWITCH);
+            let mut rings = Rings { trace: slice.trace, ..spares.try_recv().unwrap_or_default() };
+            rings.switches.clear();
             // As the AUX hook does, close the interval of the thread that is still running.
             let switches = first.into_iter().chain(slice.switches).chain([host.running(cpu)]);
-            switches.for_each(|switch| hook(switch, &mut ring));
-            products.send(Product::Cpu(Cpu(cpu), ring, slice.trace)).ok()?;
+            switches.for_each(|switch| hook(switch, &mut rings.switches));
+            products.send(Product::Cpu(Cpu(cpu), rings)).ok()?;
         }
         products.send(Product::Counters(host.counters().collect())).ok()?;
     }
