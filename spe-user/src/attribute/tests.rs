@@ -236,8 +236,10 @@ fn later_samples_do_not_join_the_stand_in_of_one_from_the_future() {
 
 #[test]
 fn a_wrong_timestamp_at_the_end_of_a_chunk_costs_the_next_no_intervals() {
-    let mut test = Test::new();
-    (1..100).for_each(|n| _ = test.ran(10 * n, 1, 100));
-    test.samples(None, [5, 985]).samples(None, [15]);
-    assert_eq!(test.finish().last(), Some(&(15, Some(1), Some(100))));
+    for chunk in [vec![5, 985], vec![5, 985, 986]] {
+        let mut test = Test::new();
+        (1..100).for_each(|n| _ = test.ran(10 * n, 1, 100));
+        test.samples(None, chunk).samples(None, [15]);
+        assert_eq!(test.finish().last(), Some(&(15, Some(1), Some(100))));
+    }
 }

@@ -100,7 +100,7 @@ impl Timeline {
 
     /// Forgets what later samples cannot need, given that none is older than `horizon`.
     pub fn trim(&mut self, horizon: PerfTime) {
-        // A few are not worth fetching from memory.
+        // A short timeline has left the cache by now, and holds too little to be worth fetching.
         if self.len() > 2 * REACH {
             self.forget(self.passed(horizon).saturating_sub(REACH));
         }

@@ -3,7 +3,7 @@
 //! The simulation stands in for the hardware and the kernel, so it has a thread of its own, and
 //! the agent's threads can be measured without it.
 
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -35,7 +35,7 @@ pub struct Demo {
     orders: SyncSender<Order>,
     products: Receiver<Product>,
     /// A real ring goes back to the kernel once it is read, and is not the agent's to free.
-    drained: SyncSender<Rings>,
+    drained: Sender<Rings>,
     /// How far the host has run. Its clock stands still during a pause.
     elapsed: Duration,
     ran_until: Instant,
@@ -54,9 +54,6 @@ struct Rings {
     trace: Vec<u8>,
 }
 
-/// The CPUs that the simulator may be ahead by.
-const LEAD: usize = 8;
-
 enum Product {
     Cpu(Cpu, Rings),
     /// Ends an order, with what the cores count in a second.
@@ -66,9 +63,8 @@ enum Product {
 impl Demo {
     pub fn start(host: Host, options: Options) -> io::Result<Self> {
         let (orders, inbox) = sync_channel(1);
-        let (outbox, products) = sync_channel(LEAD);
-        // Each side may hold one more.
-        let (drained, spares) = sync_channel(LEAD + 2);
+        let (outbox, products) = sync_channel(8);
+        let (drained, spares) = channel();
         let cgroups = host
             .containers
             .iter()
@@ -145,7 +141,8 @@ fn simulate(
             // The first interval has no known start, so it must hold no samples.
             let first = Some(host.running(cpu)).filter(|switch| switch.time == Host::EPOCH);
             let slice = host.run(cpu, until.0, period.weight(false).0);
-            let mut rings = Rings { trace: slice.trace, ..spares.try_recv().unwrap_or_default() };
+            let mut rings = spares.try_recv().unwrap_or_default();
+            rings.trace = slice.trace;
             rings.switches.clear();
             // As the AUX hook does, close the interval of the thread that is still running.
             let switches = first.into_iter().chain(slice.switches).chain([host.running(cpu)]);
