@@ -142,6 +142,8 @@ pub struct Line {
     pub(super) judged_at: u64,
     /// Whether it should be judged again, however little it has grown.
     pub(super) stale: bool,
+    /// Whether it has been among the detector's newcomers.
+    pub(super) announced: bool,
     /// Set once it has taken over its samples from before it was tracked.
     pub(super) followed: Option<Hint>,
     /// The party of the last sample, which is most often that of the next.
@@ -170,6 +172,7 @@ impl Line {
             judgement: Judgement::default(),
             judged_at: 0,
             stale: false,
+            announced: false,
             followed: None,
             latest: 0,
             events: 0,

@@ -62,7 +62,7 @@ const EPOCH: Duration = Duration::from_secs(300);
 const MIN_SILENCE: Duration = Duration::from_secs(30);
 /// How often silent lines are looked for, and slowly changing ones judged again.
 const SWEEP: Duration = Duration::from_secs(5);
-/// The same for those that have a verdict, which seldom changes.
+/// How often a slowly changing line is judged again once it has a verdict.
 const APPEAL: Duration = Duration::from_secs(30);
 
 pub struct Detector {
@@ -100,7 +100,8 @@ impl Detector {
         }
     }
 
-    /// Lets evidence age, now that every sample from before `horizon` has been seen.
+    /// Lets evidence age, now that every sample from before `horizon` has been seen. Each call
+    /// also renews the allowance of remembered reads, so make one after each flush.
     pub fn advance(&mut self, horizon: PerfTime) {
         let since = |time: PerfTime| horizon.0.saturating_sub(time.0);
         if self.span == Span::WholeInput {

@@ -105,12 +105,13 @@ impl Detector {
                 line.recall(earlier, depth, &mut self.table.bytes);
             }
             line.note_contention(sample.time, address_of(sample, owner, self.size));
+            if !line.announced && self.span == Span::Recent && line.is_candidate() {
+                line.announced = true;
+                let code = line.accesses().map(|(party, access)| party.code(access));
+                self.newcomers.extend(code.filter(|code| !self.widths.contains_key(code)));
+                self.newcomers.push(line.address);
+            }
             if line.is_due() {
-                if line.judged_at == 0 && self.span == Span::Recent {
-                    let code = line.accesses().map(|(party, access)| party.code(access));
-                    self.newcomers.extend(code.filter(|code| !self.widths.contains_key(code)));
-                    self.newcomers.push(line.address);
-                }
                 rejudge(line, &self.widths, self.size);
             }
             if !is_listed && !line.has_verdict() {

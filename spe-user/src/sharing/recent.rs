@@ -28,8 +28,8 @@ struct Entry {
 pub struct Recent {
     /// Reads, then writes. Writes are kept longer, since a verdict cannot do without them.
     rings: [Ring; 2],
-    /// How many more reads are worth their cost. A long recording or a busy second has evidence
-    /// enough without the reads that come before a line's contention, and most samples are those.
+    /// How many more reads are worth their cost. Most samples are reads of lines that are never
+    /// contended. A line that misses its early ones needs a few more samples for its verdict.
     reads_wanted: usize,
     /// What is known of the threads in the rings, by their ids modulo its length.
     owners: Box<[Owner; Self::OWNERS]>,
@@ -53,6 +53,11 @@ impl Recent {
     /// Lets the reads fill their ring once more.
     pub fn want_reads(&mut self) {
         self.reads_wanted = self.rings[0].previous.len();
+    }
+
+    #[cfg(test)]
+    pub fn want_no_reads(&mut self) {
+        self.reads_wanted = 0;
     }
 
     #[inline]

@@ -16,7 +16,7 @@ pub struct Table {
     pub lines: HashMap<LineKey, Box<Line>, FixedState>,
     /// Answers for most samples. It holds the lines that are [`Line::followed`].
     pub filter: Filter,
-    /// The keys of those lines. Most lines are not, and need no look at each tick.
+    /// The keys of those lines. They are few, and the only ones that a tick looks at.
     followed: Vec<LineKey>,
     /// Tags of lines that were turned away.
     door: Box<[u16; Self::DOOR_TAGS]>,

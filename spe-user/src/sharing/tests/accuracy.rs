@@ -13,8 +13,15 @@ use super::trace::{Conditions, SECOND, deliver, feed, noise, sample};
 const VERDICTS: [Verdict; 3] = [Verdict::FalseSharing, Verdict::TrueSharing, Verdict::Mixed];
 const ROUNDS: u64 = 100;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Load {
+    Light,
+    /// Other lines have used up the allowance, so no read is remembered.
+    Heavy,
+}
+
 /// Runs every scenario once, side by side, and gives the verdict on each.
-pub fn trial(seed: u64, samples: usize, order: u64) -> Vec<Option<Verdict>> {
+fn trial(seed: u64, samples: usize, order: u64, load: Load) -> Vec<Option<Verdict>> {
     let mut rng = Rng::with_seed(seed);
     let mut trace = noise(&mut rng, 2 * samples, 600 * SECOND);
     for (index, scenario) in (1..).zip(SCENARIOS) {
@@ -26,6 +33,9 @@ pub fn trial(seed: u64, samples: usize, order: u64) -> Vec<Option<Verdict>> {
     deliver(&mut rng, &mut trace, round);
 
     let mut detector = Detector::new(LineSize::default(), Span::WholeInput);
+    if load == Load::Heavy {
+        detector.recent.want_no_reads();
+    }
     feed(&mut detector, &trace);
     detector.review();
     let mut verdicts = vec![None; SCENARIOS.len()];
@@ -36,11 +46,11 @@ pub fn trial(seed: u64, samples: usize, order: u64) -> Vec<Option<Verdict>> {
 }
 
 /// Checks precision, and returns each verdict's recall.
-fn measure(samples: usize) -> [f64; 3] {
+fn measure(samples: usize, load: Load) -> [f64; 3] {
     let mut outcomes = BTreeMap::<_, u32>::new();
     for round in 0..ROUNDS {
         let seed = samples as u64 * 1_000_000 + round;
-        for (scenario, got) in SCENARIOS.iter().zip(trial(seed, samples, seed)) {
+        for (scenario, got) in SCENARIOS.iter().zip(trial(seed, samples, seed, load)) {
             *outcomes.entry((scenario.verdict, scenario.name, got)).or_default() += 1;
         }
     }
@@ -63,7 +73,7 @@ fn measure(samples: usize) -> [f64; 3] {
         0.0 => format!("none given | {recall:.3}"),
         _ => format!("{:.3} | {recall:.3}", right / given),
     });
-    println!("| {samples} | {} |", cells.join(" | "));
+    println!("| {samples}, {load:?} | {} |", cells.join(" | "));
     for (verdict, (right, given, _)) in VERDICTS.iter().zip(scores) {
         assert!(right >= 0.99 * given, "{right} of {given} {verdict:?} verdicts were right");
     }
@@ -72,33 +82,42 @@ fn measure(samples: usize) -> [f64; 3] {
 
 #[test]
 fn ten_samples_give_no_wrong_verdict() {
-    measure(10);
+    measure(10, Load::Light);
 }
 
 #[test]
 fn thirty_samples_keep_precision() {
-    measure(30);
+    measure(30, Load::Light);
+    measure(30, Load::Heavy);
 }
 
 #[test]
 fn a_hundred_samples_keep_precision_and_decide_most_lines() {
-    let recall = measure(100);
-    assert!(recall.iter().all(|&recall| recall >= 0.5), "{recall:?}");
+    for load in [Load::Light, Load::Heavy] {
+        let recall = measure(100, load);
+        assert!(recall.iter().all(|&recall| recall >= 0.5), "{load:?}: {recall:?}");
+    }
 }
 
 #[test]
 fn five_hundred_samples_decide_nearly_every_line() {
-    let recall = measure(500);
-    assert!(recall.iter().all(|&recall| recall >= 0.95), "{recall:?}");
+    for load in [Load::Light, Load::Heavy] {
+        let recall = measure(500, load);
+        assert!(recall.iter().all(|&recall| recall >= 0.95), "{load:?}: {recall:?}");
+    }
 }
 
 #[test]
 fn verdicts_do_not_depend_on_the_order_of_chunks() {
     for (seed, samples) in [(1, 30), (2, 60), (3, 100), (4, 500), (5, 1000)] {
-        let first = trial(seed, samples, 0);
+        let first = trial(seed, samples, 0, Load::Light);
         assert!(samples < 100 || first.iter().any(Option::is_some));
         for order in 1..6 {
-            assert_eq!(trial(seed, samples, order), first, "{samples} samples, order {order}");
+            assert_eq!(
+                trial(seed, samples, order, Load::Light),
+                first,
+                "{samples} samples, order {order}"
+            );
         }
     }
 }

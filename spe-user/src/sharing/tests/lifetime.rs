@@ -80,8 +80,9 @@ fn two_stalled_cpus_among_384_get_their_verdict_within_ten_seconds() {
 #[test]
 fn a_busy_second_keeps_every_write_and_leaves_the_next_its_reads() {
     let mut agent = Agent::new();
-    // Two threads share a CPU, and only its last samples are on the line.
-    let mut trace = vec![taken(1, 0, 1 << 30, LOAD, false); 20_000];
+    feed(&mut agent.detector, &vec![taken(3, 0, 1 << 30, LOAD, false); 20_000]);
+    // Two threads take turns on one CPU. The read of the first comes too late to be remembered.
+    let mut trace = vec![taken(1, 0, HOT, LOAD, false)];
     trace.extend((0..200).map(|n| taken(1 + n % 2 * 384, n.into(), HOT, STORE, false)));
     feed(&mut agent.detector, &trace);
     agent.detector.advance(PerfTime(1));
@@ -91,6 +92,17 @@ fn a_busy_second_keeps_every_write_and_leaves_the_next_its_reads() {
     let accesses = agent.hot_line().unwrap().accesses();
     let samples = accesses.map(|(party, access)| (party.task.tid.0, access.tally.total().samples));
     assert_eq!(Vec::from_iter(samples), [(1, 100), (2, 12), (385, 100)]);
+}
+
+#[test]
+fn a_line_is_announced_once_even_if_it_was_judged_with_one_thread() {
+    let mut agent = Agent::new();
+    agent.second(100, |_, _, time| taken(1, time, HOT, LOAD, true));
+    assert!(!agent.detector.has_newcomers());
+    for is_new in [true, false] {
+        agent.second(20, |rng, _, time| update(rng, time, 8));
+        assert_eq!(agent.detector.take_newcomers().any(|address| address.va == HOT), is_new);
+    }
 }
 
 #[test]
