@@ -8,6 +8,10 @@ use crate::model::{Record, Sample};
 /// damaged bytes cannot crowd out real ones for good.
 const PATIENCE: u32 = 4096;
 
+/// A sample is finished this many records after it is read. By then its fields can be loaded at
+/// once, and no instruction holds a place in the CPU's queues while it waits for them.
+const LAG: usize = 4;
+
 pub struct Layouts {
     /// Those from `known` on are vacant.
     layouts: Box<[Layout; Set::BITS as usize]>,
@@ -107,20 +111,17 @@ fn walk<'a>(
     guess: impl Fn(&Window) -> (&'a Layout, u8),
 ) -> (usize, usize) {
     let (mut rest, mut filled) = (bytes, 0);
-    let mut previous = None;
-    for sample in samples {
-        let Some(window) = rest.first_chunk() else { break };
+    while let (Some(window), Some(sample)) = (rest.first_chunk(), samples.get_mut(filled)) {
         let (layout, len) = guess(window);
         if !layout.matches(window) {
             break;
         }
-        (rest, filled) = (&rest[len.into()..], filled + 1);
         read(layout, window, sample);
-        // One behind, its fields come from memory, which beats picking them out of a vector.
-        if let Some(previous) = previous.replace(sample) {
-            finish(previous);
+        if let Some(earlier) = filled.checked_sub(LAG) {
+            finish(&mut samples[earlier]);
         }
+        (rest, filled) = (&rest[len.into()..], filled + 1);
     }
-    previous.into_iter().for_each(finish);
+    samples[filled.saturating_sub(LAG)..filled].iter_mut().for_each(finish);
     (bytes.len() - rest.len(), filled)
 }

@@ -16,6 +16,7 @@ impl Detector {
                 book(run.owner, verdict, sample.cost(run.weight));
             }
         };
+        let size = self.size;
         // On a busy host most runs are one sample. A series of those is taken like one long run.
         for runs in runs.chunk_by(|a, b| a.samples.len() == 1 && b.samples.len() == 1) {
             runs.iter().for_each(|run| self.recent.meet(run.owner));
@@ -23,8 +24,13 @@ impl Detector {
                 _ if self.recent.wants_reads() => {
                     runs.iter().for_each(|run| self.take_each(run, &mut track));
                 }
-                [run] => self.sift(run.samples, |sample| (sample, run), &mut track),
-                _ => self.sift(runs, |run| (&run.samples[0], run), &mut track),
+                [run] => {
+                    self.sift(run.samples, |it| (it, run), describer(run, size), &mut track);
+                }
+                _ => {
+                    let describe = |run: &Run<'_>| describer(run, size)(&run.samples[0]);
+                    self.sift(runs, |run| (&run.samples[0], run), describe, &mut track);
+                }
             }
         }
     }
@@ -47,6 +53,7 @@ impl Detector {
         &mut self,
         items: &'a [T],
         open: impl Fn(&'a T) -> (&'a Sample, &'a Run<'a>),
+        describe: impl Fn(&T) -> (LineKey, Touch),
         track: &mut impl FnMut(&mut Self, &Sample, &Run<'_>),
     ) {
         for items in items.chunks(Picks::ROOM) {
@@ -56,8 +63,7 @@ impl Detector {
                 writes.offer(sample.class.is(Marks::WRITES));
             }
             // Remembering comes first, so that a line which warms up here recalls them all.
-            let writes = writes.without(notable).map(|at| open(&items[at]));
-            self.recent.push_writes(writes.map(|(it, run)| describer(run, self.size)(it)));
+            self.recent.push_writes(writes.without(notable).map(|at| describe(&items[at])));
             notable.map(|at| open(&items[at])).for_each(|(sample, run)| track(self, sample, run));
         }
     }
