@@ -1,7 +1,7 @@
 //! The way from a cgroup's id straight to its series.
 
 use super::roster::Seat;
-use crate::model::CgroupId;
+use crate::model::{CgroupId, hash};
 
 /// A busy host asks this for every sample, so it is a direct-mapped cache. Of two cgroups with one
 /// slot the first keeps it, and the other's counts take the long way.
@@ -31,6 +31,6 @@ impl Shortcuts {
 
     #[inline]
     fn slot(id: CgroupId) -> usize {
-        (id.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - Self::SLOTS.ilog2())) as usize
+        hash::slot(id.0, Self::SLOTS)
     }
 }

@@ -16,7 +16,7 @@ pub use tables::{Encoding, model_name};
 
 use std::mem::offset_of;
 
-use crate::model::{Class, Events, Fields, Operation, Record};
+use crate::model::{Class, Events, Fields, Operation, Record, hash};
 
 /// A direct-mapped cache of one [`Model`]'s cases.
 pub struct Classifier {
@@ -72,11 +72,6 @@ impl Case {
         record.set_small_fields(self.0 & !(!0 << Self::SMALL_BITS));
         record
     }
-
-    #[inline]
-    fn slot(self) -> usize {
-        (self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOTS.ilog2())) as usize
-    }
 }
 
 impl Classifier {
@@ -96,7 +91,7 @@ impl Classifier {
         let (slots, model) = (&mut *self.slots, &self.model);
         move |record| {
             let case = Case::of(record);
-            let slot = &mut slots[case.slot()];
+            let slot = &mut slots[hash::slot(case.0, SLOTS)];
             if slot.case != case {
                 slot.replace(case, model, c2c);
             }

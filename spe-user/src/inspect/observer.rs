@@ -243,9 +243,8 @@ impl Observer {
             workloads: self.workloads.clone(),
             ..Evidence::default()
         };
-        let candidates = self.detector.followed().filter(|line| line.is_candidate());
-        let mut pids: Vec<_> =
-            candidates.flat_map(|line| &line.parties).filter_map(|party| party.task.pid).collect();
+        let parties = self.detector.candidates().flat_map(|line| &line.parties);
+        let mut pids: Vec<_> = parties.filter_map(|party| party.task.pid).collect();
         pids.sort_unstable();
         pids.dedup();
         Errand::Review(Box::new(evidence), pids)

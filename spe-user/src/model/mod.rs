@@ -2,6 +2,7 @@
 
 mod class;
 mod clock;
+pub mod hash;
 mod ids;
 mod input;
 mod owner;

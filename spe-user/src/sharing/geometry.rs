@@ -4,6 +4,7 @@ use std::ops::{BitAnd, BitOr, BitOrAssign};
 use std::str::FromStr;
 use std::{fmt, iter};
 
+use crate::model::hash::GOLDEN;
 use crate::model::{Pid, Record};
 
 /// The unit in which caches hand memory to each other.
@@ -89,8 +90,6 @@ impl LineKey {
         Self(scramble(size.base(address & ADDRESS) ^ space))
     }
 }
-
-const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// A hash that is the same in every run, so that a recording always gives the same report.
 #[inline]

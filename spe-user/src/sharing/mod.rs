@@ -149,7 +149,7 @@ impl Detector {
 
     /// The instructions on candidate lines whose widths have not been looked up.
     pub fn unmeasured(&self) -> Vec<Address> {
-        let accesses = self.followed().filter(|line| line.is_candidate()).flat_map(Line::accesses);
+        let accesses = self.candidates().flat_map(Line::accesses);
         let mut code: Vec<_> = accesses
             .map(|(party, access)| party.code(access))
             .filter(|code| !self.widths.contains_key(code))
@@ -192,6 +192,11 @@ impl Detector {
     /// The lines that have had two contended loads. No other is a candidate, or has a verdict.
     pub fn followed(&self) -> impl Iterator<Item = &Line> {
         self.table.followed()
+    }
+
+    /// The lines with enough contention for a verdict to be possible.
+    pub fn candidates(&self) -> impl Iterator<Item = &Line> {
+        self.followed().filter(|line| line.is_candidate())
     }
 
     pub fn line_size(&self) -> LineSize {
