@@ -84,10 +84,10 @@ fn core_pmu(paths: &Paths) -> Result<(Pmu, bool), Unavailable> {
     Ok((pmu, matches!(kinds[..], [(.., true)])))
 }
 
-/// Neoverse N2, r0p0 to r0p2.
+/// Neoverse N2, r0p0 to r0p2. In the Azure Cobalt 100 it has Microsoft's implementer code.
 fn overcounts(midr: Midr) -> bool {
     matches!(
         (midr.implementer(), midr.part(), midr.variant(), midr.revision()),
-        (0x41, 0xd49, 0, 0..=2)
+        (0x41 | 0x6d, 0xd49, 0, 0..=2)
     )
 }
