@@ -81,8 +81,13 @@ pub fn static_cargo<'a>(sh: &'a Shell, verb: &str, arch: Arch) -> Result<Cmd<'a>
     let mut flags = anonymous_paths(sh, (arch != Arch::HOST).then(|| sysroot(sh)).transpose()?)?;
     flags.push("-Ctarget-feature=+crt-static".into());
     Ok(cargo
-        .args(["--release", "--target", &arch.triple(), "--target-dir", "target"])
+        .args(["--release", "--target", &arch.triple(), "--target-dir", target_dir(arch)])
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")))
+}
+
+/// In one folder, each toolchain would rebuild the other's build scripts, and all that needs them.
+fn target_dir(arch: Arch) -> &'static str {
+    if arch == Arch::HOST { "target" } else { "target/cross" }
 }
 
 /// Flags that keep this machine's folders out of what rustc writes.
@@ -104,7 +109,7 @@ pub fn target_variable(arch: Arch, setting: &str) -> String {
 /// Builds a static release binary of a workspace package, and returns its path.
 pub fn static_binary(sh: &Shell, arch: Arch, package: &str, binary: &str) -> Result<PathBuf> {
     static_cargo(sh, "build", arch)?.args(["--package", package, "--bin", binary]).run()?;
-    Ok(crate::root().join("target").join(arch.triple()).join("release").join(binary))
+    Ok(crate::root().join(target_dir(arch)).join(arch.triple()).join("release").join(binary))
 }
 
 /// Builds a static release `spe-exporter`, and returns its path.
