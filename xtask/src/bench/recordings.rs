@@ -20,6 +20,9 @@ const QUANTUM: u64 = 400_000;
 
 const FORMATS: [Format; 3] = [Format::Packed, Format::Padded, Format::Mixed];
 
+/// Of ours and perf's, for one ratio.
+const TURNS: usize = 21;
+
 const REPLAY: &[&str] = &["replay", "--once"];
 const REPORT: &[&str] = &["report"];
 const PERF_REPORT: &[&str] = &["report", "--stdio", "--itrace=M", "--sort=comm", "-i"];
@@ -77,14 +80,18 @@ pub fn replay(agent: &Path, perf: &Path) -> Result<()> {
     println!("\n`replay --once` beside `perf report`: CPU time for each of 2 million samples");
     for format in FORMATS {
         let file = Recording::write(format, SAMPLES)?;
-        // Taking turns exposes both to the same neighbours.
+        // Neighbours change within seconds, so each ratio is taken within one turn.
         let turn = |_| Ok([file.cost(agent, REPLAY, 5)?, file.cost(perf, PERF_REPORT, 1)?]);
-        let turns = (0..5).map(turn).collect::<Result<Vec<_>>>()?;
+        let turns = (0..TURNS).map(turn).collect::<Result<Vec<_>>>()?;
         let [ours, theirs] =
             [0, 1].map(|side| median(turns.iter().map(|it| file.nanoseconds_each(&it[side]))));
-        let figure =
-            format!("{format:?}: {ours:.1} ns against {theirs:.0} ns, 1/{:.0}", theirs / ours);
-        judge(figure, "1/40", theirs >= 40.0 * ours);
+        let ratios = turns.iter().map(|[ours, theirs]| theirs.seconds / ours.seconds);
+        let [worst, best] = [f64::min, f64::max].map(|pick| ratios.clone().fold(f64::NAN, pick));
+        let ratio = median(ratios);
+        let figure = format!(
+            "{format:?}: {ours:.1} ns against {theirs:.0} ns, 1/{ratio:.0} (1/{worst:.0} to 1/{best:.0})"
+        );
+        judge(figure, "1/40", ratio >= 40.0);
     }
     Ok(())
 }
