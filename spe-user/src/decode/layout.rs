@@ -11,6 +11,8 @@
 use std::mem::offset_of;
 use std::ops::Range;
 
+use deranged::RangedU8;
+
 use super::general;
 use super::packet::{Kind, Packet};
 use crate::model::{Events, Record, Sample};
@@ -18,8 +20,11 @@ use crate::model::{Events, Record, Sample};
 /// The longest record that can have a layout.
 pub const SPAN: usize = 64;
 
-/// Room to load a record at any `u8` offset, with no bounds check.
-pub type Window = [u8; 256 + SPAN];
+/// A place in such a record, or its end.
+pub type Offset = RangedU8<0, { SPAN as u8 }>;
+
+/// Room to load a word at any [`Offset`], with no bounds check.
+pub type Window = [u8; SPAN + size_of::<u64>()];
 
 #[derive(Clone, Debug)]
 #[repr(C)]
@@ -32,10 +37,10 @@ pub struct Layout {
     /// What the headers alone tell.
     pub blank: Sample,
     /// Where each [`Kind`] of packet has its payload.
-    offsets: [u8; KINDS],
+    offsets: [Offset; KINDS],
     /// Each payload's bits. Zero reads an absent packet as 0, without a branch.
     widths: [u64; KINDS],
-    len: u8,
+    pub end: Offset,
 }
 
 /// Its alignment lets the compiler use it in place, a vector at a time.
@@ -57,9 +62,9 @@ impl Layout {
             headers: Span([0; _]),
             shuffle: Span([0xff; _]),
             blank: Sample::default(),
-            offsets: [0; KINDS],
+            offsets: [Offset::MIN; KINDS],
             widths: [0; KINDS],
-            len: 0,
+            end: Offset::MIN,
         }
     }
 
@@ -86,7 +91,7 @@ impl Layout {
         let payload = start + packet.header_len;
         self.mask.0[start..payload].fill(0xff);
         self.headers.0[start..payload].copy_from_slice(&bytes[start..payload]);
-        self.offsets[kind] = payload as u8;
+        self.offsets[kind] = offset(payload);
         let field = &mut self.shuffle.0[place(packet.kind)];
         let len = packet.payload_len.min(field.len());
         field[..len].iter_mut().zip(payload as u8..).for_each(|(to, from)| *to = from);
@@ -95,12 +100,12 @@ impl Layout {
         if packet.kind == Kind::Operation {
             self.blank.record.operation.class = bytes[start] & 3;
         }
-        self.len += packet.len() as u8;
+        self.end = offset(start + packet.len());
     }
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.len.into()
+        self.end.get().into()
     }
 
     /// The byte that its records have at `offset`, if that is part of a header.
@@ -129,7 +134,7 @@ impl Layout {
     #[inline]
     pub fn read(&self, window: &Window, record: &mut Record) {
         let payload = |kind: Kind| {
-            word(window, self.offsets[kind as usize].into()) & self.widths[kind as usize]
+            word(window, self.offsets[kind as usize].get().into()) & self.widths[kind as usize]
         };
         record.timestamp = payload(Kind::Timestamp);
         record.pc = payload(Kind::Pc);
@@ -141,6 +146,10 @@ impl Layout {
         let small = small(Kind::Source) | small(Kind::Operation) | small(Kind::Latency);
         record.set_small_fields(self.blank.record.small_fields() | small);
     }
+}
+
+pub fn offset(at: usize) -> Offset {
+    at.try_into().ok().and_then(Offset::new).expect("a layout lies within its span")
 }
 
 /// The bytes of a [`Record`] that a packet's payload fills.

@@ -1,6 +1,6 @@
 //! The layouts met so far, and the loop over the records that have them.
 
-use super::layout::{Layout, Window};
+use super::layout::{Layout, Offset, Window};
 use super::probes::{Probes, Set};
 use crate::model::{Record, Sample};
 
@@ -17,7 +17,7 @@ pub struct Layouts {
     layouts: Box<[Layout; Set::BITS as usize]>,
     known: usize,
     /// Their lengths again, one load nearer. The last is for a record that can have no layout.
-    lens: [u8; Set::BITS as usize + 1],
+    lens: [Offset; Set::BITS as usize + 1],
     probes: Probes,
     turned_away: u32,
 }
@@ -27,7 +27,7 @@ impl Default for Layouts {
         Self {
             layouts: Box::new(std::array::from_fn(|_| Layout::vacant())),
             known: 0,
-            lens: [0; _],
+            lens: [Offset::MIN; _],
             probes: Probes::default(),
             turned_away: 0,
         }
@@ -96,7 +96,7 @@ impl Layouts {
         // A twin with more padding did not match this record. The shorter one matches both.
         let known = &self.layouts[..self.known];
         let index = known.iter().take_while(|old| !old.differences(&new).is_empty()).count();
-        (self.lens[index], self.layouts[index]) = (new.len() as u8, new);
+        (self.lens[index], self.layouts[index]) = (new.end, new);
         self.known = self.known.max(index + 1);
         self.probes.update(&self.layouts[..self.known], index);
     }
@@ -108,7 +108,7 @@ fn walk<'a>(
     samples: &mut [Sample],
     finish: &mut impl FnMut(&mut Sample),
     read: impl Fn(&Layout, &Window, &mut Sample),
-    guess: impl Fn(&Window) -> (&'a Layout, u8),
+    guess: impl Fn(&Window) -> (&'a Layout, Offset),
 ) -> (usize, usize) {
     let (mut rest, mut filled) = (bytes, 0);
     while let (Some(window), Some(sample)) = (rest.first_chunk(), samples.get_mut(filled)) {
@@ -120,7 +120,7 @@ fn walk<'a>(
         if let Some(earlier) = filled.checked_sub(LAG) {
             finish(&mut samples[earlier]);
         }
-        (rest, filled) = (&rest[len.into()..], filled + 1);
+        (rest, filled) = (&rest[len.get().into()..], filled + 1);
     }
     samples[filled.saturating_sub(LAG)..filled].iter_mut().for_each(finish);
     (bytes.len() - rest.len(), filled)

@@ -5,7 +5,7 @@
 //! them apart. Each probe maps its byte to the set of layouts that allow it, and at most one
 //! layout is in all of those sets.
 
-use super::layout::{Layout, SPAN, Window};
+use super::layout::{self, Layout, Offset, SPAN, Window};
 
 /// One bit for each layout.
 pub type Set = u64;
@@ -23,11 +23,11 @@ struct Pair {
 }
 
 pub struct Probe {
-    offset: u8,
+    offset: Offset,
     allowed: [Set; 256],
     /// The first layout in each set, and its length.
     firsts: [u8; 256],
-    lens: [u8; 256],
+    lens: [Offset; 256],
 }
 
 impl Probes {
@@ -87,19 +87,20 @@ impl Probe {
         }
         let allowed = by_header.map(|set: Set| set | any);
         let firsts = allowed.map(|set| set.trailing_zeros() as u8);
-        let lens = firsts.map(|first| layouts.get(usize::from(first)).map_or(0, Layout::len) as u8);
-        Self { offset: offset as u8, allowed, firsts, lens }
+        let lens =
+            firsts.map(|first| layouts.get(usize::from(first)).map_or(Offset::MIN, |it| it.end));
+        Self { offset: layout::offset(offset), allowed, firsts, lens }
     }
 
     /// The first layout that allows the record at the front of `window`, and its length.
     #[inline]
-    pub fn first(&self, window: &Window) -> (usize, u8) {
+    pub fn first(&self, window: &Window) -> (usize, Offset) {
         let byte = self.byte(window);
         (self.firsts[byte].into(), self.lens[byte])
     }
 
     #[inline]
     fn byte(&self, window: &Window) -> usize {
-        window[usize::from(self.offset)].into()
+        window[usize::from(self.offset.get())].into()
     }
 }
