@@ -14,7 +14,8 @@ pub type Set = u64;
 pub struct Probes {
     /// Of every two layouts that can be told apart.
     pairs: Vec<Pair>,
-    probes: Vec<Probe>,
+    /// Two at a time halves the chain of dependent steps. An odd one out is there twice.
+    probes: Vec<[Probe; 2]>,
 }
 
 struct Pair {
@@ -22,6 +23,8 @@ struct Pair {
     differences: Vec<usize>,
 }
 
+/// In this order, its fields take fewer instructions to address.
+#[repr(C)]
 pub struct Probe {
     offset: Offset,
     allowed: [Set; 256],
@@ -41,31 +44,33 @@ impl Probes {
         self.pairs.extend(pairs.filter(|pair| !pair.differences.is_empty()));
 
         // Each probe costs time on every record, so each goes where it tells the most pairs apart.
-        self.probes.clear();
+        let mut offsets = Vec::new();
         let mut left: Vec<_> = self.pairs.iter().map(|pair| &pair.differences).collect();
         while !left.is_empty() {
             let mut parted = [0; SPAN];
             left.iter().copied().flatten().for_each(|&offset| parted[offset] += 1);
             let best = (0..SPAN).max_by_key(|&offset| parted[offset]).expect("there are offsets");
             left.retain(|differences| !differences.contains(&best));
-            self.probes.push(Probe::new(best, layouts));
+            offsets.push(best);
         }
+        let two = |at: &[usize]| [at[0], at[at.len() - 1]].map(|at| Probe::new(at, layouts));
+        self.probes.clear();
+        self.probes.extend(offsets.chunks(2).map(two));
     }
 
     /// The probe, if one is enough.
     #[inline]
     pub fn only(&self) -> Option<&Probe> {
-        if let [probe] = &self.probes[..] { Some(probe) } else { None }
+        let [[one, other]] = &self.probes[..] else { return None };
+        (one.offset == other.offset).then_some(one)
     }
 
     /// The layouts that the record at the front of `window` can have.
     #[inline]
     pub fn candidates(&self, window: &Window) -> Set {
-        // Two at a time halves the chain of dependent steps.
         let allowed = |probe: &Probe| probe.allowed[probe.byte(window)];
-        let (twos, odd) = self.probes.as_chunks();
-        let mut left = odd.first().map_or(Set::MAX, allowed);
-        for [one, other] in twos {
+        let mut left = Set::MAX;
+        for [one, other] in &self.probes {
             left &= allowed(one) & allowed(other);
             // This also keeps the compiler from gathering the sets into vectors, which is slower.
             if left == 0 {
