@@ -48,7 +48,8 @@ pub fn beside_spe() -> Result<()> {
 
 /// Describes a core in which one slot of each cycle waits for the back end, and the rest retire.
 fn offer_topdown() -> Result<String> {
-    // QEMU accepts event 0x23, and never counts it.
+    // QEMU lacks event 0x3e, so it leaves that counter alone. One that it has and counts as zero,
+    // such as 0x23, now and then jumps by 2^31.
     sh(&format!(
         "cd /sys/bus/event_source/devices/armv8*
         mount -t tmpfs tmpfs events; mount -t tmpfs tmpfs caps
@@ -56,7 +57,7 @@ fn offer_topdown() -> Result<String> {
         for name in cpu_cycles op_retired op_spec stall_slot stall_slot_backend; do
             echo event=0x11 > events/$name
         done
-        echo event=0x23 > events/stall_slot_frontend"
+        echo event=0x3e > events/stall_slot_frontend"
     ))
 }
 
