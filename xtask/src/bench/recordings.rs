@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use spe_sim::{Format, Session};
 use wait4::Wait4;
 
+use super::turns::Turns;
 use super::{instructions, judge, median};
 
 const SAMPLES: u64 = 2_000_000;
@@ -20,8 +21,9 @@ const QUANTUM: u64 = 400_000;
 
 const FORMATS: [Format; 3] = [Format::Packed, Format::Padded, Format::Mixed];
 
-/// Of ours and perf's, for one ratio.
-const TURNS: usize = 21;
+const REPLAY_TURNS: usize = 21;
+/// perf takes half a minute for each.
+const REPORT_TURNS: usize = 5;
 
 const REPLAY: &[&str] = &["replay", "--once"];
 const REPORT: &[&str] = &["report"];
@@ -80,18 +82,10 @@ pub fn replay(agent: &Path, perf: &Path) -> Result<()> {
     println!("\n`replay --once` beside `perf report`: CPU time for each of 2 million samples");
     for format in FORMATS {
         let file = Recording::write(format, SAMPLES)?;
-        // Neighbours change within seconds, so each ratio is taken within one turn.
         let turn = |_| Ok([file.cost(agent, REPLAY, 5)?, file.cost(perf, PERF_REPORT, 1)?]);
-        let turns = (0..TURNS).map(turn).collect::<Result<Vec<_>>>()?;
-        let [ours, theirs] =
-            [0, 1].map(|side| median(turns.iter().map(|it| file.nanoseconds_each(&it[side]))));
-        let ratios = turns.iter().map(|[ours, theirs]| theirs.seconds / ours.seconds);
-        let [worst, best] = [f64::min, f64::max].map(|pick| ratios.clone().fold(f64::NAN, pick));
-        let ratio = median(ratios);
-        let figure = format!(
-            "{format:?}: {ours:.1} ns against {theirs:.0} ns, 1/{ratio:.0} (1/{worst:.0} to 1/{best:.0})"
-        );
-        judge(figure, "1/40", ratio >= 40.0);
+        let turns = (0..REPLAY_TURNS).map(turn).collect::<Result<Vec<_>>>()?;
+        let times = Turns::of(&turns, |cost| file.nanoseconds_each(cost));
+        times.judge(&format!("{format:?}"), "ns", 40.0);
     }
     Ok(())
 }
@@ -112,14 +106,10 @@ pub fn arm64(agent: &Path, qemu: &Path) -> Result<()> {
 pub fn report(agent: &Path, perf: &Path) -> Result<()> {
     println!("\n`report` beside `perf c2c report`, on 2 million samples");
     let file = Recording::write(Format::Packed, SAMPLES)?;
-    let (ours, theirs) = (file.cost(agent, REPORT, 5)?, file.cost(perf, PERF_C2C, 1)?);
-    for (ours, theirs, unit, target) in [
-        (ours.seconds * 1e3, theirs.seconds * 1e3, "ms of CPU time", 100.0),
-        (ours.peak_mib, theirs.peak_mib, "MiB at the peak", 50.0),
-    ] {
-        let figure = format!("{ours:.0} against {theirs:.0} {unit}, 1/{:.0}", theirs / ours);
-        judge(figure, &format!("1/{target}"), theirs >= target * ours);
-    }
+    let turn = |_| Ok([file.cost(agent, REPORT, 5)?, file.cost(perf, PERF_C2C, 1)?]);
+    let turns = (0..REPORT_TURNS).map(turn).collect::<Result<Vec<_>>>()?;
+    Turns::of(&turns, |cost| cost.seconds * 1e3).judge("CPU time", "ms", 100.0);
+    Turns::of(&turns, |cost| cost.peak_mib).judge("Peak memory", "MiB", 50.0);
     Ok(())
 }
 
