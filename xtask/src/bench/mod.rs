@@ -6,7 +6,6 @@ mod always_on;
 mod demo;
 mod instructions;
 mod recordings;
-mod turns;
 
 use anyhow::Result;
 use clap::ValueEnum;

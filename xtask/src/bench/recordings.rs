@@ -10,7 +10,6 @@ use anyhow::{Context, Result, ensure};
 use spe_sim::{Format, Session};
 use wait4::Wait4;
 
-use super::turns::Turns;
 use super::{instructions, judge, median};
 
 const SAMPLES: u64 = 2_000_000;
@@ -73,19 +72,40 @@ impl Recording {
         })
     }
 
+    /// Our cost and perf's, by turn. The machine's neighbours change within seconds.
+    fn take_turns(
+        &self,
+        count: usize,
+        (agent, ours): (&Path, &[&str]),
+        (perf, theirs): (&Path, &[&str]),
+    ) -> Result<Vec<[Cost; 2]>> {
+        (0..count).map(|_| Ok([self.cost(agent, ours, 5)?, self.cost(perf, theirs, 1)?])).collect()
+    }
+
     fn nanoseconds_each(&self, cost: &Cost) -> f64 {
         cost.seconds * 1e9 / self.samples
     }
+}
+
+/// The target is that our figure is `factor` times less. Each ratio is taken within one turn.
+fn compare(name: &str, turns: &[[Cost; 2]], of: impl Fn(&Cost) -> f64, unit: &str, factor: f64) {
+    let [ours, theirs] = [0, 1].map(|side| median(turns.iter().map(|turn| of(&turn[side]))));
+    let ratios = turns.iter().map(|[ours, theirs]| of(theirs) / of(ours));
+    let [worst, best] = [f64::min, f64::max].map(|pick| ratios.clone().fold(f64::NAN, pick));
+    let ratio = median(ratios);
+    let figure = format!(
+        "{name}: {ours:.1} {unit} against {theirs:.0} {unit}, \
+         1/{ratio:.0} (1/{worst:.0} to 1/{best:.0})"
+    );
+    judge(figure, &format!("1/{factor}"), ratio >= factor);
 }
 
 pub fn replay(agent: &Path, perf: &Path) -> Result<()> {
     println!("\n`replay --once` beside `perf report`: CPU time for each of 2 million samples");
     for format in FORMATS {
         let file = Recording::write(format, SAMPLES)?;
-        let turn = |_| Ok([file.cost(agent, REPLAY, 5)?, file.cost(perf, PERF_REPORT, 1)?]);
-        let turns = (0..REPLAY_TURNS).map(turn).collect::<Result<Vec<_>>>()?;
-        let times = Turns::of(&turns, |cost| file.nanoseconds_each(cost));
-        times.judge(&format!("{format:?}"), "ns", 40.0);
+        let turns = file.take_turns(REPLAY_TURNS, (agent, REPLAY), (perf, PERF_REPORT))?;
+        compare(&format!("{format:?}"), &turns, |cost| file.nanoseconds_each(cost), "ns", 40.0);
     }
     Ok(())
 }
@@ -106,10 +126,9 @@ pub fn arm64(agent: &Path, qemu: &Path) -> Result<()> {
 pub fn report(agent: &Path, perf: &Path) -> Result<()> {
     println!("\n`report` beside `perf c2c report`, on 2 million samples");
     let file = Recording::write(Format::Packed, SAMPLES)?;
-    let turn = |_| Ok([file.cost(agent, REPORT, 5)?, file.cost(perf, PERF_C2C, 1)?]);
-    let turns = (0..REPORT_TURNS).map(turn).collect::<Result<Vec<_>>>()?;
-    Turns::of(&turns, |cost| cost.seconds * 1e3).judge("CPU time", "ms", 100.0);
-    Turns::of(&turns, |cost| cost.peak_mib).judge("Peak memory", "MiB", 50.0);
+    let turns = file.take_turns(REPORT_TURNS, (agent, REPORT), (perf, PERF_C2C))?;
+    compare("CPU time", &turns, |cost| cost.seconds * 1e3, "ms", 100.0);
+    compare("Peak memory", &turns, |cost| cost.peak_mib, "MiB", 50.0);
     Ok(())
 }
 
