@@ -49,7 +49,7 @@ pub fn beside_spe() -> Result<()> {
 /// Describes a core in which one slot of each cycle waits for the back end, and the rest retire.
 fn offer_topdown() -> Result<String> {
     // QEMU lacks event 0x3e, so it leaves that counter alone. One that it has and counts as zero,
-    // such as 0x23, now and then jumps by 2^31.
+    // such as 0x23, can jump by 2^31.
     sh(&format!(
         "cd /sys/bus/event_source/devices/armv8*
         mount -t tmpfs tmpfs events; mount -t tmpfs tmpfs caps
