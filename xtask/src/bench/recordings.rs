@@ -25,6 +25,7 @@ const REPLAY_TURNS: usize = 21;
 const REPORT_TURNS: usize = 5;
 
 const REPLAY: &[&str] = &["replay", "--once"];
+const REPLAY_WITHOUT_SHARING: &[&str] = &["replay", "--once", "--no-collector.sharing"];
 const REPORT: &[&str] = &["report"];
 const PERF_REPORT: &[&str] = &["report", "--stdio", "--itrace=M", "--sort=comm", "-i"];
 const PERF_C2C: &[&str] = &["c2c", "report", "--stats", "-i"];
@@ -34,11 +35,15 @@ struct Recording {
     samples: f64,
 }
 
+#[derive(Clone, Copy)]
 struct Cost {
     /// User and system time, of all threads.
     seconds: f64,
     peak_mib: f64,
 }
+
+/// Our cost, and perf's.
+type Turn = [Cost; 2];
 
 impl Recording {
     /// The file stays under `target/bench`, for profiling.
@@ -72,14 +77,22 @@ impl Recording {
         })
     }
 
-    /// Our cost and perf's, by turn. The machine's neighbours change within seconds.
-    fn take_turns(
+    /// For each of our commands, its cost and perf's, by turn. The machine's neighbours change
+    /// within seconds.
+    fn take_turns<const N: usize>(
         &self,
         count: usize,
-        (agent, ours): (&Path, &[&str]),
+        (agent, ours): (&Path, [&[&str]; N]),
         (perf, theirs): (&Path, &[&str]),
-    ) -> Result<Vec<[Cost; 2]>> {
-        (0..count).map(|_| Ok([self.cost(agent, ours, 5)?, self.cost(perf, theirs, 1)?])).collect()
+    ) -> Result<[Vec<Turn>; N]> {
+        let mut turns = [const { Vec::new() }; N];
+        for _ in 0..count {
+            let theirs = self.cost(perf, theirs, 1)?;
+            for (turns, ours) in turns.iter_mut().zip(ours) {
+                turns.push([self.cost(agent, ours, 5)?, theirs]);
+            }
+        }
+        Ok(turns)
     }
 
     fn nanoseconds_each(&self, cost: &Cost) -> f64 {
@@ -87,25 +100,33 @@ impl Recording {
     }
 }
 
-/// The target is that our figure is `factor` times less. Each ratio is taken within one turn.
-fn compare(name: &str, turns: &[[Cost; 2]], of: impl Fn(&Cost) -> f64, unit: &str, factor: f64) {
+/// The figure in words, and how many times less ours is. Each ratio is taken within one turn.
+fn compare(turns: &[Turn], of: impl Fn(&Cost) -> f64, unit: &str) -> (String, f64) {
     let [ours, theirs] = [0, 1].map(|side| median(turns.iter().map(|turn| of(&turn[side]))));
     let ratios = turns.iter().map(|[ours, theirs]| of(theirs) / of(ours));
     let [worst, best] = [f64::min, f64::max].map(|pick| ratios.clone().fold(f64::NAN, pick));
     let ratio = median(ratios);
     let figure = format!(
-        "{name}: {ours:.1} {unit} against {theirs:.0} {unit}, \
-         1/{ratio:.0} (1/{worst:.0} to 1/{best:.0})"
+        "{ours:.1} {unit} against {theirs:.0} {unit}, 1/{ratio:.0} (1/{worst:.0} to 1/{best:.0})"
     );
-    judge(figure, &format!("1/{factor}"), ratio >= factor);
+    (figure, ratio)
+}
+
+/// The target is that our figure is `factor` times less.
+fn judge_ratio(name: &str, (figure, ratio): (String, f64), factor: f64) {
+    judge(format!("{name}: {figure}"), &format!("1/{factor}"), ratio >= factor);
 }
 
 pub fn replay(agent: &Path, perf: &Path) -> Result<()> {
     println!("\n`replay --once` beside `perf report`: CPU time for each of 2 million samples");
     for format in FORMATS {
         let file = Recording::write(format, SAMPLES)?;
-        let turns = file.take_turns(REPLAY_TURNS, (agent, REPLAY), (perf, PERF_REPORT))?;
-        compare(&format!("{format:?}"), &turns, |cost| file.nanoseconds_each(cost), "ns", 40.0);
+        let ours = (agent, [REPLAY, REPLAY_WITHOUT_SHARING]);
+        let turns = file.take_turns(REPLAY_TURNS, ours, (perf, PERF_REPORT))?;
+        let [whole, (without_sharing, _)] =
+            turns.map(|turns| compare(&turns, |cost| file.nanoseconds_each(cost), "ns"));
+        judge_ratio(&format!("{format:?}"), whole, 40.0);
+        println!("    without sharing detection: {without_sharing}");
     }
     Ok(())
 }
@@ -126,9 +147,9 @@ pub fn arm64(agent: &Path, qemu: &Path) -> Result<()> {
 pub fn report(agent: &Path, perf: &Path) -> Result<()> {
     println!("\n`report` beside `perf c2c report`, on 2 million samples");
     let file = Recording::write(Format::Packed, SAMPLES)?;
-    let turns = file.take_turns(REPORT_TURNS, (agent, REPORT), (perf, PERF_C2C))?;
-    compare("CPU time", &turns, |cost| cost.seconds * 1e3, "ms", 100.0);
-    compare("Peak memory", &turns, |cost| cost.peak_mib, "MiB", 50.0);
+    let [turns] = file.take_turns(REPORT_TURNS, (agent, [REPORT]), (perf, PERF_C2C))?;
+    judge_ratio("CPU time", compare(&turns, |cost| cost.seconds * 1e3, "ms"), 100.0);
+    judge_ratio("Peak memory", compare(&turns, |cost| cost.peak_mib, "MiB"), 50.0);
     Ok(())
 }
 
