@@ -44,7 +44,7 @@ impl Host {
     const MAX_IMAGES: usize = 192;
     const MAX_LIVE_PROCESSES: usize = 128;
     const MAX_RECORDED_PROCESSES: usize = 32_768;
-    const MAX_RECORDED_REGIONS: usize = 131_072;
+    pub const MAX_RECORDED_REGIONS: usize = 131_072;
     /// How long a reading of a live process's mappings is believed.
     const FRESH: Duration = Duration::from_secs(2);
 
@@ -104,9 +104,10 @@ impl Host {
                 None if reference_symbol(&mapping).is_some() => *kernel = Some(mapping),
                 Some(pid) if mapping.executable => {
                     let process = self.processes.entry(pid).or_insert_with(|| blank(pid));
-                    let copied = Arc::strong_count(&process.regions) > 1;
-                    *regions += 1 + if copied { process.regions.len() } else { 0 };
-                    process.map(mapping.into());
+                    let before = process.regions.len();
+                    let copied = if Arc::strong_count(&process.regions) > 1 { before } else { 0 };
+                    process.map(mapping);
+                    *regions += copied + process.regions.len().saturating_sub(before);
                 }
                 _ => {}
             },
@@ -148,9 +149,8 @@ impl Host {
     /// Opens the binary that `region` of a known process maps, and finds `va` in it.
     pub fn link(&mut self, pid: Pid, region: &Region, va: u64) -> Result<Linked, Fault> {
         let process = self.processes.get_mut(&pid).ok_or(Fault::Missing)?;
-        let path = region.path.as_deref().ok_or(Fault::Missing)?;
         let opened = process.images.get(&region.start).cloned().unwrap_or_else(|| {
-            let file = process.open(region, path)?;
+            let file = process.open(region)?;
             add_image(&mut self.images, file, &process.root, region.build_id.as_ref())
         });
         process.images.insert(region.start, opened.clone());

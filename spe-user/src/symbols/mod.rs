@@ -153,7 +153,6 @@ impl Symbolizer {
         if let Backend::Host(host, _) = &mut self.0
             && host.link_code(address).or_else(|| host.link_data(address)).is_none()
             && let Some(process) = address.pid.and_then(|pid| host.processes.get_mut(&pid))
-            && process.region_of_code(address.va).is_some()
         {
             process.hold_perf_map();
         }

@@ -14,21 +14,28 @@ use super::image::FileId;
 use super::root::{self, Root};
 use super::{Fault, perf_map, text};
 
-/// An executable mapping.
+/// An executable mapping of a file. JIT code lies in none.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Region {
     pub start: u64,
     pub end: u64,
     pub offset: u64,
-    /// Absent for anonymous memory, which is where JIT code lies.
-    pub path: Option<Arc<Path>>,
+    pub path: Arc<Path>,
     pub build_id: Option<BuildId>,
 }
 
-impl From<Mapping> for Region {
-    fn from(Mapping { start, len, offset, path, build_id, .. }: Mapping) -> Self {
-        let path = file_path(path.as_os_str().as_bytes());
-        Self { start, end: start.saturating_add(len), offset, path, build_id }
+impl Region {
+    /// Whether both are parts of one file, loaded at one address.
+    fn is_loaded_with(&self, other: &Self) -> bool {
+        self.path == other.path && self.offset_of(other.start) == other.offset
+    }
+
+    pub fn offset_of(&self, va: u64) -> u64 {
+        self.offset.wrapping_add(va.wrapping_sub(self.start))
+    }
+
+    fn resized(&self, start: u64, end: u64) -> Self {
+        Self { start, end, offset: self.offset_of(start), ..self.clone() }
     }
 }
 
@@ -68,7 +75,7 @@ impl Process {
         let mut process = Self::recorded(pid, Root::new(&folder.join("root"))?.into());
         let read = |name| File::open(folder.join(name)).map(BufReader::new);
         text::for_each_line(read("maps")?, Self::MAX_PROCFS_BYTES, |line| {
-            parse_maps_line(line).into_iter().for_each(|region| process.map(region));
+            parse_maps_line(line).into_iter().for_each(|region| process.insert(region));
         })?;
         text::for_each_line(read("status")?, Self::MAX_PROCFS_BYTES, |line| {
             let pids = line.strip_prefix(b"NSpid:").and_then(|pids| str::from_utf8(pids).ok());
@@ -92,17 +99,43 @@ impl Process {
         *self = newer;
     }
 
-    /// Adds a region in place of those that it overlaps.
-    pub fn map(&mut self, region: Region) {
+    /// Takes in a recorded mapping. A recording does not tell what was unmapped.
+    pub fn map(&mut self, Mapping { start, len, offset, path, build_id, .. }: Mapping) {
+        let (end, path) = (start.saturating_add(len), file_path(path.as_os_str().as_bytes()));
+        let mut new = path.map(|path| Region { start, end, offset, path, build_id });
+        while let Some(old) = self.take_overlapping(start, end) {
+            match &mut new {
+                // `mprotect` tells of only the pages that it changes.
+                Some(new) if new.is_loaded_with(&old) => {
+                    *new = new.resized(new.start.min(old.start), new.end.max(old.end));
+                }
+                // The old file was unloaded, and the rest of it would hide the new one's variables.
+                Some(_) => {}
+                // A program may move some of its code to anonymous huge pages.
+                None => {
+                    self.insert(old.resized(old.start, start));
+                    self.insert(old.resized(end, old.end));
+                }
+            }
+        }
+        new.into_iter().for_each(|region| self.insert(region));
+    }
+
+    fn take_overlapping(&mut self, start: u64, end: u64) -> Option<Region> {
         let regions = Arc::make_mut(&mut self.regions);
-        while let Some((&start, _)) =
-            regions.range(..region.end).next_back().filter(|(_, old)| old.end > region.start)
-        {
-            regions.remove(&start);
+        let (&key, _) = regions.range(..end).next_back().filter(|(_, old)| old.end > start)?;
+        regions.remove(&key)
+    }
+
+    fn insert(&mut self, region: Region) {
+        if region.start < region.end && !self.is_full() {
+            self.images.remove(&region.start);
+            Arc::make_mut(&mut self.regions).insert(region.start, region);
         }
-        if regions.len() < Self::MAX_REGIONS {
-            regions.insert(region.start, region);
-        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.regions.len() >= Self::MAX_REGIONS
     }
 
     pub fn region_of_code(&self, pc: u64) -> Option<&Region> {
@@ -112,12 +145,12 @@ impl Process {
     /// A binary's variables follow its code, the zeroed ones in memory that names no file.
     pub fn region_before_data(&self, va: u64) -> Option<&Region> {
         const REACH: u64 = 4 << 30;
-        let below = self.regions.range(va.saturating_sub(REACH)..=va);
-        below.map(|(_, region)| region).rfind(|region| region.path.is_some())
+        self.regions.range(va.saturating_sub(REACH)..=va).next_back().map(|(_, region)| region)
     }
 
     /// `map_files` leads to the very file, even a deleted one, but needs CAP_CHECKPOINT_RESTORE.
-    pub fn open(&self, region: &Region, path: &Path) -> Result<File, Fault> {
+    pub fn open(&self, region: &Region) -> Result<File, Fault> {
+        let path = &*region.path;
         let Some(folder) = &self.folder else { return self.root.open(path) };
         let link = folder.join(format!("map_files/{:x}-{:x}", region.start, region.end));
         root::open_link(&link).or_else(|refusal| match (refusal, self.root.open(path)) {
@@ -160,5 +193,41 @@ fn parse_maps_line(mut line: &[u8]) -> Option<Region> {
     let (start, end) = (range.next()??, range.next()??);
     let [permissions, offset, _, _] = std::array::from_fn(|_| text::word(&mut line));
     let offset = text::hex(offset).filter(|_| permissions.contains(&b'x'))?;
-    Some(Region { start, end, offset, path: file_path(line), build_id: None })
+    Some(Region { start, end, offset, path: file_path(line)?, build_id: None })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::select;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(256))]
+
+        #[test]
+        fn an_address_lies_in_its_latest_mapping_or_in_none(
+            events in vec((0..24u64, 0..12u64, 0..2u64, select(&["/a", "/b", "//anon"])), 1..12),
+        ) {
+            let mut process = Process::recorded(Pid(1), Root::new("/".as_ref()).unwrap().into());
+            let mut latest = [None; 36];
+            for (start, len, slide, path) in events {
+                let (offset, span) = (start + slide, start as usize..(start + len) as usize);
+                latest[span.clone()].fill((path != "//anon").then_some((Path::new(path), slide)));
+                process.map(Mapping {
+                    pid: None, tid: None, start, len, offset,
+                    executable: true, path: path.into(), build_id: None,
+                });
+                for (va, latest) in latest.iter().enumerate() {
+                    let region = process.region_of_code(va as u64);
+                    let found = region.map(|it| (&*it.path, it.offset_of(va as u64) - va as u64));
+                    let may_be_unloaded = found.is_none() && !span.contains(&va);
+                    prop_assert!(found == *latest || may_be_unloaded, "{found:?} at {va}");
+                }
+            }
+        }
+    }
 }

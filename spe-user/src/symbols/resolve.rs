@@ -99,14 +99,12 @@ impl<'a> Batch<'a> {
         };
         let mut jitted = Vec::new();
         for (&at, region) in code.iter().zip(regions) {
-            let Some((path, region)) =
-                region.and_then(|region| Some((region.path.clone()?, region)))
-            else {
+            let Some(region) = region else {
                 jitted.push(at.va);
                 continue;
             };
-            let module = text::name(path.as_os_str().as_bytes());
-            let module_offset = Some(region.offset.wrapping_add(at.va - region.start));
+            let module = text::name(region.path.as_os_str().as_bytes());
+            let module_offset = Some(region.offset_of(at.va));
             match self.host.link(pid, &region, at.va) {
                 Ok(linked) => self.want(at, linked, module, module_offset),
                 Err(fault) => {
@@ -120,6 +118,9 @@ impl<'a> Batch<'a> {
         }
 
         let Some(process) = self.host.processes.get_mut(&pid) else { return };
+        if process.is_full() {
+            self.names.note("A process has more mappings than are kept.".into());
+        }
         let learned = process.learn_jitted(jitted.clone());
         for pc in jitted {
             let code = Code { function: process.jitted(pc), ..Code::default() };

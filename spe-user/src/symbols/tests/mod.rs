@@ -15,6 +15,8 @@ use crate::model::{BuildId, Mapping, Pid, ProcessEvent};
 use crate::sharing::{Address, Width};
 
 use super::budget::Limits;
+use super::host::Host;
+use super::process::Process;
 use super::{Backend, Names, Source, Symbolizer};
 
 const PID: Pid = Pid(4242);
@@ -203,6 +205,57 @@ fn a_child_inherits_mappings_and_an_exec_that_is_told_late_loses_none() {
         events.iter().for_each(|event| symbolizer.record(event.clone()));
         assert_eq!(library.describe(&mut symbolizer) == complete(), is_mapped, "{events:?}");
     }
+}
+
+#[test]
+fn remapping_part_of_a_library_leaves_the_rest_its_names() {
+    let library = Fixture::build(C);
+    let (whole, pair) = (library.mapping(), library.address("store_pair"));
+    // `mprotect` tells of the part alone, and so does a move to anonymous huge pages.
+    for path in ["/lib.so", "//anon"] {
+        for skip in [0, 4, library.address("hit").va + 1 - whole.start, whole.len - 1] {
+            let (start, offset) = (whole.start + skip, whole.offset + skip);
+            let part = Mapping { start, offset, len: 1, path: path.into(), ..whole.clone() };
+            let mut symbolizer = library.recorded(None);
+            symbolizer.record(ProcessEvent::Map(part));
+            assert_eq!(library.describe(&mut symbolizer), complete(), "{path} at {skip}");
+            assert_eq!(symbolizer.widths(&[pair])[&pair], Some(Width::Bytes(16)));
+        }
+    }
+}
+
+#[test]
+fn a_library_is_forgotten_once_another_is_loaded_over_it() {
+    let library = Fixture::build(C);
+    let whole = library.mapping();
+    for other in [
+        Mapping { path: "/other.so".into(), ..whole.clone() },
+        Mapping { path: "/other.so".into(), len: 4, ..whole.clone() },
+        Mapping { start: whole.start - 4, len: 8, ..whole.clone() },
+    ] {
+        let mut symbolizer = library.recorded(None);
+        assert_eq!(library.describe(&mut symbolizer), complete());
+        symbolizer.record(ProcessEvent::Map(other.clone()));
+        let (names, _) = library.describe(&mut symbolizer);
+        assert!(!names.contains("hit"), "{names} under {other:?}");
+    }
+}
+
+#[test]
+fn only_further_files_use_up_the_room_for_mappings() {
+    let library = Fixture::build(C);
+    let crowded = |path: &str, step: u64, count: usize| {
+        let symfs = Some(library.root.path().into());
+        let mut symbolizer = Symbolizer::new(Source::Recording { symfs });
+        let page = |n| Mapping { start: n * step, len: 1, path: path.into(), ..library.mapping() };
+        let mappings = (0..count as u64).map(page).chain([library.mapping()]);
+        mappings.for_each(|mapping| symbolizer.record(ProcessEvent::Map(mapping)));
+        library.describe(&mut symbolizer)
+    };
+    assert_eq!(crowded("//anon", 4096, Host::MAX_RECORDED_REGIONS), complete());
+    assert_eq!(crowded("/plugin.so", 0, Host::MAX_RECORDED_REGIONS), complete());
+    let (names, notes) = crowded("/plugin.so", 4096, Process::MAX_REGIONS);
+    assert!(names.is_empty() && notes.contains("more mappings than are kept"), "{names} {notes}");
 }
 
 #[test]
