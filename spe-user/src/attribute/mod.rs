@@ -114,6 +114,7 @@ impl Attributor {
 
     /// Ends a round. No sample from before the `horizon` is still to come.
     pub fn end_round(&mut self, horizon: Option<PerfTime>, out: &mut impl Output) {
+        self.shared.threads.end_round();
         for lane in &mut self.lanes {
             lane.end_round(&mut self.shared, out);
             match horizon {

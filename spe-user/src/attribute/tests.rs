@@ -170,6 +170,35 @@ fn a_reused_thread_id_inherits_a_name_but_no_cgroup() {
 }
 
 #[test]
+fn names_are_inherited_in_the_order_of_time_and_not_of_the_file() {
+    let task = |tid, comm| Task { tid: Tid(tid), pid: Some(Pid(1)), comm };
+    let name =
+        |tid, name| ThreadEvent::Seen(Owner::new(Some(task(tid, Some(Comm::new(name)))), None));
+    let fork = |parent, child| ThreadEvent::Fork { parent: Tid(parent), child: task(child, None) };
+    let mut test = Test::new();
+    for (time, event) in [
+        (0, name(1, b"perf-exec")),
+        (50, name(4, b"flusher")),
+        (30, fork(2, 3)),
+        (40, fork(2, 4)),
+        (20, fork(1, 2)),
+        (10, name(1, b"server")),
+        (0, name(6, b"sh")),
+        (0, name(8, b"init")),
+        (0, fork(8, 9)),
+        (0, name(9, b"cron")),
+        (60, fork(6, 7)),
+        (70, name(6, b"make")),
+    ] {
+        test.0.thread(PerfTime(time), event);
+    }
+    let threads = &test.rounds(1).0.shared.threads;
+    let names =
+        [2, 3, 4, 7, 9].map(|tid| threads.complete(Owner::thread(Tid(tid))).comm().unwrap());
+    assert_eq!(names.map(|name| name.to_string()), ["server", "server", "flusher", "sh", "cron"]);
+}
+
+#[test]
 fn what_waits_is_bounded_and_no_sample_is_dropped() {
     let mut test = Test::new();
     let total = 2 * MAX_WAITING as u64;

@@ -5,7 +5,11 @@ use crate::model::{CgroupId, Comm, Owner, PerfTime, Pid, Recent, Task, ThreadEve
 /// Threads that are sure to be remembered.
 const CAPACITY: usize = 100_000;
 
-pub struct Threads(Recent<Tid, Thread, CAPACITY>);
+pub struct Threads {
+    known: Recent<Tid, Thread, CAPACITY>,
+    /// This round's forks: when, the parent and the child.
+    forks: Vec<(PerfTime, Tid, Tid)>,
+}
 
 #[derive(Clone, Copy, Default)]
 struct Thread {
@@ -42,7 +46,7 @@ impl<T> Latest<T> {
 
 impl Default for Threads {
     fn default() -> Self {
-        let mut threads = Self(Recent::default());
+        let mut threads = Self { known: Recent::default(), forks: Vec::new() };
         let idle = Task { tid: Tid(0), pid: Some(Pid(0)), comm: Some(Comm::new(b"swapper")) };
         threads.note(PerfTime(0), ThreadEvent::Seen(Owner::new(Some(idle), None)));
         threads
@@ -53,14 +57,30 @@ impl Threads {
     pub fn note(&mut self, time: PerfTime, event: ThreadEvent) {
         match event {
             ThreadEvent::Fork { parent, child } => {
-                let comm = self.0.get(parent).and_then(|parent| parent.comm.1);
-                let thread = self.0.entry(child.tid);
+                let comm = self.known.get(parent).and_then(|parent| parent.comm.1);
+                let thread = self.known.entry(child.tid);
                 thread.pid = child.pid;
                 thread.comm.set(time, comm);
                 // The id may have been another thread's.
                 thread.cgroup.set(time, None);
+                if self.forks.len() < CAPACITY {
+                    self.forks.push((time, parent, child.tid));
+                }
             }
             ThreadEvent::Seen(owner) => _ = self.see(time, owner),
+        }
+    }
+
+    /// Hands names down again, since a parent's own may have come later, with another CPU's records.
+    pub fn end_round(&mut self) {
+        // Threads from before the recording are told with no time, and keep their own names.
+        self.forks.sort_by_key(|&(time, ..)| time);
+        for (time, parent, child) in self.forks.drain(..) {
+            if let Some(Latest(since, comm)) = self.known.get(parent).map(|parent| parent.comm)
+                && since < time
+            {
+                self.known.entry(child).comm.set(time, comm);
+            }
         }
     }
 
@@ -68,7 +88,7 @@ impl Threads {
     #[inline]
     pub fn see(&mut self, time: PerfTime, owner: Owner) -> Owner {
         let Some(task) = owner.task() else { return owner };
-        let thread = self.0.entry(task.tid);
+        let thread = self.known.entry(task.tid);
         thread.pid = task.pid.or(thread.pid);
         if task.comm.is_some() {
             thread.comm.set(time, task.comm);
@@ -82,6 +102,6 @@ impl Threads {
     /// Fills in what `owner` lacks.
     pub fn complete(&self, owner: Owner) -> Owner {
         let Some(task) = owner.task() else { return owner };
-        self.0.get(task.tid).map_or(owner, |known| known.complete(task, owner.cgroup()))
+        self.known.get(task.tid).map_or(owner, |known| known.complete(task, owner.cgroup()))
     }
 }
