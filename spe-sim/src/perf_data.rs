@@ -240,13 +240,20 @@ impl<W: Write + Seek> PerfData<W> {
     /// Maps `len` bytes of a file at `start`, from `offset`, with `mmap`'s `prot` bits.
     pub fn mapping(
         &mut self,
+        time: u64,
         pid: u32,
         [start, len, offset]: [u64; 3],
         prot: u32,
         path: &str,
     ) -> io::Result<()> {
         let body = Body::default().u32s(&[pid, pid]).u64s(&[start, len, offset, 0, 0, 0]);
-        self.event(10, 2, body.u32s(&[prot, 2]).name(path.as_bytes()).trailer(0, 0, (pid, pid)))
+        self.event(10, 2, body.u32s(&[prot, 2]).name(path.as_bytes()).trailer(0, time, (pid, pid)))
+    }
+
+    /// Starts a process.
+    pub fn fork(&mut self, time: u64, parent: u32, child: u32) -> io::Result<()> {
+        let body = Body::default().u32s(&[child, parent, child, parent]).u64s(&[time]);
+        self.event(7, 0, body.trailer(0, time, (parent, parent)))
     }
 
     /// Writes a context switch: a sample of the outgoing thread, and a record for each side.

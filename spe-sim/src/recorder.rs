@@ -21,12 +21,13 @@ impl Host {
             file.cgroup(container.id, container.path.as_bytes())?;
             file.thread(container.pid, container.pid, container.comm.as_bytes())?;
             file.mapping(
+                0,
                 container.pid,
                 [TEXT, 1 << 20, 0],
                 5,
                 &format!("/usr/bin/{}", container.comm),
             )?;
-            file.mapping(container.pid, [HEAP, 1 << 31, HEAP], 3, "//anon")?;
+            file.mapping(0, container.pid, [HEAP, 1 << 31, HEAP], 3, "//anon")?;
         }
         for thread in &self.threads {
             let container = &self.containers[thread.container];

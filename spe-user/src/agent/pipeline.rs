@@ -109,7 +109,7 @@ impl Sink for Pipeline {
             Input::Horizon(time) => observer.advance(time),
             Input::Cgroup(id, path) => ledger.name(id, path),
             Input::CgroupRemoved(id) => ledger.remove(id),
-            Input::Process(event) => observer.process(event),
+            Input::Process(time, event) => observer.process(time, event),
             Input::Loss(loss, n) => {
                 self.losses[loss as usize] = self.losses[loss as usize].saturating_add(n);
             }

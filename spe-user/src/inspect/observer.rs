@@ -108,9 +108,9 @@ impl Observer {
         }
     }
 
-    pub fn process(&mut self, event: ProcessEvent) {
+    pub fn process(&mut self, time: PerfTime, event: ProcessEvent) {
         if let Link::Direct(analyst) = &self.link {
-            lock(analyst).symbolizer.record(event);
+            lock(analyst).symbolizer.record(time, event);
         }
     }
 

@@ -49,7 +49,7 @@ pub enum Input<'a> {
     Cgroup(CgroupId, &'a [u8]),
     CgroupRemoved(CgroupId),
     /// Only recordings yield these. Live, the same facts are in procfs.
-    Process(ProcessEvent),
+    Process(PerfTime, ProcessEvent),
     Loss(Loss, u64),
     /// Further issue slots: retiring, bad speculation, frontend bound, backend bound.
     Topdown(Option<CgroupId>, [u64; 4]),

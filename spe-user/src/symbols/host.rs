@@ -6,21 +6,21 @@ use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::model::{BuildId, Mapping, Pid, ProcessEvent};
+use crate::model::{BuildId, Mapping, PerfTime, Pid, ProcessEvent};
 use crate::sharing::Address;
 
 use super::Fault;
 use super::budget::Limits;
+use super::history::History;
 use super::image::{FileId, Image};
 use super::process::{Process, Region};
 use super::root::{self, Root};
 
 enum Origin {
     Live { procfs: PathBuf, read_at: HashMap<Pid, Instant> },
-    Recording { root: Arc<Root>, kernel: Option<Mapping>, regions: usize },
+    Recording { history: History, kernel: Option<Mapping> },
 }
 
 /// An address as its binary's linker knew it.
@@ -43,8 +43,6 @@ impl Host {
     /// Each holds one or two descriptors.
     const MAX_IMAGES: usize = 192;
     const MAX_LIVE_PROCESSES: usize = 128;
-    const MAX_RECORDED_PROCESSES: usize = 32_768;
-    pub const MAX_RECORDED_REGIONS: usize = 131_072;
     /// How long a reading of a live process's mappings is believed.
     const FRESH: Duration = Duration::from_secs(2);
 
@@ -60,7 +58,7 @@ impl Host {
     }
 
     pub fn recording(symfs: &Path) -> Result<Self, Fault> {
-        let origin = Origin::Recording { root: Root::new(symfs)?.into(), kernel: None, regions: 0 };
+        let origin = Origin::Recording { history: History::new(Root::new(symfs)?), kernel: None };
         Ok(Self::new(origin, Limits::RECORDING))
     }
 
@@ -74,48 +72,28 @@ impl Host {
 
     /// Whether a recording had more processes or mappings than are kept.
     pub fn overflowed(&self) -> bool {
-        matches!(self.origin, Origin::Recording { regions, .. }
-            if regions >= Self::MAX_RECORDED_REGIONS
-                || self.processes.len() >= Self::MAX_RECORDED_PROCESSES)
+        matches!(&self.origin, Origin::Recording { history, .. }
+            if history.overflowed(&self.processes))
     }
 
-    pub fn record(&mut self, event: ProcessEvent) {
-        if self.overflowed() {
-            return;
-        }
-        let Origin::Recording { root, kernel, regions } = &mut self.origin else { return };
-        let blank = |pid| Process::recorded(pid, root.clone());
+    pub fn record(&mut self, time: PerfTime, event: ProcessEvent) {
+        let Origin::Recording { history, kernel } = &mut self.origin else { return };
         match event {
-            // A child's own events can come first, from another CPU.
-            ProcessEvent::Fork { parent, child } if !self.processes.contains_key(&child) => {
-                if let Some(inherited) = self.processes.get(&parent).map(|p| p.regions.clone()) {
-                    self.processes.entry(child).or_insert(blank(child)).regions = inherited;
+            ProcessEvent::Map(mapping @ Mapping { pid: None, .. }) => {
+                if reference_symbol(&mapping).is_some() {
+                    *kernel = Some(mapping);
                 }
             }
-            ProcessEvent::Fork { .. } => {}
-            // So can the new program's mappings. Only those that a fork shares are surely old.
-            ProcessEvent::Exec(pid) => {
-                let process = self.processes.entry(pid).or_insert_with(|| blank(pid));
-                if Arc::strong_count(&process.regions) > 1 {
-                    process.regions = Arc::default();
-                }
-            }
-            ProcessEvent::Map(mapping) => match mapping.pid {
-                None if reference_symbol(&mapping).is_some() => *kernel = Some(mapping),
-                Some(pid) if mapping.executable => {
-                    let process = self.processes.entry(pid).or_insert_with(|| blank(pid));
-                    let before = process.regions.len();
-                    let copied = if Arc::strong_count(&process.regions) > 1 { before } else { 0 };
-                    process.map(mapping);
-                    *regions += copied + process.regions.len().saturating_sub(before);
-                }
-                _ => {}
-            },
+            ProcessEvent::Map(Mapping { executable: false, .. }) => {}
+            event => history.note(time, event, &mut self.processes),
         }
     }
 
     /// A live process is read again when that is due. One that has gone stays as it was.
     pub fn process(&mut self, pid: Pid) -> Result<&mut Process, Fault> {
+        if let Origin::Recording { history, .. } = &mut self.origin {
+            history.catch_up(&mut self.processes);
+        }
         if let Origin::Live { procfs, read_at } = &mut self.origin
             && read_at.get(&pid).is_none_or(|then| then.elapsed() > Self::FRESH)
         {
@@ -180,7 +158,9 @@ impl Host {
     }
 
     pub fn link_kernel(&mut self, va: u64) -> Result<Linked, Fault> {
-        let Origin::Recording { root, kernel: Some(kernel), .. } = &self.origin else {
+        let Origin::Recording { history: History { root, .. }, kernel: Some(kernel) } =
+            &self.origin
+        else {
             return Err(Fault::Missing);
         };
         let (image, slide) = self
@@ -207,7 +187,7 @@ impl Host {
     pub fn kallsyms(&self) -> Result<File, Fault> {
         match &self.origin {
             Origin::Live { procfs, .. } => root::open_link(&procfs.join("kallsyms")),
-            Origin::Recording { root, .. } => root.open("kallsyms".as_ref()),
+            Origin::Recording { history, .. } => history.root.open("kallsyms".as_ref()),
         }
     }
 }

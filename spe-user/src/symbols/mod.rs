@@ -5,6 +5,7 @@
 
 mod budget;
 mod fault;
+mod history;
 mod host;
 mod image;
 mod instruction;
@@ -27,7 +28,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Pid, ProcessEvent};
+use crate::model::{PerfTime, Pid, ProcessEvent};
 use crate::sharing::{Address, Widths};
 
 pub use table::{KnownCode, KnownData, Table};
@@ -142,9 +143,9 @@ impl Symbolizer {
     }
 
     /// Takes in a recording's account of its processes.
-    pub fn record(&mut self, event: ProcessEvent) {
+    pub fn record(&mut self, time: PerfTime, event: ProcessEvent) {
         if let Backend::Host(host, _) = &mut self.0 {
-            host.record(event);
+            host.record(time, event);
         }
     }
 

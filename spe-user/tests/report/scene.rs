@@ -61,11 +61,13 @@ pub struct Scene {
     pub samples: u64,
     pub midr: u32,
     pub seed: u64,
+    /// The process that the programs are inherited from. That is told in reverse order of time.
+    pub parent: Option<u32>,
 }
 
 impl Scene {
     pub fn of(threads: &[Updater]) -> Self {
-        Self { threads: threads.into(), samples: 300, midr: hip12::MIDR, seed: 1 }
+        Self { threads: threads.into(), samples: 300, midr: hip12::MIDR, seed: 1, parent: None }
     }
 
     pub fn record(&self) -> NamedTempFile {
@@ -92,7 +94,12 @@ impl Scene {
             let Process { pid, cgroup, comm, text } = thread.process;
             out.cgroup(pid.into(), cgroup.as_bytes()).unwrap();
             out.thread(pid, pid + 1 + cpu, comm.as_bytes()).unwrap();
-            out.mapping(pid, [text, 1 << 20, 0], 5, &format!("/opt/scene/{comm}")).unwrap();
+            let owner = self.parent.unwrap_or(pid);
+            if let Some(parent) = self.parent {
+                out.mapping(3, pid, [text - 4096, 4096, 0], 5, "/opt/scene/plugin").unwrap();
+                out.fork(2, parent, pid).unwrap();
+            }
+            out.mapping(1, owner, [text, 1 << 20, 0], 5, &format!("/opt/scene/{comm}")).unwrap();
         }
         self.switch(&mut out, 1);
         out

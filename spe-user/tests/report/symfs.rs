@@ -44,6 +44,14 @@ fn a_store_pair_is_seen_to_cover_the_next_field_only_with_the_binary() {
 }
 
 #[test]
+fn a_worker_has_its_parents_program_though_its_own_mappings_are_told_first() {
+    let scene = Scene::of(&[updater(APP, 0x80, 0), updater(APP, 0x88, 8)]);
+    let file = Scene { parent: Some(99), ..scene }.record();
+    let report = json(file.path(), &[]);
+    assert_eq!(column(&report["lines"][0]["accesses"], "module"), ["/opt/scene/app"; 4]);
+}
+
+#[test]
 fn code_in_no_file_is_named_from_the_perf_map() {
     const JITTED: u64 = 1 << 24;
     let file = Scene::of(&[updater(APP, JITTED, 0), updater(APP, JITTED + 8, 8)]).record();

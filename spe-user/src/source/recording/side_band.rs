@@ -100,6 +100,7 @@ fn read_rare(
 ) -> Option<()> {
     let flag = header.misc & MISC_FLAG != 0;
     let stamp = metadata.attrs.read_trailer(body);
+    let time = stamp.and_then(|stamp| stamp.time).unwrap_or_default();
     switches.flush(sink);
     match header.kind {
         ITRACE_START => {
@@ -121,28 +122,25 @@ fn read_rare(
             sink.accept(Input::Cgroup(CgroupId(body.try_get_u64_le().ok()?), take_path(body)?));
         }
         COMM => {
-            let time = stamp.and_then(|stamp| stamp.time).unwrap_or_default();
             let task =
                 Task { comm: Some(Comm::new(name(body.get(8..)?))), ..task(take_ids(&mut body)?)? };
             sink.accept(Input::Thread(time, ThreadEvent::Seen(Owner::new(Some(task), None))));
             if let Some(pid) = task.pid.filter(|_| flag) {
-                sink.accept(Input::Process(ProcessEvent::Exec(pid)));
+                sink.accept(Input::Process(time, ProcessEvent::Exec(pid)));
             }
         }
         FORK => {
             let ((pid, parent_pid), (tid, parent)) = (take_ids(&mut body)?, take_ids(&mut body)?);
-            let time = PerfTime(body.try_get_u64_le().ok()?);
+            let born = PerfTime(body.try_get_u64_le().ok()?);
             let fork = ThreadEvent::Fork { parent: Tid(parent), child: task((pid, tid))? };
-            sink.accept(Input::Thread(time, fork));
+            sink.accept(Input::Thread(born, fork));
             if pid != parent_pid && !flag {
-                sink.accept(Input::Process(ProcessEvent::Fork {
-                    parent: Pid(parent_pid),
-                    child: Pid(pid),
-                }));
+                let fork = ProcessEvent::Fork { parent: Pid(parent_pid), child: Pid(pid) };
+                sink.accept(Input::Process(time, fork));
             }
         }
         MMAP | MMAP2 => {
-            sink.accept(Input::Process(ProcessEvent::Map(mapping(header, body, metadata)?)));
+            sink.accept(Input::Process(time, ProcessEvent::Map(mapping(header, body, metadata)?)));
         }
         _ => {}
     }

@@ -11,11 +11,11 @@ use std::process::Command;
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol};
 use tempfile::TempDir;
 
-use crate::model::{BuildId, Mapping, Pid, ProcessEvent};
+use crate::model::{BuildId, Mapping, PerfTime, Pid, ProcessEvent};
 use crate::sharing::{Address, Width};
 
 use super::budget::Limits;
-use super::host::Host;
+use super::history::History;
 use super::process::Process;
 use super::{Backend, Names, Source, Symbolizer};
 
@@ -77,10 +77,13 @@ impl Fixture {
         }
     }
 
+    fn unmapped(&self) -> Symbolizer {
+        Symbolizer::new(Source::Recording { symfs: Some(self.root.path().into()) })
+    }
+
     fn recorded(&self, build_id: Option<BuildId>) -> Symbolizer {
-        let symfs = Some(self.root.path().into());
-        let mut symbolizer = Symbolizer::new(Source::Recording { symfs });
-        symbolizer.record(ProcessEvent::Map(Mapping { build_id, ..self.mapping() }));
+        let mut symbolizer = self.unmapped();
+        symbolizer.record(PerfTime(0), ProcessEvent::Map(Mapping { build_id, ..self.mapping() }));
         symbolizer
     }
 
@@ -191,19 +194,25 @@ fn another_build_gives_neither_names_nor_widths() {
 }
 
 #[test]
-fn a_child_inherits_mappings_and_an_exec_that_is_told_late_loses_none() {
+fn a_child_has_its_parents_mappings_until_it_execs_in_whatever_order_that_is_told() {
     let (library, parent) = (Fixture::build(C), Pid(1));
     let map = |pid| ProcessEvent::Map(Mapping { pid: Some(pid), ..library.mapping() });
+    let plugin = ProcessEvent::Map(Mapping { start: 1 << 20, ..library.mapping() });
     let (fork, exec) = (ProcessEvent::Fork { parent, child: PID }, ProcessEvent::Exec(PID));
+    let mut rng = fastrand::Rng::with_seed(1);
     for (events, is_mapped) in [
-        (vec![map(parent), fork.clone()], true),
-        (vec![map(parent), fork.clone(), exec.clone()], false),
-        (vec![map(parent), fork, map(PID), exec], true),
+        (vec![map(parent), fork.clone(), plugin.clone()], true),
+        (vec![map(parent), fork.clone(), exec.clone(), plugin.clone()], false),
+        (vec![fork.clone(), map(parent), plugin], false),
+        (vec![map(parent), fork, exec, map(PID)], true),
     ] {
-        let symfs = Some(library.root.path().into());
-        let mut symbolizer = Symbolizer::new(Source::Recording { symfs });
-        events.iter().for_each(|event| symbolizer.record(event.clone()));
-        assert_eq!(library.describe(&mut symbolizer) == complete(), is_mapped, "{events:?}");
+        let mut told: Vec<_> = (1..).map(PerfTime).zip(events).collect();
+        for _ in 0..20 {
+            let mut symbolizer = library.unmapped();
+            told.iter().for_each(|(time, event)| symbolizer.record(*time, event.clone()));
+            assert_eq!(library.describe(&mut symbolizer) == complete(), is_mapped, "{told:?}");
+            rng.shuffle(&mut told);
+        }
     }
 }
 
@@ -217,7 +226,7 @@ fn remapping_part_of_a_library_leaves_the_rest_its_names() {
             let (start, offset) = (whole.start + skip, whole.offset + skip);
             let part = Mapping { start, offset, len: 1, path: path.into(), ..whole.clone() };
             let mut symbolizer = library.recorded(None);
-            symbolizer.record(ProcessEvent::Map(part));
+            symbolizer.record(PerfTime(0), ProcessEvent::Map(part));
             assert_eq!(library.describe(&mut symbolizer), complete(), "{path} at {skip}");
             assert_eq!(symbolizer.widths(&[pair])[&pair], Some(Width::Bytes(16)));
         }
@@ -235,7 +244,7 @@ fn a_library_is_forgotten_once_another_is_loaded_over_it() {
     ] {
         let mut symbolizer = library.recorded(None);
         assert_eq!(library.describe(&mut symbolizer), complete());
-        symbolizer.record(ProcessEvent::Map(other.clone()));
+        symbolizer.record(PerfTime(0), ProcessEvent::Map(other.clone()));
         let (names, _) = library.describe(&mut symbolizer);
         assert!(!names.contains("hit"), "{names} under {other:?}");
     }
@@ -245,15 +254,14 @@ fn a_library_is_forgotten_once_another_is_loaded_over_it() {
 fn only_further_files_use_up_the_room_for_mappings() {
     let library = Fixture::build(C);
     let crowded = |path: &str, step: u64, count: usize| {
-        let symfs = Some(library.root.path().into());
-        let mut symbolizer = Symbolizer::new(Source::Recording { symfs });
+        let mut symbolizer = library.unmapped();
         let page = |n| Mapping { start: n * step, len: 1, path: path.into(), ..library.mapping() };
         let mappings = (0..count as u64).map(page).chain([library.mapping()]);
-        mappings.for_each(|mapping| symbolizer.record(ProcessEvent::Map(mapping)));
+        mappings.for_each(|mapping| symbolizer.record(PerfTime(0), ProcessEvent::Map(mapping)));
         library.describe(&mut symbolizer)
     };
-    assert_eq!(crowded("//anon", 4096, Host::MAX_RECORDED_REGIONS), complete());
-    assert_eq!(crowded("/plugin.so", 0, Host::MAX_RECORDED_REGIONS), complete());
+    assert_eq!(crowded("//anon", 4096, History::MAX_REGIONS), complete());
+    assert_eq!(crowded("/plugin.so", 0, History::MAX_REGIONS), complete());
     let (names, notes) = crowded("/plugin.so", 4096, Process::MAX_REGIONS);
     assert!(names.is_empty() && notes.contains("more mappings than are kept"), "{names} {notes}");
 }
@@ -267,7 +275,10 @@ fn a_recorded_kernel_is_found_in_vmlinux_wherever_it_was_loaded() {
     let (path, offset) = ("[kernel.kallsyms]grid".into(), loaded("grid").va);
 
     let mut symbolizer = kernel.recorded(None);
-    symbolizer.record(ProcessEvent::Map(Mapping { pid: None, path, offset, ..kernel.mapping() }));
+    symbolizer.record(
+        PerfTime(0),
+        ProcessEvent::Map(Mapping { pid: None, path, offset, ..kernel.mapping() }),
+    );
     let names = symbolizer.resolve(&[loaded("hit")], &[loaded("stats")]);
     assert_eq!(statement(&names, loaded("hit")), "hit counters.c:7");
     assert_eq!(names.data[&loaded("stats")].to_string(), "stats.hits");

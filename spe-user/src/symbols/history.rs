@@ -1,0 +1,87 @@
+//! Builds a recording's processes from its forks, execs and mappings.
+//!
+//! perf writes one CPU's records after another's, so a child's mappings often come before its fork.
+//! Events therefore wait here, and take effect in the order of their times.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use crate::model::{PerfTime, Pid, ProcessEvent};
+
+use super::process::Process;
+use super::root::Root;
+
+pub struct History {
+    pub root: Arc<Root>,
+    /// By time, and then by place in the recording, which may have no times.
+    waiting: BTreeMap<(PerfTime, u64), ProcessEvent>,
+    serial: u64,
+    regions: usize,
+}
+
+type Processes = HashMap<Pid, Process>;
+
+impl History {
+    /// An event finds its place unless it comes behind this many later ones.
+    const MAX_WAITING: usize = 16_384;
+    const MAX_PROCESSES: usize = 32_768;
+    pub const MAX_REGIONS: usize = 131_072;
+
+    pub fn new(root: Root) -> Self {
+        Self { root: root.into(), waiting: BTreeMap::new(), serial: 0, regions: 0 }
+    }
+
+    pub fn note(&mut self, time: PerfTime, event: ProcessEvent, processes: &mut Processes) {
+        self.serial += 1;
+        self.waiting.insert((time, self.serial), event);
+        self.apply_all_but(Self::MAX_WAITING, processes);
+    }
+
+    pub fn catch_up(&mut self, processes: &mut Processes) {
+        self.apply_all_but(0, processes);
+    }
+
+    /// Whether there were more processes or mappings than are kept.
+    pub fn overflowed(&self, processes: &Processes) -> bool {
+        self.regions >= Self::MAX_REGIONS || processes.len() >= Self::MAX_PROCESSES
+    }
+
+    fn apply_all_but(&mut self, latest: usize, processes: &mut Processes) {
+        while self.waiting.len() > latest
+            && let Some((_, event)) = self.waiting.pop_first()
+        {
+            if !self.overflowed(processes) {
+                self.apply(event, processes);
+            }
+        }
+    }
+
+    fn apply(&mut self, event: ProcessEvent, processes: &mut Processes) {
+        let blank = |pid| Process::recorded(pid, self.root.clone());
+        match event {
+            // A reused pid stays its first process's.
+            ProcessEvent::Fork { child, .. } if processes.contains_key(&child) => {}
+            ProcessEvent::Fork { parent, child } => {
+                if let Some(inherited) = processes.get(&parent).map(|it| it.regions.clone()) {
+                    processes.entry(child).or_insert(blank(child)).regions = inherited;
+                }
+            }
+            // Names are looked up once the recording has ended, so the old program keeps its own.
+            // Those that it shares since a fork go, or every command of a shell would copy them.
+            ProcessEvent::Exec(pid) => {
+                let process = processes.entry(pid).or_insert_with(|| blank(pid));
+                if Arc::strong_count(&process.regions) > 1 {
+                    process.regions = Arc::default();
+                }
+            }
+            ProcessEvent::Map(mapping) => {
+                let Some(pid) = mapping.pid else { return };
+                let process = processes.entry(pid).or_insert_with(|| blank(pid));
+                let before = process.regions.len();
+                let copied = if Arc::strong_count(&process.regions) > 1 { before } else { 0 };
+                process.map(mapping);
+                self.regions += copied + process.regions.len().saturating_sub(before);
+            }
+        }
+    }
+}
