@@ -114,7 +114,7 @@ impl Attributor {
 
     /// Ends a round. No sample from before the `horizon` is still to come.
     pub fn end_round(&mut self, horizon: Option<PerfTime>, out: &mut impl Output) {
-        self.shared.threads.end_round();
+        self.shared.threads.settle();
         for lane in &mut self.lanes {
             lane.end_round(&mut self.shared, out);
             match horizon {
@@ -126,6 +126,7 @@ impl Attributor {
 
     /// Passes on all that still waits.
     pub fn finish(&mut self, out: &mut impl Output) {
+        self.shared.threads.settle();
         self.lanes.iter_mut().for_each(|lane| lane.finish(&mut self.shared, out));
     }
 

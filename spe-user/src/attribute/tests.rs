@@ -187,8 +187,9 @@ fn names_are_inherited_in_the_order_of_time_and_not_of_the_file() {
         (0, name(8, b"init")),
         (0, fork(8, 9)),
         (0, name(9, b"cron")),
-        (60, fork(6, 7)),
         (70, name(6, b"make")),
+        (60, fork(6, 7)),
+        (80, name(1, b"stopping")),
     ] {
         test.0.thread(PerfTime(time), event);
     }

@@ -7,14 +7,21 @@ const CAPACITY: usize = 100_000;
 
 pub struct Threads {
     known: Recent<Tid, Thread, CAPACITY>,
-    /// This round's forks: when, the parent and the child.
-    forks: Vec<(PerfTime, Tid, Tid)>,
+    /// The forks and names that came since [`Threads::settle`].
+    unsettled: Vec<(PerfTime, Tid, Naming)>,
+}
+
+enum Naming {
+    Inherited { parent: Tid },
+    Given(Comm),
 }
 
 #[derive(Clone, Copy, Default)]
 struct Thread {
     pid: Option<Pid>,
     comm: Latest<Comm>,
+    /// Its name as of the last event that has settled.
+    settled: Latest<Comm>,
     cgroup: Latest<CgroupId>,
 }
 
@@ -46,7 +53,7 @@ impl<T> Latest<T> {
 
 impl Default for Threads {
     fn default() -> Self {
-        let mut threads = Self { known: Recent::default(), forks: Vec::new() };
+        let mut threads = Self { known: Recent::default(), unsettled: Vec::new() };
         let idle = Task { tid: Tid(0), pid: Some(Pid(0)), comm: Some(Comm::new(b"swapper")) };
         threads.note(PerfTime(0), ThreadEvent::Seen(Owner::new(Some(idle), None)));
         threads
@@ -63,24 +70,31 @@ impl Threads {
                 thread.comm.set(time, comm);
                 // The id may have been another thread's.
                 thread.cgroup.set(time, None);
-                if self.forks.len() < CAPACITY {
-                    self.forks.push((time, parent, child.tid));
-                }
+                self.unsettled.push((time, child.tid, Naming::Inherited { parent }));
             }
-            ThreadEvent::Seen(owner) => _ = self.see(time, owner),
+            ThreadEvent::Seen(owner) => {
+                self.see(time, owner);
+                let named = owner.tid().zip(owner.comm());
+                self.unsettled.extend(named.map(|(tid, comm)| (time, tid, Naming::Given(comm))));
+            }
+        }
+        if self.unsettled.len() >= CAPACITY {
+            self.settle();
         }
     }
 
-    /// Hands names down again, since a parent's own may have come later, with another CPU's records.
-    pub fn end_round(&mut self) {
-        // Threads from before the recording are told with no time, and keep their own names.
-        self.forks.sort_by_key(|&(time, ..)| time);
-        for (time, parent, child) in self.forks.drain(..) {
-            if let Some(Latest(since, comm)) = self.known.get(parent).map(|parent| parent.comm)
-                && since < time
-            {
-                self.known.entry(child).comm.set(time, comm);
-            }
+    /// Hands names down again, in time order. A fork may have come before its parent's name, or
+    /// behind a later one, since perf writes one CPU's records after another's.
+    pub fn settle(&mut self) {
+        self.unsettled.sort_by_key(|&(time, ..)| time);
+        for (time, tid, naming) in self.unsettled.drain(..) {
+            let comm = match naming {
+                Naming::Inherited { parent } => self.known.get(parent).and_then(|it| it.settled.1),
+                Naming::Given(comm) => Some(comm),
+            };
+            let thread = self.known.entry(tid);
+            thread.settled.set(time, comm);
+            thread.comm.set(time, comm);
         }
     }
 

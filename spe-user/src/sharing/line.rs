@@ -261,7 +261,14 @@ impl Line {
     fn seat(&mut self, actor: Actor, owner: &Owner, bytes: &mut usize) -> Option<usize> {
         let cgroup = owner.cgroup();
         match self.parties.binary_search_by_key(&(actor, cgroup), |p| (p.actor, p.cgroup)) {
-            Ok(index) => Some(index),
+            Ok(index) => {
+                // A thread may name itself after its first sample, or be told of late.
+                let task = &mut self.parties[index].task;
+                if owner.tid() == Some(task.tid) {
+                    task.comm = owner.comm().or(task.comm);
+                }
+                Some(index)
+            }
             Err(_) if self.parties.len() == Self::MAX_PARTIES => None,
             Err(index) => {
                 let (task, (accesses, events)) = (owner.task()?, Default::default());

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use crate::model::{PerfTime, Verdict};
+use crate::model::{Comm, Owner, PerfTime, Task, Verdict};
 use crate::sharing::{Detector, Line, LineSize, Span};
 
 use super::scenarios::{LOAD, STORE};
@@ -158,4 +158,18 @@ fn lines_that_get_past_the_door_do_not_push_out_a_hotter_one() {
     }
     assert_eq!(agent.verdict(), Some(Verdict::FalseSharing));
     assert!(agent.hot_line().unwrap().tally.total().samples > 100);
+}
+
+#[test]
+fn a_thread_goes_by_its_latest_name() {
+    let mut agent = Agent::new();
+    for comm in [None, Some(Comm::new(b"java")), Some(Comm::new(b"pool-1")), None] {
+        agent.second(200, |rng, _, time| {
+            let taken = update(rng, time, 8);
+            let task = taken.owner.task().map(|task| Task { comm, ..task });
+            Taken { owner: Owner::new(task, taken.owner.cgroup()), ..taken }
+        });
+    }
+    let names = agent.hot_line().unwrap().parties.iter().map(|party| party.task.comm);
+    assert_eq!(Vec::from_iter(names), [Some(Comm::new(b"pool-1")); 2]);
 }

@@ -9,7 +9,7 @@ use super::Header;
 use super::metadata::{Metadata, name};
 use super::switches::{Ids, Switches, task};
 use crate::model::{
-    BuildId, CgroupId, Comm, Input, Loss, Mapping, Owner, PerfTime, Pid, ProcessEvent, Sink, Task,
+    BuildId, CgroupId, Comm, Input, Loss, Mapping, Owner, Pid, ProcessEvent, Sink, Task,
     ThreadEvent, Tid,
 };
 
@@ -131,9 +131,8 @@ fn read_rare(
         }
         FORK => {
             let ((pid, parent_pid), (tid, parent)) = (take_ids(&mut body)?, take_ids(&mut body)?);
-            let born = PerfTime(body.try_get_u64_le().ok()?);
             let fork = ThreadEvent::Fork { parent: Tid(parent), child: task((pid, tid))? };
-            sink.accept(Input::Thread(born, fork));
+            sink.accept(Input::Thread(time, fork));
             if pid != parent_pid && !flag {
                 let fork = ProcessEvent::Fork { parent: Pid(parent_pid), child: Pid(pid) };
                 sink.accept(Input::Process(time, fork));
