@@ -3,7 +3,7 @@
 //! perf writes one CPU's records after another's, so a child's mappings often come before its fork.
 //! Events therefore wait here, and take effect in the order of their times.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::model::{PerfTime, Pid, ProcessEvent};
@@ -16,6 +16,8 @@ pub struct History {
     /// By time, and then by place in the recording, which may have no times.
     waiting: BTreeMap<(PerfTime, u64), ProcessEvent>,
     serial: u64,
+    /// The processes that still run their parents' programs.
+    forked: HashSet<Pid>,
     regions: usize,
 }
 
@@ -24,11 +26,12 @@ type Processes = HashMap<Pid, Process>;
 impl History {
     /// An event finds its place unless it comes behind this many later ones.
     const MAX_WAITING: usize = 16_384;
-    const MAX_PROCESSES: usize = 32_768;
+    pub const MAX_PROCESSES: usize = 32_768;
     pub const MAX_REGIONS: usize = 131_072;
 
     pub fn new(root: Root) -> Self {
-        Self { root: root.into(), waiting: BTreeMap::new(), serial: 0, regions: 0 }
+        let (waiting, serial, forked, regions) = Default::default();
+        Self { root: root.into(), waiting, serial, forked, regions }
     }
 
     pub fn note(&mut self, time: PerfTime, event: ProcessEvent, processes: &mut Processes) {
@@ -59,27 +62,26 @@ impl History {
     fn apply(&mut self, event: ProcessEvent, processes: &mut Processes) {
         let blank = |pid| Process::recorded(pid, self.root.clone());
         match event {
-            // A reused pid stays its first process's.
-            ProcessEvent::Fork { child, .. } if processes.contains_key(&child) => {}
+            // A reused pid is its last process's.
             ProcessEvent::Fork { parent, child } => {
                 if let Some(inherited) = processes.get(&parent).map(|it| it.regions.clone()) {
-                    processes.entry(child).or_insert(blank(child)).regions = inherited;
+                    processes.entry(child).insert_entry(blank(child)).get_mut().regions = inherited;
+                    self.forked.insert(child);
                 }
             }
             // Names are looked up once the recording has ended, so the old program keeps its own.
-            // Those that it shares since a fork go, or every command of a shell would copy them.
+            // Inherited ones go, or every command of a shell would hold a copy of the shell's.
             ProcessEvent::Exec(pid) => {
-                let process = processes.entry(pid).or_insert_with(|| blank(pid));
-                if Arc::strong_count(&process.regions) > 1 {
-                    process.regions = Arc::default();
+                if self.forked.remove(&pid) {
+                    processes.insert(pid, blank(pid));
                 }
             }
             ProcessEvent::Map(mapping) => {
                 let Some(pid) = mapping.pid else { return };
                 let process = processes.entry(pid).or_insert_with(|| blank(pid));
-                let before = process.regions.len();
-                let copied = if Arc::strong_count(&process.regions) > 1 { before } else { 0 };
+                let (shared, before) = (Arc::as_ptr(&process.regions), process.regions.len());
                 process.map(mapping);
+                let copied = if Arc::as_ptr(&process.regions) == shared { 0 } else { before };
                 self.regions += copied + process.regions.len().saturating_sub(before);
             }
         }

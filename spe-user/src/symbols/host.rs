@@ -152,8 +152,8 @@ impl Host {
         if data.is_kernel() {
             return self.link_kernel(data.va).ok();
         }
-        let region = self.process(data.pid?).ok()?.region_before_data(data.va)?.clone();
-        let linked = self.link(data.pid?, &region, data.va).ok()?;
+        let regions = self.process(data.pid?).ok()?.regions_before_data(data.va);
+        let linked = regions.iter().find_map(|it| self.link(data.pid?, it, data.va).ok())?;
         self.images[&linked.image].holds(linked.address).then_some(linked)
     }
 

@@ -25,16 +25,11 @@ pub struct Region {
 }
 
 impl Region {
-    /// Whether both are parts of one file, loaded at one address.
-    fn is_loaded_with(&self, other: &Self) -> bool {
-        self.path == other.path && self.offset_of(other.start) == other.offset
-    }
-
     pub fn offset_of(&self, va: u64) -> u64 {
         self.offset.wrapping_add(va.wrapping_sub(self.start))
     }
 
-    fn resized(&self, start: u64, end: u64) -> Self {
+    fn part(&self, start: u64, end: u64) -> Self {
         Self { start, end, offset: self.offset_of(start), ..self.clone() }
     }
 }
@@ -74,7 +69,10 @@ impl Process {
         let folder = procfs.join(pid.to_string());
         let mut process = Self::recorded(pid, Root::new(&folder.join("root"))?.into());
         let read = |name| File::open(folder.join(name)).map(BufReader::new);
+        // A zombie still has its folder.
+        let mut is_alive = false;
         text::for_each_line(read("maps")?, Self::MAX_PROCFS_BYTES, |line| {
+            is_alive = true;
             parse_maps_line(line).into_iter().for_each(|region| process.insert(region));
         })?;
         text::for_each_line(read("status")?, Self::MAX_PROCFS_BYTES, |line| {
@@ -83,8 +81,7 @@ impl Process {
             process.own_pid = innermost.map_or(process.own_pid, Pid);
         })?;
         process.folder = Some(folder);
-        // A zombie still has its folder.
-        if process.regions.is_empty() { Err(Fault::Missing) } else { Ok(process) }
+        if is_alive { Ok(process) } else { Err(Fault::Missing) }
     }
 
     /// Takes a newer reading of the same pid, and keeps what it holds of unchanged regions.
@@ -102,29 +99,30 @@ impl Process {
     /// Takes in a recorded mapping. A recording does not tell what was unmapped.
     pub fn map(&mut self, Mapping { start, len, offset, path, build_id, .. }: Mapping) {
         let (end, path) = (start.saturating_add(len), file_path(path.as_os_str().as_bytes()));
-        let mut new = path.map(|path| Region { start, end, offset, path, build_id });
+        let is_around = |old: &Region| end <= old.end && len < old.end - old.start;
+        // `mprotect` tells of only the pages that it changes, which hold what they held before.
+        if self
+            .region_of_code(start)
+            .is_some_and(|old| Some(&old.path) == path.as_ref() && is_around(old))
+        {
+            return;
+        }
         while let Some(old) = self.take_overlapping(start, end) {
-            match &mut new {
-                // `mprotect` tells of only the pages that it changes.
-                Some(new) if new.is_loaded_with(&old) => {
-                    *new = new.resized(new.start.min(old.start), new.end.max(old.end));
-                }
-                // The old file was unloaded, and the rest of it would hide the new one's variables.
-                Some(_) => {}
-                // A program may move some of its code to anonymous huge pages.
-                None => {
-                    self.insert(old.resized(old.start, start));
-                    self.insert(old.resized(end, old.end));
-                }
+            // A program may move some of its code to anonymous huge pages. A file that another one
+            // overlaps was unloaded, and the rest of it would hide the new one's variables.
+            if path.is_none() {
+                self.insert(old.part(old.start, start));
+                self.insert(old.part(end, old.end));
             }
         }
-        new.into_iter().for_each(|region| self.insert(region));
+        if let Some(path) = path {
+            self.insert(Region { start, end, offset, path, build_id });
+        }
     }
 
     fn take_overlapping(&mut self, start: u64, end: u64) -> Option<Region> {
-        let regions = Arc::make_mut(&mut self.regions);
-        let (&key, _) = regions.range(..end).next_back().filter(|(_, old)| old.end > start)?;
-        regions.remove(&key)
+        let (&key, _) = self.regions.range(..end).next_back().filter(|(_, old)| old.end > start)?;
+        Arc::make_mut(&mut self.regions).remove(&key)
     }
 
     fn insert(&mut self, region: Region) {
@@ -142,10 +140,14 @@ impl Process {
         self.regions.range(..=pc).next_back().map(|(_, region)| region).filter(|r| pc < r.end)
     }
 
-    /// A binary's variables follow its code, the zeroed ones in memory that names no file.
-    pub fn region_before_data(&self, va: u64) -> Option<&Region> {
+    /// A binary's variables follow its code, the zeroed ones in memory that names no file. The
+    /// nearest region comes first, though it may be a page of data that was made executable.
+    pub fn regions_before_data(&self, va: u64) -> Vec<Region> {
         const REACH: u64 = 4 << 30;
-        self.regions.range(va.saturating_sub(REACH)..=va).next_back().map(|(_, region)| region)
+        const MAX_PARTS: usize = 8;
+        let below = self.regions.range(va.saturating_sub(REACH)..=va).rev().map(|(_, it)| it);
+        let nearest = below.clone().next().map(|region| &region.path);
+        below.take_while(|region| Some(&region.path) == nearest).take(MAX_PARTS).cloned().collect()
     }
 
     /// `map_files` leads to the very file, even a deleted one, but needs CAP_CHECKPOINT_RESTORE.
@@ -205,18 +207,33 @@ mod tests {
     use super::*;
     use crate::testing::seeded;
 
+    #[test]
+    fn only_a_process_with_no_mappings_at_all_has_exited() {
+        let procfs = tempfile::tempdir().unwrap();
+        let folder = procfs.path().join("7");
+        std::fs::create_dir_all(folder.join("root")).unwrap();
+        std::fs::write(folder.join("status"), "").unwrap();
+        for (maps, is_alive) in
+            [("1000-2000 r-xp 0 00:01 9 /memfd:app (deleted)\n", true), ("", false)]
+        {
+            std::fs::write(folder.join("maps"), maps).unwrap();
+            assert_eq!(Process::live(Pid(7), procfs.path()).is_ok(), is_alive);
+        }
+    }
+
     proptest! {
         #![proptest_config(seeded(256))]
 
         #[test]
-        fn an_address_lies_in_its_latest_mapping_or_in_none(
-            events in vec((0..24u64, 0..12u64, 0..2u64, select(&["/a", "/b", "//anon"])), 1..12),
+        fn an_address_lies_in_its_latest_mapping_unless_that_was_unloaded(
+            events in vec((0..24u64, 0..12u64, select(&["/a", "/b", "//anon"])), 1..12),
         ) {
             let mut process = Process::recorded(Pid(1), Root::new("/".as_ref()).unwrap().into());
             let mut latest = [None; 36];
-            for (start, len, slide, path) in events {
-                let (offset, span) = (start + slide, start as usize..(start + len) as usize);
-                latest[span.clone()].fill((path != "//anon").then_some((Path::new(path), slide)));
+            for (start, len, path) in events {
+                let (offset, span) = (start + 100, start as usize..(start + len) as usize);
+                let before: Vec<_> = (0..36).map(|va| process.region_of_code(va).cloned()).collect();
+                latest[span.clone()].fill((path != "//anon").then_some((Path::new(path), 100)));
                 process.map(Mapping {
                     pid: None, tid: None, start, len, offset,
                     executable: true, path: path.into(), build_id: None,
@@ -224,7 +241,13 @@ mod tests {
                 for (va, latest) in latest.iter().enumerate() {
                     let region = process.region_of_code(va as u64);
                     let found = region.map(|it| (&*it.path, it.offset_of(va as u64) - va as u64));
-                    let may_be_unloaded = found.is_none() && !span.contains(&va);
+                    let is_displaced = |old: &Region| {
+                        let is_inside = old.start <= start && start + len <= old.end;
+                        let overlaps = old.start < start + len && start < old.end;
+                        overlaps && path != "//anon" && !(is_inside && *old.path == *path)
+                    };
+                    let may_be_unloaded = found.is_none() && !span.contains(&va)
+                        && before[va].as_ref().is_none_or(is_displaced);
                     prop_assert!(found == *latest || may_be_unloaded, "{found:?} at {va}");
                 }
             }

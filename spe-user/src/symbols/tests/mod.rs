@@ -203,8 +203,10 @@ fn a_child_has_its_parents_mappings_until_it_execs_in_whatever_order_that_is_tol
     for (events, is_mapped) in [
         (vec![map(parent), fork.clone(), plugin.clone()], true),
         (vec![map(parent), fork.clone(), exec.clone(), plugin.clone()], false),
-        (vec![fork.clone(), map(parent), plugin], false),
-        (vec![map(parent), fork, exec, map(PID)], true),
+        (vec![fork.clone(), map(parent), plugin.clone()], false),
+        (vec![map(parent), fork.clone(), exec.clone(), map(PID)], true),
+        (vec![plugin, map(parent), fork], true),
+        (vec![map(PID), ProcessEvent::Fork { parent: PID, child: Pid(2) }, exec], true),
     ] {
         let mut told: Vec<_> = (1..).map(PerfTime).zip(events).collect();
         for _ in 0..20 {
@@ -231,6 +233,35 @@ fn remapping_part_of_a_library_leaves_the_rest_its_names() {
             assert_eq!(symbolizer.widths(&[pair])[&pair], Some(Width::Bytes(16)));
         }
     }
+}
+
+#[test]
+fn an_executable_page_of_data_hides_no_variables() {
+    let library = Fixture::build(C);
+    let (text, start) = (library.mapping(), library.address("stats").va - 16);
+    // Where code comes first in a file, as on arm64, the loader first maps it across the image.
+    for len in [text.len, 1 << 20] {
+        for path in ["/lib.so", "//anon"] {
+            let page =
+                Mapping { start, len: 8, offset: 1 << 20, path: path.into(), ..text.clone() };
+            let mut symbolizer = library.unmapped();
+            for mapping in [Mapping { len, ..text.clone() }, page] {
+                symbolizer.record(PerfTime(0), ProcessEvent::Map(mapping));
+            }
+            assert_eq!(library.describe(&mut symbolizer), complete(), "{path} after {len}");
+        }
+    }
+}
+
+#[test]
+fn too_many_processes_leave_a_note_and_the_first_ones_their_names() {
+    let library = Fixture::build(C);
+    let mut symbolizer = library.recorded(None);
+    for child in (1 << 16..).take(History::MAX_PROCESSES).map(Pid) {
+        symbolizer.record(PerfTime(1), ProcessEvent::Fork { parent: PID, child });
+    }
+    let (names, notes) = library.describe(&mut symbolizer);
+    assert!(names == complete().0 && notes.contains("more processes"), "{names} {notes}");
 }
 
 #[test]
