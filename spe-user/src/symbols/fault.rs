@@ -1,6 +1,7 @@
 //! Why a name is missing.
 
 use std::io;
+use std::sync::Arc;
 
 /// Each message continues the name of a file or a process.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -19,6 +20,10 @@ pub enum Fault {
     Malformed,
     #[error("has another build id than the one that was recorded, and was not used")]
     WrongBuild,
+    #[error("is from another build")]
+    Stale,
+    #[error("keeps debug information in {0}, which {1}")]
+    Companion(Arc<str>, Box<Fault>),
     #[error("has more symbols or debug information than the limits allow")]
     TooLarge,
     #[error("has damaged debug information")]
@@ -38,6 +43,19 @@ pub enum Fault {
     Hidden,
     #[error("shows another PID namespace than the host's; symbols need hostPID")]
     ForeignPids,
+}
+
+impl Fault {
+    /// Whether a binary's companion is simply not there.
+    pub fn is_absence(&self) -> bool {
+        matches!(self, Self::Companion(_, cause) if **cause == Self::Missing)
+    }
+}
+
+impl From<gimli::Error> for Fault {
+    fn from(_: gimli::Error) -> Self {
+        Self::BadDwarf
+    }
 }
 
 impl From<io::Error> for Fault {

@@ -13,6 +13,7 @@ use crate::sharing::Address;
 
 use super::Fault;
 use super::budget::Limits;
+use super::companions::Home;
 use super::history::History;
 use super::image::{FileId, Image};
 use super::process::{Process, Region};
@@ -24,9 +25,9 @@ enum Origin {
 }
 
 /// An address as its binary's linker knew it.
-#[derive(Clone, Copy)]
 pub struct Linked {
     pub image: FileId,
+    pub home: Home,
     pub address: u64,
 }
 
@@ -36,7 +37,7 @@ pub struct Host {
     pub processes: HashMap<Pid, Process>,
     pub images: HashMap<FileId, Image>,
     /// A recording's `vmlinux`, and how far the kernel was moved from its addresses.
-    vmlinux: Option<Result<(FileId, u64), Fault>>,
+    vmlinux: Option<Result<(FileId, Home, u64), Fault>>,
 }
 
 impl Host {
@@ -127,15 +128,16 @@ impl Host {
     /// Opens the binary that `region` of a known process maps, and finds `va` in it.
     pub fn link(&mut self, pid: Pid, region: &Region, va: u64) -> Result<Linked, Fault> {
         let process = self.processes.get_mut(&pid).ok_or(Fault::Missing)?;
+        let home = Home { root: process.root.clone(), path: region.path.clone() };
         let opened = process.images.get(&region.start).cloned().unwrap_or_else(|| {
             let file = process.open(region)?;
-            add_image(&mut self.images, file, &process.root, region.build_id.as_ref())
+            add_image(&mut self.images, file, &home, region.build_id.as_ref())
         });
         process.images.insert(region.start, opened.clone());
         let image = opened?;
         let base = self.images[&image].address_of(region.offset, region.end - region.start);
         let address = base.ok_or(Fault::Malformed)?.wrapping_add(va - region.start);
-        Ok(Linked { image, address })
+        Ok(Linked { image, home, address })
     }
 
     /// Finds an instruction, if its binary can be had.
@@ -163,23 +165,24 @@ impl Host {
         else {
             return Err(Fault::Missing);
         };
-        let (image, slide) = self
+        let (image, home, slide) = self
             .vmlinux
             .get_or_insert_with(|| {
-                let file = root
-                    .open("vmlinux".as_ref())
-                    .or_else(|_| root.open("boot/vmlinux".as_ref()))?;
-                let id = add_image(&mut self.images, file, root, kernel.build_id.as_ref())?;
+                let open = |path: &str| {
+                    let home = Home { root: root.clone(), path: Path::new(path).into() };
+                    root.open(&home.path).map(|file| (file, home))
+                };
+                let (file, home) = open("/vmlinux").or_else(|_| open("/boot/vmlinux"))?;
+                let id = add_image(&mut self.images, file, &home, kernel.build_id.as_ref())?;
                 let name = reference_symbol(kernel).unwrap_or_default();
-                let linked =
-                    self.images[&id].symbol_address(name, self.limits).ok_or(Fault::Malformed)?;
-                Ok((id, kernel.offset.wrapping_sub(linked)))
+                let linked = self.images[&id].symbol_address(name, self.limits)?;
+                Ok((id, home, kernel.offset.wrapping_sub(linked)))
             })
             .clone()?;
         let address = va.wrapping_sub(slide);
         self.images[&image]
             .holds(address)
-            .then_some(Linked { image, address })
+            .then_some(Linked { image, home, address })
             .ok_or(Fault::Missing)
     }
 
@@ -200,14 +203,14 @@ fn reference_symbol(mapping: &Mapping) -> Option<&[u8]> {
 fn add_image(
     images: &mut HashMap<FileId, Image>,
     file: File,
-    root: &Root,
+    home: &Home,
     build_id: Option<&BuildId>,
 ) -> Result<FileId, Fault> {
     let (id, full) = (FileId::of(&file)?, images.len() >= Host::MAX_IMAGES);
     let image = match images.entry(id) {
         Entry::Occupied(known) => known.into_mut(),
         Entry::Vacant(_) if full => return Err(Fault::TooMany),
-        Entry::Vacant(place) => place.insert(Image::new(file, root)?),
+        Entry::Vacant(place) => place.insert(Image::new(file, home)?),
     };
     if build_id.is_none_or(|recorded| image.is_build(recorded)) {
         Ok(id)

@@ -1,20 +1,27 @@
 //! One pass over a binary's symbol table and DWARF. Only the answers outlive it.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
+use std::path::Path;
 use std::sync::Arc;
 
-use gimli::{Dwarf, DwarfSections, EndianSlice, SectionId};
-use object::read::elf::ElfFile64;
-use object::{
-    CompressionFormat, LittleEndian, Object, ObjectSection, ObjectSymbol, ReadCache, SymbolKind,
-};
+use addr2line::{LookupContinuation, LookupResult};
+use object::{Object, ObjectSymbol, SymbolKind};
 
-use super::budget::{Budget, Limits, Metered, Rationed};
+use super::budget::Limits;
+use super::companions::{Home, Proof};
+use super::dwarf::{DebugInfo, Skeleton, Units};
+use super::elf::{Elf, Store};
 use super::{Code, Datum, Fault, members, text, toolchain};
 
-type Elf<'a> = ElfFile64<'a, LittleEndian, Rationed<'a>>;
+/// The file that a look-up begins with: a binary, or the debug file that its build id led to.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub file: &'a File,
+    pub path: &'a Path,
+    pub build_id: Option<&'a [u8]>,
+    pub home: &'a Home,
+}
 
 /// Every address that was asked for, with as much as has been found.
 pub struct Found {
@@ -31,29 +38,42 @@ impl Found {
     }
 
     /// What was found before a fault stays.
-    pub fn look_up(&mut self, file: &File, limits: Limits) -> Result<(), Fault> {
-        let (cache, bytes) = (ReadCache::new(file), Budget::new(limits.bytes));
-        let blame = |budget: &Budget, fault| if budget.ran_out() { Fault::TooLarge } else { fault };
-        let elf = Elf::parse(Rationed { file: &cache, bytes: &bytes })
-            .map_err(|_| blame(&bytes, Fault::Malformed))?;
-        let variables = self.read_symbols(&elf);
-        if elf.section_by_name(".debug_info").is_none() {
-            return Err(blame(&bytes, Fault::NoDwarf));
-        }
+    pub fn look_up(&mut self, subject: Subject<'_>, limits: Limits) -> Result<(), Fault> {
+        let (Subject { file, path, build_id, home }, store) = (subject, Store::new(limits.bytes));
+        store.parse(file, |elf| {
+            let link = elf.object.gnu_debuglink().ok().flatten().filter(|_| !elf.has_dwarf());
+            let linked = link.map(|(name, crc)| {
+                home.by_link(name, build_id.map_or(Proof::Crc(crc, limits.bytes), Proof::BuildId))
+            });
+            let mut read = |elf: &Elf<'_>, path| self.read(elf, path, home, &store, limits);
+            match &linked {
+                Some(Ok(linked)) => store.parse(&linked.file, |elf| read(elf, &linked.path)),
+                Some(Err(fault)) if !fault.is_absence() => read(elf, path).or(Err(fault.clone())),
+                _ => read(elf, path),
+            }
+        })
+    }
 
-        let sections = DwarfSections::load(|id| section(&elf, id, &bytes).ok_or(()))
-            .map_err(|()| blame(&bytes, Fault::BadDwarf))?;
-        let reads = Budget::new(limits.member_reads);
-        let dwarf = || {
-            sections.borrow(|bytes| Metered {
-                slice: EndianSlice::new(bytes, gimli::LittleEndian),
-                reads: &reads,
-            })
-        };
-        let named = members::name(&dwarf(), &variables, &mut self.data);
-        let named = named.map_err(|_| blame(&reads, Fault::BadDwarf));
-        reads.refill(limits.line_reads);
-        self.read_lines(dwarf()).map_err(|_| blame(&reads, Fault::BadDwarf)).and(named)
+    fn read(
+        &mut self,
+        elf: &Elf<'_>,
+        path: &Path,
+        home: &Home,
+        store: &Store,
+        limits: Limits,
+    ) -> Result<(), Fault> {
+        let variables = self.read_symbols(elf);
+        if !elf.has_dwarf() {
+            return Err(store.blame(Fault::NoDwarf));
+        }
+        let info = DebugInfo::load(elf, path, home, store)?;
+        let lines = store.within(limits.line_reads, || self.read_lines(&info));
+        let members = store.within(limits.member_reads, || match variables.is_empty() {
+            true => Ok(()),
+            false => members::name(&Units::of(&info)?, variables, &mut self.data),
+        });
+        // A file that is missing explains whatever else went wrong.
+        info.into_fault().map_or(lines.and(members), Err)
     }
 
     /// Returns the addresses that were asked for in each variable, by where the variable begins.
@@ -62,8 +82,8 @@ impl Found {
         // Once named, an address is out of the way of the symbols that overlap it.
         let mut unnamed: [BTreeSet<u64>; 2] =
             [self.code.keys().copied().collect(), self.data.keys().copied().collect()];
-        for symbol in elf.symbols().chain(elf.dynamic_symbols()).filter(ObjectSymbol::is_definition)
-        {
+        let symbols = elf.object.symbols().chain(elf.object.dynamic_symbols());
+        for symbol in symbols.filter(ObjectSymbol::is_definition) {
             let (start, is_data) = (symbol.address(), symbol.kind() == SymbolKind::Data);
             let span = start..start.saturating_add(symbol.size());
             let mut inside = unnamed[usize::from(is_data)].extract_if(span, |_| true).peekable();
@@ -81,15 +101,25 @@ impl Found {
         variables
     }
 
-    fn read_lines(&mut self, dwarf: Dwarf<Metered<'_>>) -> gimli::Result<()> {
+    fn read_lines(&mut self, info: &DebugInfo<'_>) -> gimli::Result<()> {
         if self.code.is_empty() {
             return Ok(());
         }
-        let context = addr2line::Context::from_dwarf(dwarf)?;
+        let context = addr2line::Context::from_arc_dwarf(info.main.clone())?;
         for (&pc, code) in &mut self.code {
+            let mut lookup = context.find_frames(pc);
+            let mut frames = loop {
+                match lookup {
+                    LookupResult::Output(frames) => break frames?,
+                    LookupResult::Load { load, continuation } => {
+                        let (id, built_in, file) = (load.dwo_id, load.comp_dir, load.path);
+                        let split = info.split_code(&Skeleton { id, built_in, file });
+                        lookup = continuation.resume(split);
+                    }
+                }
+            };
             // Of the inlined calls, innermost first, take the first that the program's authors
             // wrote: every `fetch_add` is on the same line of the standard library.
-            let mut frames = context.find_frames(pc).skip_all_loads()?;
             while let Some(frame) = frames.next()? {
                 if let Some(function) = &frame.function {
                     code.function = Some(text::symbol(function.name.slice.slice()));
@@ -113,29 +143,10 @@ fn path_name(path: &str) -> Arc<str> {
     text::name(&path.as_bytes()[path.len().saturating_sub(text::MAX_NAME)..])
 }
 
-fn section<'a>(elf: &Elf<'a>, id: SectionId, bytes: &Budget) -> Option<Cow<'a, [u8]>> {
-    use SectionId::*;
-    let unused = matches!(id, DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugTypes);
-    let Some(section) = elf.section_by_name(id.name()).filter(|_| !unused) else {
-        return (!bytes.ran_out()).then(Cow::default);
-    };
-    let stored = section.compressed_data().ok()?;
-    let size = stored.uncompressed_size;
-    let inflated: Box<dyn std::io::Read> = match stored.format {
-        CompressionFormat::None => return Some(stored.data.into()),
-        CompressionFormat::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(stored.data)),
-        CompressionFormat::Zstandard => Box::new(zstd::Decoder::with_buffer(stored.data).ok()?),
-        _ => return None,
-    };
-    bytes.spend(size)?;
-    let mut data = vec![0; size as usize];
-    { inflated }.read_exact(&mut data).ok()?;
-    Some(data.into())
-}
-
-pub fn symbol_address(file: &File, name: &[u8], limits: Limits) -> Option<u64> {
-    let (cache, bytes) = (ReadCache::new(file), Budget::new(limits.bytes));
-    let elf = Elf::parse(Rationed { file: &cache, bytes: &bytes }).ok()?;
-    let global = elf.symbols().filter(ObjectSymbol::is_global);
-    { global }.find(|symbol| symbol.name_bytes() == Ok(name)).map(|symbol| symbol.address())
+pub fn symbol_address(file: &File, name: &[u8], limits: Limits) -> Result<u64, Fault> {
+    Store::new(limits.bytes).parse(file, |elf| {
+        let mut global = elf.object.symbols().filter(ObjectSymbol::is_global);
+        let symbol = global.find(|symbol| symbol.name_bytes() == Ok(name));
+        symbol.map(|symbol| symbol.address()).ok_or(Fault::Malformed)
+    })
 }

@@ -4,7 +4,11 @@
 //! `budget` what it may cost. A failure costs names, and leaves a note that says why.
 
 mod budget;
+mod companions;
+mod dwarf;
+mod elf;
 mod fault;
+mod headers;
 mod history;
 mod host;
 mod image;

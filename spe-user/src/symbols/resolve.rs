@@ -8,14 +8,15 @@ use std::sync::Arc;
 use crate::model::Pid;
 use crate::sharing::Address;
 
+use super::companions::Home;
 use super::host::{Host, Linked};
 use super::image::FileId;
 use super::kallsyms::Kallsyms;
 use super::{Code, Fault, Names, text, toolchain};
 
 /// The addresses that are wanted of one binary, each beside the address that the linker gave it.
-#[derive(Default)]
 struct Wanted {
+    home: Home,
     module: Option<Arc<str>>,
     code: Vec<(Address, u64)>,
     data: Vec<(Address, u64)>,
@@ -51,9 +52,7 @@ impl<'a> Batch<'a> {
         }
         for &at in data {
             match batch.host.link_data(at) {
-                Some(Linked { image, address }) => {
-                    batch.wanted.entry(image).or_default().data.push((at, address));
-                }
+                Some(linked) => batch.wanted_of(&linked).data.push((at, linked.address)),
                 None if at.is_kernel() => kernel_data.push(at.va),
                 None => {}
             }
@@ -67,15 +66,26 @@ impl<'a> Batch<'a> {
     }
 
     fn note(&mut self, subject: impl Display, fault: &Fault) {
-        let hint = match fault {
-            Fault::Missing if !self.host.is_live() => "; --symfs names a folder to look in",
-            _ => "",
+        let is_missing = *fault == Fault::Missing || fault.is_absence();
+        let hint = match is_missing && !self.host.is_live() {
+            true => "; --symfs names a folder to look in",
+            false => "",
         };
         self.names.note(format!("{subject} {fault}{hint}."));
     }
 
+    fn wanted_of(&mut self, Linked { image, home, .. }: &Linked) -> &mut Wanted {
+        let (module, code, data) = Default::default();
+        self.wanted.entry(*image).or_insert_with(|| Wanted {
+            home: home.clone(),
+            module,
+            code,
+            data,
+        })
+    }
+
     fn want(&mut self, at: Address, linked: Linked, module: Arc<str>, module_offset: Option<u64>) {
-        let wanted = self.wanted.entry(linked.image).or_default();
+        let wanted = self.wanted_of(&linked);
         wanted.code.push((at, linked.address));
         wanted.module = Some(module.clone());
         self.names.code.insert(at, Code { module: Some(module), module_offset, ..Code::default() });
@@ -132,11 +142,11 @@ impl<'a> Batch<'a> {
     }
 
     fn read_images(&mut self) {
-        for (id, Wanted { module, code, data }) in std::mem::take(&mut self.wanted) {
+        for (id, Wanted { home, module, code, data }) in std::mem::take(&mut self.wanted) {
             let Some(image) = self.host.images.get_mut(&id) else { continue };
             let linked =
                 |wanted: &[(_, u64)]| wanted.iter().map(|&(_, at)| at).collect::<BTreeSet<_>>();
-            image.learn(linked(&code), linked(&data), self.host.limits);
+            image.learn(linked(&code), linked(&data), &home, self.host.limits);
             let is_outlined = code
                 .iter()
                 .filter_map(|&(_, linked)| image.code(linked)?.function.as_deref())

@@ -3,9 +3,11 @@
 //! Few names depend on the instruction set, so most libraries are built for the host and then
 //! labelled arm64. The guest test runs a real arm64 program.
 
+mod scattered;
 mod toolchains;
 
 use std::fs;
+use std::io::{self, Write};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -32,13 +34,19 @@ struct Fixture {
 }
 
 impl Fixture {
+    /// Runs a compiler among the sources here.
     fn build(command: &str) -> Self {
+        Self::script(&format!("cd \"$SOURCES\"; {command} -o \"$0\""))
+    }
+
+    /// Runs a script in the root, which leaves the library there.
+    fn script(script: &str) -> Self {
         let root = TempDir::new().unwrap();
         let path = root.path().join("lib.so");
         let mut shell = Command::new("sh");
-        shell.arg("-c").arg(format!("{command} -o \"$0\"")).arg(&path);
-        shell.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("src/symbols/tests"));
-        assert!(shell.status().unwrap().success(), "{command}");
+        shell.arg("-ec").arg(script).arg(&path).current_dir(&root);
+        shell.env("SOURCES", Path::new(env!("CARGO_MANIFEST_DIR")).join("src/symbols/tests"));
+        assert!(shell.status().unwrap().success(), "{script}");
         let mut bytes = fs::read(&path).unwrap();
         bytes[18..20].copy_from_slice(&object::elf::EM_AARCH64.to_le_bytes());
         fs::write(path, &bytes).unwrap();
@@ -103,6 +111,14 @@ impl Fixture {
         let names = self.recorded(None).resolve(&[], &data);
         data.iter().map(|at| names.data[at].to_string()).collect()
     }
+}
+
+fn lacks(program: &str) -> bool {
+    let lacks = Command::new(program).arg("--help").output().is_err();
+    if lacks {
+        writeln!(io::stderr(), "SKIPPED symbols from {program}: it is not on PATH").unwrap();
+    }
+    lacks
 }
 
 fn statement(names: &Names, at: Address) -> String {

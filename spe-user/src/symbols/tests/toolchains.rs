@@ -1,23 +1,13 @@
 //! What each language's compiler writes.
 
 use std::collections::BTreeSet;
-use std::io::{self, Write};
-use std::process::Command;
 
 use object::{Object, ObjectSymbol};
 
 use crate::model::BuildId;
 use crate::sharing::Width;
 
-use super::{C, Fixture, complete, statement};
-
-fn lacks(compiler: &str) -> bool {
-    let lacks = Command::new(compiler).arg("--help").output().is_err();
-    if lacks {
-        writeln!(io::stderr(), "SKIPPED symbols from {compiler}: it is not on PATH").unwrap();
-    }
-    lacks
-}
+use super::{C, Fixture, complete, lacks, statement};
 
 /// The statements behind the instructions of some functions, and the notes on them.
 fn statements(program: &Fixture, functions: &[&str]) -> (BTreeSet<String>, String) {

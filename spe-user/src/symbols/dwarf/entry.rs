@@ -1,0 +1,165 @@
+//! One debugging information entry, and what it says of a variable or a type.
+
+use std::iter::successors;
+use std::rc::Rc;
+
+use gimli::{AttributeValue, DwAt, DwTag, Operation, UnitOffset, constants as dw};
+
+use super::units::{Unit, Units};
+use crate::symbols::budget::Metered;
+use crate::symbols::text;
+
+/// Whatever is unreadable about it is `None`.
+#[derive(Clone)]
+pub struct Entry<'u, 'a> {
+    units: &'u Units<'a>,
+    unit: Rc<Unit<'a>>,
+    offset: UnitOffset,
+}
+
+impl<'u, 'a> Entry<'u, 'a> {
+    /// Types can refer to themselves, in a damaged file even without a pointer between.
+    pub const MAX_DEPTH: usize = 32;
+
+    pub fn new(units: &'u Units<'a>, unit: Rc<Unit<'a>>, offset: UnitOffset) -> Self {
+        Self { units, unit, offset }
+    }
+
+    pub fn tag(&self) -> Option<DwTag> {
+        self.unit.parsed.entry(self.offset).ok().map(|entry| entry.tag())
+    }
+
+    pub fn is_class(&self) -> bool {
+        matches!(
+            self.tag(),
+            Some(dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type)
+        )
+    }
+
+    fn attribute(&self, name: DwAt) -> Option<AttributeValue<Metered<'a>>> {
+        self.unit.parsed.entry(self.offset).ok()?.attr_value(name).ok()?
+    }
+
+    pub fn has(&self, name: DwAt) -> bool {
+        self.attribute(name).is_some()
+    }
+
+    pub fn number(&self, name: DwAt) -> Option<u64> {
+        self.attribute(name)?.udata_value()
+    }
+
+    pub fn name(&self) -> Option<String> {
+        let Unit { dwarf, parsed, .. } = &*self.unit;
+        let name = dwarf.attr_string(parsed, self.attribute(dw::DW_AT_name)?).ok()?;
+        Some(name.slice.range_to(..name.slice.len().min(text::MAX_NAME)).to_string_lossy().into())
+    }
+
+    fn follow(&self, name: DwAt) -> Option<Self> {
+        match self.attribute(name)? {
+            AttributeValue::UnitRef(offset) => Some(Self { offset, ..self.clone() }),
+            reference => self.units.entry(self.units.target(self.unit.id, reference)?),
+        }
+    }
+
+    pub fn children(&self) -> Vec<Self> {
+        const MAX_CHILDREN: usize = 65_536;
+        let Ok(mut tree) = self.unit.parsed.entries_tree(Some(self.offset)) else {
+            return Vec::new();
+        };
+        let Ok(mut children) = tree.root().map(|root| root.children()) else { return Vec::new() };
+        let offsets = std::iter::from_fn(|| Some(children.next().ok()??.entry().offset()));
+        offsets.take(MAX_CHILDREN).map(|offset| Self { offset, ..self.clone() }).collect()
+    }
+
+    fn operations(&self, name: DwAt) -> Option<gimli::OperationIter<Metered<'a>>> {
+        Some(self.attribute(name)?.exprloc_value()?.operations(self.unit.parsed.encoding()))
+    }
+
+    /// Where a static variable lies.
+    pub fn address(&self) -> Option<u64> {
+        let Unit { dwarf, parsed, .. } = &*self.unit;
+        let mut operations = self.operations(dw::DW_AT_location)?;
+        let base = match operations.next().ok()?? {
+            Operation::Address { address } => address,
+            Operation::AddressIndex { index } => dwarf.address(parsed, index).ok()?,
+            _ => return None,
+        };
+        match operations.next().ok()? {
+            None => Some(base),
+            // LLVM merges neighbouring globals, and counts from the first.
+            Some(Operation::PlusConstant { value }) => base.checked_add(value),
+            Some(_) => None,
+        }
+    }
+
+    /// A member's offset. Those of a union have none, and that of a virtual base is not fixed.
+    pub fn start(&self) -> u64 {
+        let expression = || match self.operations(dw::DW_AT_data_member_location)?.next().ok()?? {
+            Operation::PlusConstant { value } => Some(value),
+            _ => Some(u64::MAX),
+        };
+        let bits = || Some(self.number(dw::DW_AT_data_bit_offset)? / 8);
+        self.number(dw::DW_AT_data_member_location).or_else(expression).or_else(bits).unwrap_or(0)
+    }
+
+    /// The type, without its aliases and qualifiers. A definition may leave it to its declaration.
+    pub fn type_of(&self) -> Option<Self> {
+        let declaration = |it: &Self| {
+            it.follow(dw::DW_AT_specification).or_else(|| it.follow(dw::DW_AT_abstract_origin))
+        };
+        let mut declarations = successors(Some(self.clone()), declaration).take(Self::MAX_DEPTH);
+        let mut of = declarations.find_map(|it| it.follow(dw::DW_AT_type))?;
+        for _ in 0..Self::MAX_DEPTH {
+            match of.tag()? {
+                dw::DW_TAG_typedef
+                | dw::DW_TAG_const_type
+                | dw::DW_TAG_volatile_type
+                | dw::DW_TAG_restrict_type
+                | dw::DW_TAG_atomic_type => of = of.follow(dw::DW_AT_type)?,
+                _ => return of.definition().or(Some(of)),
+            }
+        }
+        None
+    }
+
+    /// The type that this one stands for, in a type unit or under its name.
+    fn definition(&self) -> Option<Self> {
+        self.follow(dw::DW_AT_signature).or_else(|| {
+            let is_declared = self.is_class() && self.has(dw::DW_AT_declaration);
+            let definitions = is_declared.then(|| self.units.definitions())?;
+            self.units.entry(definitions.find(&self.unit, self.offset)?)
+        })
+    }
+
+    /// An array's lengths, outermost first.
+    pub fn dimensions(&self) -> Vec<Option<u64>> {
+        let length = |range: &Self| {
+            range
+                .number(dw::DW_AT_count)
+                .or_else(|| range.number(dw::DW_AT_upper_bound)?.checked_add(1))
+        };
+        self.children().iter().take(Self::MAX_DEPTH).map(length).collect()
+    }
+
+    /// A type's size. A class that only another binary defines has none.
+    pub fn size(&self) -> Option<u64> {
+        let (mut of, mut count) = (self.clone(), 1u64);
+        for _ in 0..Self::MAX_DEPTH {
+            match (of.number(dw::DW_AT_byte_size), of.tag()?) {
+                (Some(size), _) => return count.checked_mul(size),
+                (None, dw::DW_TAG_array_type) => {
+                    count = of
+                        .dimensions()
+                        .iter()
+                        .try_fold(count, |count, &n| count.checked_mul(n?))?;
+                    of = of.type_of()?;
+                }
+                (None, dw::DW_TAG_pointer_type | dw::DW_TAG_reference_type) => {
+                    return count.checked_mul(8);
+                }
+                (None, _) => return None,
+            }
+        }
+        None
+    }
+}

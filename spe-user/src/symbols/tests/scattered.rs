@@ -1,0 +1,135 @@
+//! Debug information that a build has spread over units and files.
+
+use std::fs;
+
+use super::{Fixture, lacks, statement};
+
+/// Builds `shards.cc`, and then runs a script. The debug information takes the root for `/`.
+fn shards(compiler: &str, then: &str) -> Fixture {
+    let compile =
+        format!("{compiler} -g -O1 -fPIC -fdebug-prefix-map=$PWD=/ -c $SOURCES/shards.cc");
+    Fixture::script(&format!(
+        "mkdir obj; {compile} -o obj/user.o; {compile} -DHOME -o obj/home.o
+         {compiler} -shared obj/user.o obj/home.o -o lib.so
+         {then}"
+    ))
+}
+
+/// The names of an inlined atomic and of some fields, and the notes.
+fn names(library: &Fixture) -> (String, String) {
+    let hit = library.address("3hit");
+    let data = [("6shards", 88), ("6shards", 152), ("5cache", 8), ("5cache", 16)]
+        .map(|(variable, offset)| library.address(variable).plus(offset));
+    let names = library.recorded(None).resolve(&[hit], &data);
+    let data = data.map(|at| names.data[&at].to_string()).join(" ");
+    let found = format!("{} {data}", statement(&names, hit));
+    (found.replace("shop::", ""), names.notes.into_iter().collect())
+}
+
+const COMPLETE: &str =
+    "hit(Shard&) shards.cc:15 shards[2].hits shards[3].misses[2] cache.tally.sum cache.after";
+
+#[track_caller]
+fn assert_complete(library: &Fixture, case: &str) {
+    assert_eq!(names(library), (COMPLETE.into(), String::new()), "{case}");
+}
+
+#[test]
+fn a_class_is_found_in_whichever_unit_or_file_describes_it() {
+    for compiler in ["c++", "clang++"].into_iter().filter(|it| !lacks(it)) {
+        for version in ["-gdwarf-4", "-gdwarf-5"] {
+            for types in ["", "-fdebug-types-section"] {
+                for split in ["", "-gsplit-dwarf"] {
+                    let compiler = format!("{compiler} {version} {types} {split}");
+                    assert_complete(&shards(&compiler, ""), &compiler);
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_class_that_another_binary_describes_gets_an_offset_and_no_guess() {
+    if lacks("c++") {
+        return;
+    }
+    let library = shards("c++", "c++ -shared obj/user.o -o lib.so");
+    let expected = "hit(Shard&) shards.cc:15 shards+88 shards+152 cache.tally+8 cache.after";
+    assert_eq!(names(&library), (expected.into(), String::new()));
+}
+
+#[test]
+fn split_units_are_read_from_a_package_or_from_beside_the_binary() {
+    if lacks("c++") || lacks("dwp") {
+        return;
+    }
+    for types in ["", "-fdebug-types-section"] {
+        let compiler = format!("c++ -gdwarf-4 -gsplit-dwarf {types}");
+        for then in ["dwp obj/*.dwo -o lib.so.dwp; rm -r obj", "mv obj/*.dwo ."] {
+            assert_complete(&shards(&compiler, then), &format!("{compiler}; {then}"));
+        }
+    }
+}
+
+#[test]
+fn a_split_unit_that_is_missing_or_stale_leaves_a_note() {
+    if lacks("c++") {
+        return;
+    }
+    for (then, cause) in [
+        ("rm obj/user.dwo", "was not found; --symfs names a folder to look in"),
+        ("cp obj/home.dwo obj/user.dwo", "is from another build"),
+    ] {
+        let (found, notes) = names(&shards("c++ -gsplit-dwarf", then));
+        assert!(found.ends_with(" shards+88 shards+152 cache+8 cache+16"), "{found}");
+        assert_eq!(
+            notes,
+            format!("/lib.so keeps debug information in /obj/user.dwo, which {cause}.")
+        );
+    }
+}
+
+#[test]
+fn what_dwz_moved_out_is_read_from_its_shared_file() {
+    if lacks("c++") || lacks("dwz") {
+        return;
+    }
+    const ID: &str = "$(readelf -n shared | sed -n 's|.*Build ID: \\(..\\)|\\1/|p')";
+    let by_id = format!("to=usr/lib/debug/.build-id/{ID}.debug; install -D shared $to; rm shared");
+    for (flags, then) in [("-M /shared", ""), ("-r", ""), ("-5 -r", ""), ("-M /gone", &by_id)] {
+        let then = format!("cp lib.so twin.so; dwz -m shared {flags} lib.so twin.so; {then}");
+        let library = shards("c++", &then);
+        assert_complete(&library, &then);
+
+        fs::write(library.root.path().join("shared"), &library.bytes).unwrap();
+        _ = fs::remove_dir_all(library.root.path().join("usr"));
+        let (found, notes) = names(&library);
+        assert!(found.ends_with(" shards+88 shards+152 cache+8 cache+16"), "{found}");
+        assert!(notes.starts_with("/lib.so keeps debug information in /"), "{notes}");
+    }
+}
+
+#[test]
+fn a_debug_link_is_followed_to_the_right_build_only() {
+    if lacks("c++") {
+        return;
+    }
+    const STRIP: &str = "objcopy --only-keep-debug lib.so lib.debug
+                         objcopy --strip-debug --add-gnu-debuglink=lib.debug lib.so";
+    for proof in ["-Wl,--build-id=sha1", "-Wl,--build-id=none"] {
+        let library = shards(&format!("c++ {proof}"), STRIP);
+        let mut place = library.root.path().join("lib.debug");
+        for folder in [".debug", "usr/lib/debug", "."].map(|it| library.root.path().join(it)) {
+            fs::create_dir_all(&folder).unwrap();
+            fs::rename(&place, folder.join("lib.debug")).unwrap();
+            place = folder.join("lib.debug");
+            assert_complete(&library, &format!("{proof} in {folder:?}"));
+        }
+
+        fs::write(&place, Fixture::build(super::C).bytes).unwrap();
+        let stale = "/lib.so keeps debug information in /lib.debug, which is from another build.";
+        assert_eq!(names(&library).1, stale);
+        fs::remove_file(&place).unwrap();
+        assert!(names(&library).1.starts_with("/lib.so has no debug information"));
+    }
+}
