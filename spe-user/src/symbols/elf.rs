@@ -30,31 +30,19 @@ impl Elf<'_> {
 pub struct Store {
     sections: Arena<Vec<u8>>,
     pub bytes: Budget,
-    reads: Budget,
+    pub reads: Budget,
 }
 
 impl Store {
-    pub fn new(bytes: u64) -> Self {
-        Self { sections: Arena::new(), bytes: Budget::new(bytes), reads: Budget::new(0) }
+    pub fn new(bytes: u64, reads: u64) -> Self {
+        Self { sections: Arena::new(), bytes: Budget::new(bytes), reads: Budget::new(reads) }
     }
 
-    /// An exhausted budget looks like damage to the parsers.
-    pub fn blame(&self, fault: Fault) -> Fault {
-        if self.bytes.ran_out() { Fault::TooLarge } else { fault }
-    }
-
-    /// Runs `parse`, and lets it read this many fields of the sections.
-    pub fn within(
-        &self,
-        reads: u64,
-        parse: impl FnOnce() -> gimli::Result<()>,
-    ) -> Result<(), Fault> {
-        self.reads.refill(reads);
-        let parsed = parse();
-        if self.bytes.ran_out() || self.reads.ran_out() {
-            Err(Fault::TooLarge)
-        } else {
-            Ok(parsed?)
+    /// Blames an exhausted budget, which the parsers take for damage or pass over.
+    pub fn explain<T>(&self, outcome: Result<T, impl Into<Fault>>) -> Result<T, Fault> {
+        match self.bytes.ran_out() || self.reads.ran_out() {
+            true => Err(Fault::TooLarge),
+            false => outcome.map_err(Into::into),
         }
     }
 
@@ -64,8 +52,8 @@ impl Store {
         then: impl FnOnce(&Elf<'_>) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
         let cache = ReadCache::new(file);
-        let object = ElfFile64::parse(Rationed { file: &cache, bytes: &self.bytes })
-            .map_err(|_| self.blame(Fault::Malformed))?;
+        let object = ElfFile64::parse(Rationed { file: &cache, bytes: &self.bytes });
+        let object = self.explain(object.or(Err(Fault::Malformed)))?;
         let debug_sections = (object.sections())
             .filter_map(|section| Some((section.name_bytes().ok()?, section.index())))
             .filter(|(name, _)| name.starts_with(b".debug_"))
@@ -81,10 +69,8 @@ impl Store {
         {
             let range =
                 elf.object.section_by_index(index).and_then(|it| it.compressed_file_range());
-            range
-                .ok()
-                .and_then(|range| self.append(elf.file, range, &mut data))
-                .ok_or_else(|| self.blame(Fault::BadDwarf))?;
+            let read = range.ok().and_then(|range| self.append(elf.file, range, &mut data));
+            self.explain(read.ok_or(Fault::BadDwarf))?;
         }
         let slice = EndianSlice::new(self.sections.alloc(data), gimli::LittleEndian);
         Ok(Metered { slice, reads: &self.reads })

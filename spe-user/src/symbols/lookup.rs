@@ -39,7 +39,8 @@ impl Found {
 
     /// What was found before a fault stays.
     pub fn look_up(&mut self, subject: Subject<'_>, limits: Limits) -> Result<(), Fault> {
-        let (Subject { file, path, build_id, home }, store) = (subject, Store::new(limits.bytes));
+        let Subject { file, path, build_id, home } = subject;
+        let store = Store::new(limits.bytes, limits.line_reads);
         store.parse(file, |elf| {
             let link = elf.object.gnu_debuglink().ok().flatten().filter(|_| !elf.has_dwarf());
             let linked = link.map(|(name, crc)| {
@@ -64,14 +65,12 @@ impl Found {
     ) -> Result<(), Fault> {
         let variables = self.read_symbols(elf);
         if !elf.has_dwarf() {
-            return Err(store.blame(Fault::NoDwarf));
+            return store.explain(Err(Fault::NoDwarf));
         }
         let info = DebugInfo::load(elf, path, home, store)?;
-        let lines = store.within(limits.line_reads, || self.read_lines(&info));
-        let members = store.within(limits.member_reads, || match variables.is_empty() {
-            true => Ok(()),
-            false => members::name(&Units::of(&info)?, variables, &mut self.data),
-        });
+        let lines = store.explain(self.read_lines(&info));
+        store.reads.refill(limits.member_reads);
+        let members = store.explain(self.read_members(&info, variables));
         // A file that is missing explains whatever else went wrong.
         info.into_fault().map_or(lines.and(members), Err)
     }
@@ -99,6 +98,17 @@ impl Found {
             }
         }
         variables
+    }
+
+    fn read_members(
+        &mut self,
+        info: &DebugInfo<'_>,
+        variables: BTreeMap<u64, Vec<u64>>,
+    ) -> gimli::Result<()> {
+        if variables.is_empty() {
+            return Ok(());
+        }
+        members::name(&Units::of(info)?, variables, &mut self.data)
     }
 
     fn read_lines(&mut self, info: &DebugInfo<'_>) -> gimli::Result<()> {
@@ -144,7 +154,7 @@ fn path_name(path: &str) -> Arc<str> {
 }
 
 pub fn symbol_address(file: &File, name: &[u8], limits: Limits) -> Result<u64, Fault> {
-    Store::new(limits.bytes).parse(file, |elf| {
+    Store::new(limits.bytes, 0).parse(file, |elf| {
         let mut global = elf.object.symbols().filter(ObjectSymbol::is_global);
         let symbol = global.find(|symbol| symbol.name_bytes() == Ok(name));
         symbol.map(|symbol| symbol.address()).ok_or(Fault::Malformed)

@@ -9,7 +9,9 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use gimli::{DwarfPackage, DwoId, Reader, Section, SectionId, UnitType};
+use gimli::{
+    AbbreviationsCacheStrategy, DwarfPackage, DwoId, Reader, Section, SectionId, UnitType,
+};
 use object::Object;
 
 pub use entry::Entry;
@@ -52,8 +54,12 @@ impl<'a> DebugInfo<'a> {
         home: &'a Home,
         store: &'a Store,
     ) -> Result<Self, Fault> {
-        let whole =
-            |elf: &Elf<'_>| Dwarf::load(|id| store.section(elf, used(id).map(SectionId::name)));
+        let whole = |elf: &Elf<'_>| {
+            let mut dwarf = Dwarf::load(|id| store.section(elf, used(id).map(SectionId::name)))?;
+            // `dwz` leaves thousands of units with one large table between them.
+            dwarf.populate_abbreviations_cache(AbbreviationsCacheStrategy::Duplicates);
+            Ok::<_, Fault>(dwarf)
+        };
         let (mut main, fault) = (whole(elf)?, OnceCell::new());
         if let Some(link @ (_, id)) = shared_link(elf) {
             let read = |shared: &Elf<'_>| match shared_id(shared) == Some(id) {

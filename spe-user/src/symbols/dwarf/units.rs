@@ -34,7 +34,7 @@ pub struct Units<'a> {
     shared: Option<usize>,
     headers: BTreeMap<UnitId, UnitHeader<Metered<'a>>>,
     signatures: HashMap<DebugTypeSignature, Place>,
-    /// Parsing a unit means parsing its abbreviations, and after `dwz` most types are in another.
+    /// Parsing a unit means parsing its list of files, and after `dwz` most types are in another.
     recent: RefCell<HashMap<UnitId, Rc<Unit<'a>>>>,
     definitions: OnceCell<Definitions>,
     pub(super) bytes: &'a Budget,
