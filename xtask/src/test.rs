@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use xshell::{Shell, cmd};
 
-use crate::tools::{self, Arch, Dependencies, rust};
+use crate::tools::{self, Arch, Dependencies, debian, rust};
 use crate::{ebpf, vm};
 
 #[derive(clap::Args)]
@@ -80,6 +80,7 @@ fn lint(sh: &Shell) -> Result<()> {
 
 fn unit(sh: &Shell) -> Result<()> {
     tools::gcc(sh, Arch::Arm64)?;
+    debian::install(sh, &["clang", "dwz", "g++", "llvm"])?;
     let go = tools::conda(sh, "go-nocgo", Dependencies::With)?.join("bin");
     cmd!(sh, "cargo test --locked --workspace --exclude spe-ebpf --no-fail-fast")
         .args(["--exclude", "spe-deploy-tests", "--exclude", "spe-decoder-tests"])

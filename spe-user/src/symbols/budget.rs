@@ -18,7 +18,7 @@ pub struct Limits {
     pub bytes: u64,
     /// The DWARF fields that are parsed to find source lines.
     pub line_reads: u64,
-    /// Those that are parsed to find members, which takes time and no memory.
+    /// Those that are parsed to find members, which takes time and little memory.
     pub member_reads: u64,
 }
 
@@ -43,6 +43,15 @@ impl Budget {
     pub fn spend(&self, amount: u64) -> Option<()> {
         self.0.set(self.0.get()?.checked_sub(amount));
         self.0.get().map(drop)
+    }
+
+    /// Runs `work`, which exhausts the whole budget if it spends more than `most`.
+    pub fn at_most<T>(&self, most: u64, work: impl FnOnce() -> T) -> T {
+        let withheld = self.0.get().map_or(0, |left| left.saturating_sub(most));
+        self.spend(withheld);
+        let done = work();
+        self.0.set(self.0.get().map(|left| left + withheld));
+        done
     }
 
     pub fn ran_out(&self) -> bool {

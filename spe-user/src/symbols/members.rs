@@ -92,20 +92,15 @@ fn member<'u, 'a>((class, offset): &Part<'u, 'a>, path: &mut String) -> Option<P
     if class.name().is_some_and(|name| toolchain::is_opaque(&name)) {
         return None;
     }
-    let mut members = class.children();
-    members.retain(|member| {
-        matches!(member.tag(), Some(dw::DW_TAG_member | dw::DW_TAG_inheritance))
-            && !member.has(dw::DW_AT_declaration)
-    });
-    // The nearest first, since one of unknown size ends where the next begins. An empty base
-    // class lies on top of the first member.
-    members
-        .sort_by_cached_key(|it| (Reverse(it.start()), it.tag() == Some(dw::DW_TAG_inheritance)));
+    let mut members = fields(class);
+    // The nearest first, since one of unknown size ends where the next begins.
+    members.sort_by_cached_key(|member| Reverse(member.start()));
     let (member, of, inside) = members.iter().find_map(|member| {
         let (inside, of) = (offset.checked_sub(member.start())?, member.type_of()?);
         let bits = member.number(dw::DW_AT_bit_size);
         let size = bits.map(|bits| bits.div_ceil(8)).or_else(|| of.size());
-        size.is_none_or(|size| inside < size).then_some((member, of, inside))
+        let holds = size.is_none_or(|size| inside < size) && !is_empty(&of, 0);
+        holds.then_some((member, of, inside))
     })?;
     // A name that cannot be read must not pass for an anonymous member.
     if member.has(dw::DW_AT_name) {
@@ -117,4 +112,26 @@ fn member<'u, 'a>((class, offset): &Part<'u, 'a>, path: &mut String) -> Option<P
         }
     }
     Some((of, inside))
+}
+
+/// The members that each instance has, and then its base classes.
+fn fields<'u, 'a>(class: &Entry<'u, 'a>) -> Vec<Entry<'u, 'a>> {
+    let mut fields = class.children();
+    fields.retain(|field| {
+        matches!(field.tag(), Some(dw::DW_TAG_member | dw::DW_TAG_inheritance))
+            && !field.has(dw::DW_AT_declaration)
+    });
+    fields.sort_by_cached_key(|field| field.tag() == Some(dw::DW_TAG_inheritance));
+    fields
+}
+
+/// An empty class claims one byte, and may lie on top of another field.
+fn is_empty(of: &Entry<'_, '_>, depth: usize) -> bool {
+    const MAX_NESTING: usize = 8;
+    let holds_nothing =
+        |field: &Entry<'_, '_>| field.type_of().is_some_and(|of| is_empty(&of, depth + 1));
+    depth < MAX_NESTING
+        && of.is_class()
+        && of.size() == Some(1)
+        && fields(of).iter().all(holds_nothing)
 }

@@ -10,7 +10,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use gimli::{
-    AbbreviationsCacheStrategy, DwarfPackage, DwoId, Reader, Section, SectionId, UnitType,
+    AbbreviationsCacheStrategy, DwarfPackage, DwoId, Reader, Section, SectionId, UnitHeader,
+    UnitType,
 };
 use object::Object;
 
@@ -130,7 +131,7 @@ impl<'a> DebugInfo<'a> {
             let mut dwarf =
                 Dwarf::load(|id| store.section(elf, used(id).and_then(SectionId::dwo_name)))?;
             dwarf.make_dwo(&self.main);
-            let id = dwarf.unit(code_unit(&dwarf).ok_or(Fault::BadDwarf)?)?.dwo_id;
+            let id = parse_unit(&dwarf, code_unit(&dwarf).ok_or(Fault::BadDwarf)?)?.dwo_id;
             if id == Some(skeleton.id) { Ok(dwarf) } else { Err(Fault::Stale) }
         };
         store.bytes.spend(Self::SEARCH_BYTES).ok_or(Fault::TooLarge)?;
@@ -146,8 +147,17 @@ fn used(id: SectionId) -> Option<SectionId> {
     (!matches!(id, DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro)).then_some(id)
 }
 
+/// A parsed unit holds its abbreviations and its list of files, so those have a limit of their own.
+fn parse_unit<'a>(
+    dwarf: &Dwarf<'a>,
+    header: UnitHeader<Metered<'a>>,
+) -> gimli::Result<gimli::Unit<Metered<'a>>> {
+    const MAX_READS: u64 = 1 << 19;
+    dwarf.debug_info.reader().reads.at_most(MAX_READS, || dwarf.unit(header))
+}
+
 /// The one unit of a split file that is not a type unit.
-fn code_unit<'a>(split: &Dwarf<'a>) -> Option<gimli::UnitHeader<Metered<'a>>> {
+fn code_unit<'a>(split: &Dwarf<'a>) -> Option<UnitHeader<Metered<'a>>> {
     let mut headers = split.units();
     std::iter::from_fn(|| headers.next().ok()?)
         .find(|header| !matches!(header.type_(), UnitType::SplitType { .. }))

@@ -11,7 +11,7 @@ use gimli::{
 };
 
 use super::definitions::Definitions;
-use super::{DebugInfo, Dwarf, Entry, Skeleton};
+use super::{DebugInfo, Dwarf, Entry, Skeleton, parse_unit};
 use crate::symbols::budget::{Budget, Metered};
 
 /// An index into the files, and where a unit begins in that one.
@@ -99,7 +99,7 @@ impl<'a> Units<'a> {
 
     fn parse(&self, id: UnitId) -> gimli::Result<Rc<Unit<'a>>> {
         let (dwarf, addresses) = self.files[id.0].clone();
-        let mut parsed = dwarf.unit(self.headers[&id])?;
+        let mut parsed = parse_unit(&dwarf, self.headers[&id])?;
         parsed.addr_base = addresses.unwrap_or(parsed.addr_base);
         Ok(Rc::new(Unit { id, dwarf, parsed }))
     }

@@ -127,6 +127,18 @@ fn statement(names: &Names, at: Address) -> String {
     format!("{} {}", code.function.unwrap_or_default(), source.rsplit('/').next().unwrap())
 }
 
+/// A copy with some bytes changed, and now and then cut short.
+fn damaged(whole: &[u8], rng: &mut fastrand::Rng) -> Vec<u8> {
+    // Most of so small a file is padding.
+    let used: Vec<_> = (0..whole.len()).filter(|&at| whole[at] != 0).collect();
+    let mut bytes = whole.to_vec();
+    for _ in 0..8 {
+        bytes[used[rng.usize(..used.len())]] = rng.u8(..);
+    }
+    bytes.truncate(rng.usize(..10 * whole.len()));
+    bytes
+}
+
 fn complete() -> (String, String) {
     ("hit counters.c:7 stats.misses".into(), String::new())
 }
@@ -299,18 +311,25 @@ fn a_library_beyond_the_limits_keeps_what_was_found_within_them() {
 }
 
 #[test]
+fn a_unit_with_endless_abbreviations_is_not_held_in_memory() {
+    // Each has a code of three bytes, a tag, no children and no attributes.
+    let library = Fixture::script(&format!(
+        r#"(cd "$SOURCES"; {C} -o "$0"); objcopy --dump-section .debug_abbrev=table lib.so
+           truncate -s -1 table
+           perl -e 'print pack "C7", $_ & 127 | 128, $_ >> 7 & 127 | 128, $_ >> 14, 1 for 16384..200000' >> table
+           truncate -s +1 table; objcopy --update-section .debug_abbrev=table lib.so"#
+    ));
+    let (names, notes) = library.describe(&mut library.recorded(None));
+    assert_eq!(names, "hit counters.c:7 stats+8");
+    assert!(notes.contains("than the limits allow"), "{notes}");
+}
+
+#[test]
 fn damage_anywhere_in_a_library_costs_only_names() {
     let (library, mut rng) = (Fixture::build(C), fastrand::Rng::with_seed(1));
-    // Most of so small a file is padding.
-    let used: Vec<_> = (0..library.bytes.len()).filter(|&at| library.bytes[at] != 0).collect();
     let mut outcomes = std::collections::BTreeSet::new();
-    for round in 0..500 {
-        let mut bytes = library.bytes.clone();
-        for _ in 0..8 {
-            bytes[used[rng.usize(..used.len())]] = rng.u8(..);
-        }
-        bytes.truncate(if round % 10 == 0 { rng.usize(..bytes.len()) } else { usize::MAX });
-        fs::write(library.path(), bytes).unwrap();
+    for _ in 0..500 {
+        fs::write(library.path(), damaged(&library.bytes, &mut rng)).unwrap();
         let (names, notes) = library.describe(&mut library.recorded(None));
         assert!(!names.contains(char::is_control), "{names:?}");
         outcomes.insert(notes);

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{Fixture, lacks, statement};
+use super::{Fixture, damaged, lacks, statement};
 
 /// Builds `shards.cc`, and then runs a script. The debug information takes the root for `/`.
 fn shards(compiler: &str, then: &str) -> Fixture {
@@ -60,13 +60,16 @@ fn a_class_that_another_binary_describes_gets_an_offset_and_no_guess() {
 
 #[test]
 fn split_units_are_read_from_a_package_or_from_beside_the_binary() {
-    if lacks("c++") || lacks("dwp") {
-        return;
-    }
-    for types in ["", "-fdebug-types-section"] {
-        let compiler = format!("c++ -gdwarf-4 -gsplit-dwarf {types}");
-        for then in ["dwp obj/*.dwo -o lib.so.dwp; rm -r obj", "mv obj/*.dwo ."] {
-            assert_complete(&shards(&compiler, then), &format!("{compiler}; {then}"));
+    for (compiler, version, packer) in [("c++", 4, "dwp"), ("clang++", 5, "llvm-dwp")] {
+        if lacks(compiler) || lacks(packer) {
+            continue;
+        }
+        for types in ["", "-fdebug-types-section"] {
+            let compiler = format!("{compiler} -gdwarf-{version} -gsplit-dwarf {types}");
+            for then in [&format!("{packer} obj/*.dwo -o lib.so.dwp; rm -r obj"), "mv obj/*.dwo ."]
+            {
+                assert_complete(&shards(&compiler, then), &format!("{compiler}; {then}"));
+            }
         }
     }
 }
@@ -131,5 +134,30 @@ fn a_debug_link_is_followed_to_the_right_build_only() {
         assert_eq!(names(&library).1, stale);
         fs::remove_file(&place).unwrap();
         assert!(names(&library).1.starts_with("/lib.so has no debug information"));
+    }
+}
+
+#[test]
+fn damage_in_a_companion_costs_only_names() {
+    if lacks("c++") || lacks("dwp") || lacks("dwz") {
+        return;
+    }
+    const SPLIT: &str = "c++ -gdwarf-4 -gsplit-dwarf -fdebug-types-section";
+    let mut rng = fastrand::Rng::with_seed(1);
+    for (compiler, then, companion) in [
+        (SPLIT, "", "obj/user.dwo"),
+        (SPLIT, "dwp obj/*.dwo -o lib.so.dwp; rm -r obj", "lib.so.dwp"),
+        ("c++", "cp lib.so twin.so; dwz -r -m shared lib.so twin.so", "shared"),
+    ] {
+        let library = shards(compiler, then);
+        let path = library.root.path().join(companion);
+        let (whole, mut notes) = (fs::read(&path).unwrap(), String::new());
+        for _ in 0..30 {
+            fs::write(&path, damaged(&whole, &mut rng)).unwrap();
+            let (found, note) = names(&library);
+            assert!(found.contains(" shards") && !found.contains(char::is_control), "{found:?}");
+            notes += &note;
+        }
+        assert!(notes.contains(&format!("/{companion}, which is not a sound")), "{notes}");
     }
 }

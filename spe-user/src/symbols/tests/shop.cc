@@ -2,8 +2,8 @@
 #include <atomic>
 
 namespace shop {
-struct Base { long id; };
-struct Stats : Base {
+struct Empty {}; struct Base { long id; };
+struct Stats : Empty, Base {
 	std::atomic<long> hits;
 	std::array<int, 4> slots;
 	void hit();
