@@ -16,15 +16,19 @@ use object::{ReadCache, ReadRef};
 pub struct Limits {
     /// The bytes that are held in memory, compressed and not.
     pub bytes: u64,
-    /// The DWARF fields that are parsed to find source lines.
+    /// The DWARF fields that are parsed to list the units.
+    pub unit_reads: u64,
+    /// Those that are parsed to find source lines.
     pub line_reads: u64,
     /// Those that are parsed to find members, which takes time and little memory.
     pub member_reads: u64,
 }
 
 impl Limits {
-    pub const LIVE: Self = Self { bytes: 64 << 20, line_reads: 1 << 23, member_reads: 1 << 27 };
-    pub const RECORDING: Self = Self { bytes: 2 << 30, line_reads: 1 << 27, member_reads: 1 << 30 };
+    pub const LIVE: Self =
+        Self { bytes: 64 << 20, unit_reads: 1 << 23, line_reads: 1 << 23, member_reads: 1 << 27 };
+    pub const RECORDING: Self =
+        Self { bytes: 2 << 30, unit_reads: 1 << 27, line_reads: 1 << 27, member_reads: 1 << 30 };
 }
 
 #[derive(Debug)]

@@ -12,9 +12,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::Fault;
 use super::headers::Headers;
 use super::root::Root;
-use super::{Fault, text};
 
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
 
@@ -83,13 +83,17 @@ impl Home {
 
     /// Reads the package that holds all of the binary's split units.
     pub fn package<T>(&self, read: impl Fn(&File) -> Result<T, Fault>) -> Result<T, Fault> {
-        self.first([self.path.with_added_extension("dwp")], |it| read(&it.file))
+        self.first([self.package_path()], |it| read(&it.file))
+    }
+
+    pub fn package_path(&self) -> PathBuf {
+        self.path.with_added_extension("dwp")
     }
 
     /// Reads a `.dwo` file: where its compiler left it, or else from beside the binary.
     pub fn split<T>(
         &self,
-        (built_in, name): (&[u8], &[u8]),
+        [built_in, name]: [&[u8]; 2],
         read: impl Fn(&File) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
         let (beside, name) = (folder(&self.path), path(name));
@@ -114,10 +118,13 @@ impl Home {
     ) -> Result<T, Fault> {
         let mut faults = Vec::new();
         for path in paths {
-            let name = text::name(path.as_os_str().as_bytes());
-            match self.root.open(&path).and_then(|file| read(Companion { file, path })) {
+            match self
+                .root
+                .open(&path)
+                .and_then(|file| read(Companion { file, path: path.clone() }))
+            {
                 Ok(found) => return Ok(found),
-                Err(fault) => faults.push(Fault::Companion(name, fault.into())),
+                Err(fault) => faults.push(fault.of_companion(&path)),
             }
         }
         Err(faults.into_iter().min_by_key(Fault::is_absence).unwrap_or(Fault::Missing))

@@ -31,11 +31,16 @@ pub struct Store {
     sections: Arena<Vec<u8>>,
     pub bytes: Budget,
     pub reads: Budget,
+    /// How many more may be kept parsed. Beyond that, units only take more reads.
+    pub abbreviations: Budget,
 }
 
 impl Store {
+    const ABBREVIATIONS: u64 = 1 << 17;
+
     pub fn new(bytes: u64, reads: u64) -> Self {
-        Self { sections: Arena::new(), bytes: Budget::new(bytes), reads: Budget::new(reads) }
+        let [bytes, reads, abbreviations] = [bytes, reads, Self::ABBREVIATIONS].map(Budget::new);
+        Self { sections: Arena::new(), bytes, reads, abbreviations }
     }
 
     /// Blames an exhausted budget, which the parsers take for damage or pass over.

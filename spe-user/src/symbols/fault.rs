@@ -1,7 +1,11 @@
 //! Why a name is missing.
 
 use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::Arc;
+
+use super::text;
 
 /// Each message continues the name of a file or a process.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -22,6 +26,8 @@ pub enum Fault {
     WrongBuild,
     #[error("is from another build")]
     Stale,
+    #[error("lacks some of it, and may be from another build")]
+    Incomplete,
     #[error("keeps debug information in {0}, which {1}")]
     Companion(Arc<str>, Box<Fault>),
     #[error("has more symbols or debug information than the limits allow")]
@@ -46,9 +52,17 @@ pub enum Fault {
 }
 
 impl Fault {
-    /// Whether a binary's companion is simply not there.
+    /// Turns a fault of the file at `path` into one of the binary that needs it.
+    pub fn of_companion(self, path: &Path) -> Self {
+        Self::Companion(text::name(path.as_os_str().as_bytes()), self.into())
+    }
+
+    /// Whether a file is simply not there.
     pub fn is_absence(&self) -> bool {
-        matches!(self, Self::Companion(_, cause) if **cause == Self::Missing)
+        match self {
+            Self::Companion(_, cause) => cause.is_absence(),
+            _ => *self == Self::Missing,
+        }
     }
 }
 

@@ -31,7 +31,7 @@ pub struct Image {
     segments: Vec<Segment>,
     build_id: Option<Vec<u8>>,
     /// Its debug information, where that was split off.
-    debug_file: Option<Companion>,
+    debug_file: Result<Companion, Fault>,
     code: HashMap<u64, Code>,
     data: HashMap<u64, Option<Datum>>,
     /// What went wrong in the latest look-up.
@@ -45,7 +45,7 @@ impl Image {
     pub fn new(file: File, home: &Home) -> Result<Self, Fault> {
         let Headers { segments, build_id, .. } =
             Headers::of(&file).filter(|it| it.is_arm64).ok_or(Fault::Malformed)?;
-        let debug_file = build_id.as_deref().and_then(|id| home.by_build_id(id).ok());
+        let debug_file = build_id.as_deref().map_or(Err(Fault::Missing), |id| home.by_build_id(id));
         let (code, data) = Default::default();
         Ok(Self { file, segments, build_id, debug_file, code, data, fault: None })
     }
@@ -98,11 +98,8 @@ impl Image {
             return;
         }
         let mut found = Found::new(code, data);
-        let (file, path) = match &self.debug_file {
-            Some(Companion { file, path }) => (file, &**path),
-            None => (&self.file, &*home.path),
-        };
-        let subject = Subject { file, path, build_id: self.build_id.as_deref(), home };
+        let Self { file, debug_file, build_id, .. } = &*self;
+        let subject = Subject { file, debug_file, build_id: build_id.as_deref(), home };
         // The parsers are not ours, and their input is a stranger's.
         let look = std::panic::AssertUnwindSafe(|| found.look_up(subject, limits));
         self.fault = std::panic::catch_unwind(look).unwrap_or(Err(Fault::BadDwarf)).err();

@@ -9,16 +9,18 @@ use addr2line::{LookupContinuation, LookupResult};
 use object::{Object, ObjectSymbol, SymbolKind};
 
 use super::budget::Limits;
-use super::companions::{Home, Proof};
+use super::companions::{Companion, Home, Proof};
 use super::dwarf::{DebugInfo, Skeleton, Units};
 use super::elf::{Elf, Store};
+use super::members::Variables;
 use super::{Code, Datum, Fault, members, text, toolchain};
 
-/// The file that a look-up begins with: a binary, or the debug file that its build id led to.
+/// The binary to look into.
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
     pub file: &'a File,
-    pub path: &'a Path,
+    /// What its build id led to.
+    pub debug_file: &'a Result<Companion, Fault>,
     pub build_id: Option<&'a [u8]>,
     pub home: &'a Home,
 }
@@ -39,48 +41,70 @@ impl Found {
 
     /// What was found before a fault stays.
     pub fn look_up(&mut self, subject: Subject<'_>, limits: Limits) -> Result<(), Fault> {
-        let Subject { file, path, build_id, home } = subject;
-        let store = Store::new(limits.bytes, limits.line_reads);
-        store.parse(file, |elf| {
-            let link = elf.object.gnu_debuglink().ok().flatten().filter(|_| !elf.has_dwarf());
-            let linked = link.map(|(name, crc)| {
-                home.by_link(name, build_id.map_or(Proof::Crc(crc, limits.bytes), Proof::BuildId))
-            });
-            let mut read = |elf: &Elf<'_>, path| self.read(elf, path, home, &store, limits);
-            match &linked {
-                Some(Ok(linked)) => store.parse(&linked.file, |elf| read(elf, &linked.path)),
-                Some(Err(fault)) if !fault.is_absence() => read(elf, path).or(Err(fault.clone())),
-                _ => read(elf, path),
+        let Subject { file, debug_file, build_id, home } = subject;
+        let store = Store::new(limits.bytes, limits.unit_reads);
+        store.parse(file, |binary| {
+            let link = binary.object.gnu_debuglink().ok().flatten();
+            let linked =
+                link.filter(|_| debug_file.is_err() && !binary.has_dwarf()).map(|(name, crc)| {
+                    home.by_link(
+                        name,
+                        build_id.map_or(Proof::Crc(crc, limits.bytes), Proof::BuildId),
+                    )
+                });
+            let mut read = |debug: &Elf<'_>, path: &Path| {
+                let mut variables = Variables::new();
+                self.read_symbols(debug, &mut variables);
+                self.read_symbols(binary, &mut variables);
+                if !debug.has_dwarf() {
+                    return store.explain(Err(Fault::NoDwarf));
+                }
+                self.read_dwarf(
+                    DebugInfo::load(debug, path, home, &store)?,
+                    variables,
+                    &store,
+                    limits,
+                )
+            };
+            let linked = linked.filter(|it| !it.as_ref().is_err_and(Fault::is_absence));
+            let refusal = match linked.as_ref().unwrap_or(debug_file) {
+                Ok(Companion { file, path }) => match store.parse(file, |it| Ok(read(it, path))) {
+                    Ok(outcome) => return outcome,
+                    Err(fault) => fault.of_companion(path),
+                },
+                Err(fault) => fault.clone(),
+            };
+            match read(binary, &home.path) {
+                Err(Fault::NoDwarf) if !refusal.is_absence() => Err(refusal),
+                outcome => outcome,
             }
         })
     }
 
-    fn read(
+    fn read_dwarf(
         &mut self,
-        elf: &Elf<'_>,
-        path: &Path,
-        home: &Home,
+        info: DebugInfo<'_>,
+        variables: Variables,
         store: &Store,
         limits: Limits,
     ) -> Result<(), Fault> {
-        let variables = self.read_symbols(elf);
-        if !elf.has_dwarf() {
-            return store.explain(Err(Fault::NoDwarf));
-        }
-        let info = DebugInfo::load(elf, path, home, store)?;
+        store.reads.refill(limits.line_reads);
         let lines = store.explain(self.read_lines(&info));
         store.reads.refill(limits.member_reads);
-        let members = store.explain(self.read_members(&info, variables));
-        // A file that is missing explains whatever else went wrong.
-        info.into_fault().map_or(lines.and(members), Err)
+        match (lines.and(store.explain(self.read_members(&info, variables))), info.into_fault()) {
+            // References into a file that could not be used look like damage.
+            (Ok(()) | Err(Fault::BadDwarf), Some(fault)) => Err(fault),
+            (outcome, _) => outcome,
+        }
     }
 
-    /// Returns the addresses that were asked for in each variable, by where the variable begins.
-    fn read_symbols(&mut self, elf: &Elf<'_>) -> BTreeMap<u64, Vec<u64>> {
-        let mut variables = BTreeMap::<_, Vec<_>>::new();
+    /// Names the addresses that have no symbol yet.
+    fn read_symbols(&mut self, elf: &Elf<'_>, variables: &mut Variables) {
         // Once named, an address is out of the way of the symbols that overlap it.
-        let mut unnamed: [BTreeSet<u64>; 2] =
-            [self.code.keys().copied().collect(), self.data.keys().copied().collect()];
+        let mut unnamed: [BTreeSet<u64>; 2] = [
+            self.code.iter().filter(|(_, code)| code.function.is_none()).map(|it| *it.0).collect(),
+            self.data.iter().filter(|(_, datum)| datum.is_none()).map(|it| *it.0).collect(),
+        ];
         let symbols = elf.object.symbols().chain(elf.object.dynamic_symbols());
         for symbol in symbols.filter(ObjectSymbol::is_definition) {
             let (start, is_data) = (symbol.address(), symbol.kind() == SymbolKind::Data);
@@ -97,18 +121,13 @@ impl Found {
                 }
             }
         }
-        variables
     }
 
-    fn read_members(
-        &mut self,
-        info: &DebugInfo<'_>,
-        variables: BTreeMap<u64, Vec<u64>>,
-    ) -> gimli::Result<()> {
-        if variables.is_empty() {
-            return Ok(());
+    fn read_members(&mut self, info: &DebugInfo<'_>, variables: Variables) -> Result<(), Fault> {
+        if !variables.is_empty() {
+            members::name(&Units::of(info)?, variables, &mut self.data)?;
         }
-        members::name(&Units::of(info)?, variables, &mut self.data)
+        Ok(())
     }
 
     fn read_lines(&mut self, info: &DebugInfo<'_>) -> gimli::Result<()> {
@@ -123,8 +142,8 @@ impl Found {
                     LookupResult::Output(frames) => break frames?,
                     LookupResult::Load { load, continuation } => {
                         let (id, built_in, file) = (load.dwo_id, load.comp_dir, load.path);
-                        let split = info.split_code(&Skeleton { id, built_in, file });
-                        lookup = continuation.resume(split);
+                        let split = info.split(&Skeleton { id, built_in, file });
+                        lookup = continuation.resume(split.and_then(|it| it.first()));
                     }
                 }
             };

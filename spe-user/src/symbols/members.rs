@@ -12,16 +12,19 @@ use super::{Datum, text, toolchain};
 /// The members through which `std::array` holds its elements.
 const TRANSPARENT: [&str; 2] = ["_M_elems", "__elems_"];
 
+/// The addresses that are wanted in each variable, by where the variable begins.
+pub type Variables = BTreeMap<u64, Vec<u64>>;
+
 /// A type, and an offset within it.
 type Part<'u, 'a> = (Entry<'u, 'a>, u64);
 
-/// Adds members to `data`, for the addresses that `variables` lists under each variable's start.
+/// Adds members to `data`.
 pub fn name(
     units: &Units<'_>,
-    mut variables: BTreeMap<u64, Vec<u64>>,
+    mut variables: Variables,
     data: &mut BTreeMap<u64, Option<Datum>>,
 ) -> gimli::Result<()> {
-    for unit in units.iter() {
+    for unit in units.with_variables() {
         let unit = unit?;
         let mut entries = unit.parsed.entries_raw(None)?;
         while !entries.is_empty() {
@@ -93,14 +96,19 @@ fn member<'u, 'a>((class, offset): &Part<'u, 'a>, path: &mut String) -> Option<P
         return None;
     }
     let mut members = fields(class);
-    // The nearest first, since one of unknown size ends where the next begins.
     members.sort_by_cached_key(|member| Reverse(member.start()));
+    // One of unknown size ends where the next begins. After the last there may be virtual bases.
+    let is_derived = members.iter().any(|it| it.tag() == Some(dw::DW_TAG_inheritance));
+    let reaches = |start: u64| {
+        let next = members.iter().map(Entry::start).filter(|&it| start < it && it < u64::MAX).min();
+        next.map_or(!is_derived, |next| *offset < next)
+    };
     let (member, of, inside) = members.iter().find_map(|member| {
         let (inside, of) = (offset.checked_sub(member.start())?, member.type_of()?);
         let bits = member.number(dw::DW_AT_bit_size);
         let size = bits.map(|bits| bits.div_ceil(8)).or_else(|| of.size());
-        let holds = size.is_none_or(|size| inside < size) && !is_empty(&of, 0);
-        holds.then_some((member, of, inside))
+        let holds = size.map_or_else(|| reaches(member.start()), |size| inside < size);
+        (holds && !is_empty(&of, 0)).then_some((member, of, inside))
     })?;
     // A name that cannot be read must not pass for an anonymous member.
     if member.has(dw::DW_AT_name) {
@@ -133,5 +141,7 @@ fn is_empty(of: &Entry<'_, '_>, depth: usize) -> bool {
     depth < MAX_NESTING
         && of.is_class()
         && of.size() == Some(1)
+        // A Rust enum has its fields in there.
+        && of.children().iter().all(|it| it.tag() != Some(dw::DW_TAG_variant_part))
         && fields(of).iter().all(holds_nothing)
 }

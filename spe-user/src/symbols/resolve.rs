@@ -66,8 +66,7 @@ impl<'a> Batch<'a> {
     }
 
     fn note(&mut self, subject: impl Display, fault: &Fault) {
-        let is_missing = *fault == Fault::Missing || fault.is_absence();
-        let hint = match is_missing && !self.host.is_live() {
+        let hint = match fault.is_absence() && !self.host.is_live() {
             true => "; --symfs names a folder to look in",
             false => "",
         };

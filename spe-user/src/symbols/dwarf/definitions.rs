@@ -8,9 +8,25 @@ use std::collections::HashMap;
 use std::hash::BuildHasher;
 
 use foldhash::quality::FixedState;
-use gimli::{AttributeValue, UnitOffset, constants as dw};
+use gimli::{AttributeValue, DwLang, DwTag, UnitOffset, constants as dw};
 
 use super::units::{Place, Unit, Units};
+
+const CPP: [DwLang; 6] = [
+    dw::DW_LANG_C_plus_plus,
+    dw::DW_LANG_C_plus_plus_03,
+    dw::DW_LANG_C_plus_plus_11,
+    dw::DW_LANG_C_plus_plus_14,
+    dw::DW_LANG_C_plus_plus_17,
+    dw::DW_LANG_C_plus_plus_20,
+];
+
+const TEMPLATE_PARAMETERS: [DwTag; 4] = [
+    dw::DW_TAG_template_type_parameter,
+    dw::DW_TAG_template_value_parameter,
+    dw::DW_TAG_GNU_template_parameter_pack,
+    dw::DW_TAG_GNU_template_template_param,
+];
 
 /// A hash of a qualified name.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -24,18 +40,15 @@ pub struct Definitions {
 }
 
 impl Definitions {
-    /// What a name is charged, given that a table is rarely full.
-    const BYTES: u64 = 2 * size_of::<(Name, Option<(Place, u64)>)>() as u64;
-
     /// Has what could be read within the budgets.
     pub fn of(units: &Units<'_>) -> Self {
         let mut by_name = HashMap::<_, Option<(Place, u64)>>::new();
-        for unit in units.iter().flatten() {
+        for unit in units.all().flatten() {
             _ = for_each_class(&unit, |offset, name, size| {
                 let Some(size) = size else { return };
                 if let Some(known) = by_name.get_mut(&name) {
                     known.take_if(|(_, known)| *known != size);
-                } else if units.bytes.spend(Self::BYTES).is_some() {
+                } else if units.charge::<[(Name, Option<(Place, u64)>); 2]>().is_ok() {
                     by_name.insert(name, Some(((unit.id, offset), size)));
                 }
             });
@@ -55,7 +68,7 @@ impl Definitions {
     }
 }
 
-/// Calls `each` with the classes that other units can name, and the sizes of those it defines.
+/// Calls `each` with the C++ classes that other units can name, and the sizes of those it defines.
 fn for_each_class(
     Unit { dwarf, parsed, .. }: &Unit<'_>,
     mut each: impl FnMut(UnitOffset, Name, Option<u64>),
@@ -63,6 +76,11 @@ fn for_each_class(
     const MAX_DEPTH: isize = 32;
     const MAX_DECLARATIONS: usize = 1 << 16;
 
+    // A C struct may have a class's name. The units that `dwz` makes have no language.
+    let language = parsed.entries_tree(None)?.root()?.entry().attr_value(dw::DW_AT_language)?;
+    if matches!(language, Some(AttributeValue::Language(it)) if !CPP.contains(&it)) {
+        return Ok(());
+    }
     // The names of the namespaces and classes around an entry, from the unit's own on.
     let mut scopes = vec![Name::default()];
     let mut declarations = HashMap::new();
@@ -81,15 +99,11 @@ fn for_each_class(
             continue;
         }
 
-        let (mut name, mut size, mut declared_as) = (None, None, None);
+        let (mut text, mut size, mut declared_as) = (None, None, None);
         for &specification in abbreviation.attributes() {
             let attribute = entries.read_attribute(specification)?;
             match (attribute.name(), attribute.value()) {
-                (dw::DW_AT_name, value) => {
-                    let text = dwarf.attr_string(parsed, value).ok();
-                    let hash = |text: &[u8]| FixedState::default().hash_one((scopes.last(), text));
-                    name = text.map(|text| Name(hash(text.slice.slice())));
-                }
+                (dw::DW_AT_name, value) => text = dwarf.attr_string(parsed, value).ok(),
                 (dw::DW_AT_byte_size, value) => size = value.udata_value(),
                 // GCC may define a class outside its scope, and point at a declaration within.
                 (dw::DW_AT_specification, AttributeValue::UnitRef(at)) => {
@@ -99,6 +113,14 @@ fn for_each_class(
                 _ => {}
             }
         }
+        // Clang's `-gsimple-template-names` gives every instance of a template the same name.
+        let is_template = abbreviation.has_children()
+            && entries
+                .clone()
+                .read_abbreviation()?
+                .is_some_and(|it| TEMPLATE_PARAMETERS.contains(&it.tag()));
+        let text = text.map(|it| it.slice.slice()).filter(|it| !is_template || it.contains(&b'<'));
+        let name = text.map(|text| Name(FixedState::default().hash_one((scopes.last(), text))));
         let Some(name) = declared_as.unwrap_or(name) else { continue };
         scopes.push(name);
         if is_class {

@@ -157,6 +157,11 @@ impl<'u, 'a> Entry<'u, 'a> {
                 (None, dw::DW_TAG_pointer_type | dw::DW_TAG_reference_type) => {
                     return count.checked_mul(8);
                 }
+                // One to a member function has an adjustment for `this` beside it.
+                (None, dw::DW_TAG_ptr_to_member_type) => {
+                    let is_function = of.type_of()?.tag()? == dw::DW_TAG_subroutine_type;
+                    return count.checked_mul(if is_function { 16 } else { 8 });
+                }
                 (None, _) => return None,
             }
         }

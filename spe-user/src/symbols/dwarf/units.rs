@@ -6,12 +6,14 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use gimli::{
-    AttributeValue, DebugAddrBase, DebugInfoOffset, DebugTypeSignature, UnitHeader, UnitOffset,
+    AttributeValue, DebugAddrBase, DebugInfoOffset, DebugTypeSignature, DwoId, UnitOffset,
     UnitSectionOffset, UnitType,
 };
+use indexmap::IndexMap;
 
 use super::definitions::Definitions;
-use super::{DebugInfo, Dwarf, Entry, Skeleton, parse_unit};
+use super::{DebugInfo, Dwarf, Entry, Header, Skeleton, headers, is_type_unit, parse_unit};
+use crate::symbols::Fault;
 use crate::symbols::budget::{Budget, Metered};
 
 /// An index into the files, and where a unit begins in that one.
@@ -28,59 +30,56 @@ pub struct Unit<'a> {
 }
 
 pub struct Units<'a> {
-    /// A split unit has its addresses in the binary, from where its skeleton says.
-    files: Vec<(Arc<Dwarf<'a>>, Option<DebugAddrBase>)>,
+    files: Vec<Arc<Dwarf<'a>>>,
     /// Which of them `dwz` left for several binaries to share.
     shared: Option<usize>,
-    headers: BTreeMap<UnitId, UnitHeader<Metered<'a>>>,
+    headers: BTreeMap<UnitId, Header<'a>>,
+    /// A split unit has its addresses in the binary, from where its skeleton says.
+    addresses: HashMap<DwoId, DebugAddrBase>,
     signatures: HashMap<DebugTypeSignature, Place>,
     /// Parsing a unit means parsing its list of files, and after `dwz` most types are in another.
     recent: RefCell<HashMap<UnitId, Rc<Unit<'a>>>>,
     definitions: OnceCell<Definitions>,
-    pub(super) bytes: &'a Budget,
+    bytes: &'a Budget,
 }
 
 impl<'a> Units<'a> {
     const MAX_RECENT: usize = 16;
 
-    pub fn of(info: &DebugInfo<'a>) -> gimli::Result<Self> {
-        let (files, headers, signatures, recent, definitions) = Default::default();
-        let bytes = &info.store.bytes;
+    pub fn of(info: &DebugInfo<'a>) -> Result<Self, Fault> {
+        let (files, headers, addresses, signatures, recent, definitions) = Default::default();
+        let (shared, bytes) = (None, &info.store.bytes);
         let mut units =
-            Self { files, shared: None, headers, signatures, recent, definitions, bytes };
-        units.add(info.main.clone(), None)?;
-        let mut split = Vec::new();
+            Self { files, shared, headers, addresses, signatures, recent, definitions, bytes };
+        units.add(info.main.clone())?;
+        let (mut splits, mut addresses) = (IndexMap::new(), HashMap::new());
         // A damaged unit is reported by whoever reads its entries.
-        for unit in units.iter().flatten() {
+        for unit in units.with_variables().flatten() {
             let Unit { dwarf, parsed, .. } = &*unit;
             let Some(id) = parsed.dwo_id else { continue };
             let file =
                 parsed.dwo_name()?.map(|name| dwarf.attr_string(parsed, name)).transpose()?;
-            let rest = info.split(&Skeleton { id, built_in: parsed.comp_dir, file });
-            split.extend(rest.map(|rest| (rest, parsed.addr_base)));
+            if let Some(split) = info.split(&Skeleton { id, built_in: parsed.comp_dir, file }) {
+                units.charge::<Dwarf<'_>>()?;
+                splits.insert(Arc::as_ptr(&split.dwarf), split.dwarf);
+                addresses.insert(id, parsed.addr_base);
+            }
         }
-        for (rest, addresses) in split {
-            units.add(rest, Some(addresses))?;
+        units.addresses = addresses;
+        for dwarf in splits.into_values().map(Ok).chain(info.splits.packaged_types()) {
+            units.add(dwarf?)?;
         }
-        for types in info.packaged_types() {
-            units.add(types?, None)?;
-        }
-        if let Some(shared) = &info.main.sup {
-            units.shared = Some(units.add(shared.clone(), None)?);
-        }
+        units.shared = info.main.sup.clone().map(|shared| units.add(shared)).transpose()?;
         Ok(units)
     }
 
-    fn add(
-        &mut self,
-        dwarf: Arc<Dwarf<'a>>,
-        addresses: Option<DebugAddrBase>,
-    ) -> gimli::Result<usize> {
+    fn add(&mut self, dwarf: Arc<Dwarf<'a>>) -> Result<usize, Fault> {
         let file = self.files.len();
-        self.bytes.spend(size_of::<Dwarf<'_>>() as u64).ok_or(gimli::Error::Io)?;
-        let (mut units, mut types) = (dwarf.units(), dwarf.type_units());
-        while let Some(header) = units.next()?.map_or_else(|| types.next(), |it| Ok(Some(it)))? {
-            self.bytes.spend(2 * size_of_val(&header) as u64).ok_or(gimli::Error::Io)?;
+        self.charge::<Dwarf<'_>>()?;
+        for header in headers(&dwarf) {
+            // A tree's nodes are about half full.
+            self.charge::<[Header<'_>; 2]>()?;
+            let header = header?;
             let id = UnitId(file, header.offset());
             if let UnitType::Type { type_signature, type_offset }
             | UnitType::SplitType { type_signature, type_offset } = header.type_()
@@ -89,18 +88,30 @@ impl<'a> Units<'a> {
             }
             self.headers.insert(id, header);
         }
-        self.files.push((dwarf, addresses));
+        self.files.push(dwarf);
         Ok(file)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = gimli::Result<Rc<Unit<'a>>>> {
+    /// Counts the memory of one `T`.
+    pub(super) fn charge<T>(&self) -> Result<(), Fault> {
+        self.bytes.spend(size_of::<T>() as u64).ok_or(Fault::TooLarge)
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = gimli::Result<Rc<Unit<'a>>>> {
         self.headers.keys().map(|&id| self.parse(id))
     }
 
+    /// All but the type units.
+    pub fn with_variables(&self) -> impl Iterator<Item = gimli::Result<Rc<Unit<'a>>>> {
+        self.headers.iter().filter(|(_, it)| !is_type_unit(it)).map(|(&id, _)| self.parse(id))
+    }
+
     fn parse(&self, id: UnitId) -> gimli::Result<Rc<Unit<'a>>> {
-        let (dwarf, addresses) = self.files[id.0].clone();
+        let dwarf = self.files[id.0].clone();
         let mut parsed = parse_unit(&dwarf, self.headers[&id])?;
-        parsed.addr_base = addresses.unwrap_or(parsed.addr_base);
+        if let Some(&base) = parsed.dwo_id.and_then(|id| self.addresses.get(&id)) {
+            parsed.addr_base = base;
+        }
         Ok(Rc::new(Unit { id, dwarf, parsed }))
     }
 

@@ -154,6 +154,12 @@ fn a_stripped_library_has_symbols_alone_until_its_debug_file_is_installed() {
     fs::create_dir_all(&folder).unwrap();
     fs::write(folder.join("23456789abcdef.debug"), Fixture::build(C).bytes).unwrap();
     assert_eq!(library.describe(&mut library.recorded(None)), complete());
+
+    let other = Fixture::build(&format!("{C} -Wl,--build-id=0x02"));
+    fs::write(folder.join("23456789abcdef.debug"), other.bytes).unwrap();
+    let (names, notes) = library.describe(&mut library.recorded(None));
+    assert_eq!(names, "hit  stats+8");
+    assert!(notes.ends_with("abcdef.debug, which is from another build."), "{notes}");
 }
 
 #[test]
@@ -311,17 +317,30 @@ fn a_library_beyond_the_limits_keeps_what_was_found_within_them() {
 }
 
 #[test]
-fn a_unit_with_endless_abbreviations_is_not_held_in_memory() {
-    // Each has a code of three bytes, a tag, no children and no attributes.
-    let library = Fixture::script(&format!(
-        r#"(cd "$SOURCES"; {C} -o "$0"); objcopy --dump-section .debug_abbrev=table lib.so
-           truncate -s -1 table
-           perl -e 'print pack "C7", $_ & 127 | 128, $_ >> 7 & 127 | 128, $_ >> 14, 1 for 16384..200000' >> table
-           truncate -s +1 table; objcopy --update-section .debug_abbrev=table lib.so"#
-    ));
-    let (names, notes) = library.describe(&mut library.recorded(None));
-    assert_eq!(names, "hit counters.c:7 stats+8");
-    assert!(notes.contains("than the limits allow"), "{notes}");
+fn a_swollen_table_of_abbreviations_is_refused() {
+    for (count, attributes, expected) in [
+        (100, 64, "hit counters.c:7 stats.misses"),
+        (1, 65, "hit  stats+8"),
+        (70_000, 0, "hit  stats+8"),
+        (5_000, 64, "hit counters.c:7 stats+8"),
+    ] {
+        // Each has a code of three bytes, a tag, no children, and flags that take no room.
+        let abbreviation = |code: u32| {
+            let head = [code as u8 | 0x80, (code >> 7) as u8 | 0x80, (code >> 14) as u8, 1, 0];
+            [&head[..], &[0x3f, 0x19].repeat(attributes), &[0, 0]].concat()
+        };
+        let more = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&more, (1 << 14..).take(count).flat_map(abbreviation).collect::<Vec<_>>())
+            .unwrap();
+        let library = Fixture::script(&format!(
+            "(cd $SOURCES; {C} -o $0); objcopy --dump-section .debug_abbrev=table lib.so
+             cat {} table > swollen; objcopy --update-section .debug_abbrev=swollen lib.so",
+            more.path().display()
+        ));
+        let (names, notes) = library.describe(&mut library.recorded(None));
+        assert_eq!(names, expected, "{count} of {attributes}");
+        assert_eq!(notes.contains("than the limits allow"), names != complete().0, "{notes}");
+    }
 }
 
 #[test]

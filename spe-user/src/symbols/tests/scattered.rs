@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{Fixture, damaged, lacks, statement};
+use super::{Backend, Fixture, damaged, lacks, statement};
 
 /// Builds `shards.cc`, and then runs a script. The debug information takes the root for `/`.
 fn shards(compiler: &str, then: &str) -> Fixture {
@@ -25,6 +25,9 @@ fn names(library: &Fixture) -> (String, String) {
     let found = format!("{} {data}", statement(&names, hit));
     (found.replace("shop::", ""), names.notes.into_iter().collect())
 }
+
+const STRIP: &str = "objcopy --only-keep-debug lib.so lib.debug
+                     objcopy --strip-debug --add-gnu-debuglink=lib.debug lib.so";
 
 const COMPLETE: &str =
     "hit(Shard&) shards.cc:15 shards[2].hits shards[3].misses[2] cache.tally.sum cache.after";
@@ -58,6 +61,74 @@ fn a_class_that_another_binary_describes_gets_an_offset_and_no_guess() {
     assert_eq!(names(&library), (expected.into(), String::new()));
 }
 
+/// Builds `strangers.cc` into one library with a unit from this source.
+fn strangers(compiler: &str, language: &str, source: &str) -> Fixture {
+    Fixture::script(&format!(
+        "{compiler} -g -fPIC -c $SOURCES/strangers.cc -o user.o
+         {compiler} -g -fPIC -c $SOURCES/strangers.cc -DHOME -o home.o
+         echo '{source}' | {compiler} -g -fPIC -c -x {language} - -o other.o
+         {compiler} -shared user.o home.o other.o -o lib.so"
+    ))
+}
+
+#[test]
+fn a_class_is_not_taken_for_its_namesake() {
+    if lacks("clang++") {
+        return;
+    }
+    assert_eq!(strangers("clang++", "c", "").members("tx", &[0]), ["tx.value.errors"]);
+    let simple = strangers("clang++ -gsimple-template-names", "c", "");
+    assert_eq!(simple.members("tx", &[0]), ["tx"]);
+    let in_c = strangers("clang++", "c", "struct Queue { int fd, flags; } mine;");
+    assert_eq!(in_c.members("queues", &[32]), ["queues+32"]);
+    let twice = Fixture::script(
+        "for n in 1 2; do echo \"struct Queue { int fds[$n]; } q$n;\" > $n.cc; done
+         clang++ -g -fPIC -shared 1.cc 2.cc $SOURCES/strangers.cc -o lib.so",
+    );
+    assert_eq!(twice.members("queues", &[32]), ["queues+32"]);
+}
+
+#[test]
+fn sizes_that_dwarf_leaves_out_are_not_guessed() {
+    for compiler in ["c++", "clang++"].into_iter().filter(|it| !lacks(it)) {
+        let library = strangers(compiler, "c", "");
+        // The second is in the virtual base.
+        assert_eq!(library.members("session", &[16, 64]), ["session.first+8", "session+64"]);
+        let handlers = library.members("handlers", &[24, 72]);
+        assert_eq!(handlers, ["handlers.fields[3]", "handlers.calls[2]+8"]);
+    }
+}
+
+#[test]
+fn type_units_that_share_their_abbreviations_cost_few_reads() {
+    if lacks("c++") {
+        return;
+    }
+    let library = Fixture::script(
+        "for n in $(seq 500); do echo \"struct T$n { long a; } *p$n;\"; done > many.cc
+         cat $SOURCES/shards.cc >> many.cc; flags='-gdwarf-4 -fdebug-types-section -fPIC'
+         c++ $flags -c $SOURCES/shards.cc -DHOME -o home.o; c++ $flags -shared many.cc home.o -o lib.so",
+    );
+    let (mut symbolizer, field) = (library.recorded(None), library.address("6shards").plus(88));
+    let Backend::Host(host, _) = &mut symbolizer.0 else { unreachable!() };
+    host.limits.member_reads = 300_000;
+    assert_eq!(symbolizer.resolve(&[], &[field]).data[&field].to_string(), "shop::shards[2].hits");
+}
+
+#[test]
+fn one_split_file_may_hold_several_units() {
+    if lacks("clang++") || lacks("llvm-link") {
+        return;
+    }
+    // As link-time optimisation does, but with no linker that supports it.
+    let compile = "clang++ -g -O1 -fPIC -c -emit-llvm $SOURCES/shards.cc";
+    let library = Fixture::script(&format!(
+        "{compile} -o user.bc; {compile} -DHOME -o home.bc; llvm-link home.bc user.bc -o all.bc
+         clang++ -g -gsplit-dwarf -fPIC -c all.bc -o all.o; clang++ -shared all.o -o lib.so"
+    ));
+    assert_complete(&library, "");
+}
+
 #[test]
 fn split_units_are_read_from_a_package_or_from_beside_the_binary() {
     for (compiler, version, packer) in [("c++", 4, "dwp"), ("clang++", 5, "llvm-dwp")] {
@@ -76,19 +147,23 @@ fn split_units_are_read_from_a_package_or_from_beside_the_binary() {
 
 #[test]
 fn a_split_unit_that_is_missing_or_stale_leaves_a_note() {
-    if lacks("c++") {
+    if lacks("c++") || lacks("dwp") {
         return;
     }
     for (then, cause) in [
-        ("rm obj/user.dwo", "was not found; --symfs names a folder to look in"),
-        ("cp obj/home.dwo obj/user.dwo", "is from another build"),
+        (
+            "rm obj/user.dwo",
+            "/obj/user.dwo, which was not found; --symfs names a folder to look in",
+        ),
+        ("cp obj/home.dwo obj/user.dwo", "/obj/user.dwo, which is from another build"),
+        (
+            "dwp obj/home.dwo -o lib.so.dwp; rm -r obj",
+            "/lib.so.dwp, which lacks some of it, and may be from another build",
+        ),
     ] {
-        let (found, notes) = names(&shards("c++ -gsplit-dwarf", then));
+        let (found, notes) = names(&shards("c++ -gdwarf-4 -gsplit-dwarf", then));
         assert!(found.ends_with(" shards+88 shards+152 cache+8 cache+16"), "{found}");
-        assert_eq!(
-            notes,
-            format!("/lib.so keeps debug information in /obj/user.dwo, which {cause}.")
-        );
+        assert_eq!(notes, format!("/lib.so keeps debug information in {cause}."));
     }
 }
 
@@ -117,8 +192,6 @@ fn a_debug_link_is_followed_to_the_right_build_only() {
     if lacks("c++") {
         return;
     }
-    const STRIP: &str = "objcopy --only-keep-debug lib.so lib.debug
-                         objcopy --strip-debug --add-gnu-debuglink=lib.debug lib.so";
     for proof in ["-Wl,--build-id=sha1", "-Wl,--build-id=none"] {
         let library = shards(&format!("c++ {proof}"), STRIP);
         let mut place = library.root.path().join("lib.debug");
@@ -135,6 +208,18 @@ fn a_debug_link_is_followed_to_the_right_build_only() {
         fs::remove_file(&place).unwrap();
         assert!(names(&library).1.starts_with("/lib.so has no debug information"));
     }
+}
+
+#[test]
+fn a_binary_keeps_its_own_symbols_whatever_its_debug_file_lacks() {
+    if lacks("c++") {
+        return;
+    }
+    let with = |then| shards("c++ -Wl,--build-id", &format!("{STRIP}; {then}"));
+    assert_complete(&with("objcopy -S --keep-section='.debug*' lib.debug"), "no symbol table");
+    let (found, notes) = names(&with("truncate -s 4096 lib.debug"));
+    assert_eq!(found, "hit(Shard&)  shards+88 shards+152 cache+8 cache+16");
+    assert!(notes.contains("/lib.debug, which is not a sound"), "{notes}");
 }
 
 #[test]

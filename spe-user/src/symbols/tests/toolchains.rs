@@ -56,6 +56,7 @@ fn an_inlined_rust_atomic_is_named_after_its_caller() {
     );
     assert_eq!(library.members("STATS", &[0, 24]), ["shop::STATS.hits", "shop::STATS.shards[2].0"]);
     assert_eq!(library.members("USAGE", &[0, 8]), ["shop::USAGE.bytes", "shop::USAGE.is_full"]);
+    assert_eq!(library.members("FLAGS", &[1]), ["shop::FLAGS.is_warm"]);
 }
 
 #[test]
