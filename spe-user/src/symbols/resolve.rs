@@ -17,7 +17,6 @@ use super::{Code, Fault, Names, text, toolchain};
 /// The addresses that are wanted of one binary, each beside the address that the linker gave it.
 struct Wanted {
     home: Home,
-    module: Option<Arc<str>>,
     code: Vec<(Address, u64)>,
     data: Vec<(Address, u64)>,
 }
@@ -74,19 +73,12 @@ impl<'a> Batch<'a> {
     }
 
     fn wanted_of(&mut self, Linked { image, home, .. }: &Linked) -> &mut Wanted {
-        let (module, code, data) = Default::default();
-        self.wanted.entry(*image).or_insert_with(|| Wanted {
-            home: home.clone(),
-            module,
-            code,
-            data,
-        })
+        let (code, data) = Default::default();
+        self.wanted.entry(*image).or_insert_with(|| Wanted { home: home.clone(), code, data })
     }
 
     fn want(&mut self, at: Address, linked: Linked, module: Arc<str>, module_offset: Option<u64>) {
-        let wanted = self.wanted_of(&linked);
-        wanted.code.push((at, linked.address));
-        wanted.module = Some(module.clone());
+        self.wanted_of(&linked).code.push((at, linked.address));
         self.names.code.insert(at, Code { module: Some(module), module_offset, ..Code::default() });
     }
 
@@ -141,7 +133,7 @@ impl<'a> Batch<'a> {
     }
 
     fn read_images(&mut self) {
-        for (id, Wanted { home, module, code, data }) in std::mem::take(&mut self.wanted) {
+        for (id, Wanted { home, code, data }) in std::mem::take(&mut self.wanted) {
             let Some(image) = self.host.images.get_mut(&id) else { continue };
             let linked =
                 |wanted: &[(_, u64)]| wanted.iter().map(|&(_, at)| at).collect::<BTreeSet<_>>();
@@ -164,7 +156,7 @@ impl<'a> Batch<'a> {
             let found =
                 data.iter().filter_map(|&(at, linked)| Some((at, image.datum(linked)?.clone())));
             self.names.data.extend(found);
-            let Some(module) = module else { continue };
+            let module = text::name(home.path.as_os_str().as_bytes());
             let outlined = is_outlined.then_some(Fault::OutlinedAtomics);
             for fault in image.fault.clone().into_iter().chain(outlined) {
                 self.note(&module, &fault);

@@ -149,6 +149,8 @@ fn a_stripped_library_has_symbols_alone_until_its_debug_file_is_installed() {
     let (names, notes) = library.describe(&mut library.recorded(None));
     assert_eq!(names, "hit  stats+8");
     assert!(notes.starts_with("/lib.so has no debug information"), "{notes}");
+    let of_data_alone = library.recorded(None).resolve(&[], &[library.address("stats")]);
+    assert_eq!(of_data_alone.notes, [notes].into());
 
     let folder = library.root.path().join("usr/lib/debug/.build-id/01");
     fs::create_dir_all(&folder).unwrap();
