@@ -99,9 +99,9 @@ impl Image {
         }
         let mut found = Found::new(code, data);
         let Self { file, debug_file, build_id, .. } = &*self;
-        let subject = Subject { file, debug_file, build_id: build_id.as_deref(), home };
+        let subject = Subject { file, debug_file, build_id: build_id.as_deref(), home, limits };
         // The parsers are not ours, and their input is a stranger's.
-        let look = std::panic::AssertUnwindSafe(|| found.look_up(subject, limits));
+        let look = std::panic::AssertUnwindSafe(|| found.look_up(subject));
         self.fault = std::panic::catch_unwind(look).unwrap_or(Err(Fault::BadDwarf)).err();
         self.code.extend(found.code);
         self.data.extend(found.data);

@@ -23,6 +23,17 @@ pub struct Subject<'a> {
     pub debug_file: &'a Result<Companion, Fault>,
     pub build_id: Option<&'a [u8]>,
     pub home: &'a Home,
+    pub limits: Limits,
+}
+
+impl Subject<'_> {
+    /// The file that `.gnu_debuglink` names, if it is needed and is there.
+    fn follow_link(&self, binary: &Elf<'_>) -> Option<Result<Companion, Fault>> {
+        let is_needed = self.debug_file.is_err() && !binary.has_dwarf();
+        let (name, crc) = binary.object.gnu_debuglink().ok()?.filter(|_| is_needed)?;
+        let proof = self.build_id.map_or(Proof::Crc(crc, self.limits.bytes), Proof::BuildId);
+        Some(self.home.by_link(name, proof)).filter(|it| !it.as_ref().is_err_and(Fault::is_absence))
+    }
 }
 
 /// Every address that was asked for, with as much as has been found.
@@ -40,18 +51,9 @@ impl Found {
     }
 
     /// What was found before a fault stays.
-    pub fn look_up(&mut self, subject: Subject<'_>, limits: Limits) -> Result<(), Fault> {
-        let Subject { file, debug_file, build_id, home } = subject;
-        let store = Store::new(limits.bytes, limits.unit_reads);
-        store.parse(file, |binary| {
-            let link = binary.object.gnu_debuglink().ok().flatten();
-            let linked =
-                link.filter(|_| debug_file.is_err() && !binary.has_dwarf()).map(|(name, crc)| {
-                    home.by_link(
-                        name,
-                        build_id.map_or(Proof::Crc(crc, limits.bytes), Proof::BuildId),
-                    )
-                });
+    pub fn look_up(&mut self, subject: Subject<'_>) -> Result<(), Fault> {
+        let store = Store::new(subject.limits.bytes, subject.limits.unit_reads);
+        store.parse(subject.file, |binary| {
             let mut read = |debug: &Elf<'_>, path: &Path| {
                 let mut variables = Variables::new();
                 self.read_symbols(debug, &mut variables);
@@ -59,22 +61,19 @@ impl Found {
                 if !debug.has_dwarf() {
                     return store.explain(Err(Fault::NoDwarf));
                 }
-                self.read_dwarf(
-                    DebugInfo::load(debug, path, home, &store)?,
-                    variables,
-                    &store,
-                    limits,
-                )
+                let info = DebugInfo::load(debug, path, subject.home, &store)?;
+                self.read_dwarf(info, variables, &store, subject.limits)
             };
-            let linked = linked.filter(|it| !it.as_ref().is_err_and(Fault::is_absence));
-            let refusal = match linked.as_ref().unwrap_or(debug_file) {
+            let linked = subject.follow_link(binary);
+            let refusal = match linked.as_ref().unwrap_or(subject.debug_file) {
                 Ok(Companion { file, path }) => match store.parse(file, |it| Ok(read(it, path))) {
                     Ok(outcome) => return outcome,
                     Err(fault) => fault.of_companion(path),
                 },
                 Err(fault) => fault.clone(),
             };
-            match read(binary, &home.path) {
+            // With no debug file to be had, the binary is its own.
+            match read(binary, &subject.home.path) {
                 Err(Fault::NoDwarf) if !refusal.is_absence() => Err(refusal),
                 outcome => outcome,
             }
