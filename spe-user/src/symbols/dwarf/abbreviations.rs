@@ -22,10 +22,10 @@ pub fn prepare(dwarf: &mut Dwarf<'_>, store: &Store) -> Result<(), Fault> {
         is_shared.entry(header?.debug_abbrev_offset().0).and_modify(|it| *it = true).or_default();
     }
     let mut section = dwarf.debug_abbrev.reader().slice.slice();
-    for (offset, is_shared) in is_shared.into_iter().rev() {
+    for (from_end, (offset, is_shared)) in is_shared.into_iter().rev().enumerate() {
         let table = section.split_off(offset..).ok_or(Fault::BadDwarf)?;
         store.reads.spend(table.len() as u64 / 16).ok_or(Fault::TooLarge)?;
-        let count = count(EndianSlice::new(table, LittleEndian))?;
+        let count = count(EndianSlice::new(table, LittleEndian), from_end == 0)?;
         if is_shared && store.abbreviations.spend(count).is_some() {
             let offset = DebugAbbrevOffset(offset);
             let parsed = Arc::new(dwarf.debug_abbrev.abbreviations(offset)?);
@@ -35,10 +35,11 @@ pub fn prepare(dwarf: &mut Dwarf<'_>, store: &Store) -> Result<(), Fault> {
     Ok(())
 }
 
-/// The abbreviations in a table, which must end within `bytes` and the limits.
-fn count(mut bytes: EndianSlice<'_, LittleEndian>) -> Result<u64, Fault> {
+/// The abbreviations in a table, which must end within `bytes` and the limits. The end of the
+/// section may stand in for its terminator.
+fn count(mut bytes: EndianSlice<'_, LittleEndian>, is_last: bool) -> Result<u64, Fault> {
     'table: for count in 0..=MAX_ABBREVIATIONS {
-        if bytes.read_uleb128()? == 0 {
+        if (is_last && bytes.is_empty()) || bytes.read_uleb128()? == 0 {
             return Ok(count);
         }
         let (_tag, _has_children) = (bytes.read_uleb128()?, bytes.read_u8()?);

@@ -346,6 +346,15 @@ fn a_swollen_table_of_abbreviations_is_refused() {
 }
 
 #[test]
+fn the_last_table_of_abbreviations_needs_no_terminator() {
+    let library = Fixture::script(&format!(
+        "(cd $SOURCES; {C} -o $0); objcopy --dump-section .debug_abbrev=table lib.so
+         truncate -s -1 table; objcopy --update-section .debug_abbrev=table lib.so"
+    ));
+    assert_eq!(library.describe(&mut library.recorded(None)), complete());
+}
+
+#[test]
 fn damage_anywhere_in_a_library_costs_only_names() {
     let (library, mut rng) = (Fixture::build(C), fastrand::Rng::with_seed(1));
     let mut outcomes = std::collections::BTreeSet::new();
