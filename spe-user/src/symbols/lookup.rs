@@ -54,26 +54,30 @@ impl Found {
     pub fn look_up(&mut self, subject: Subject<'_>) -> Result<(), Fault> {
         let store = Store::new(subject.limits.bytes, subject.limits.unit_reads);
         store.parse(subject.file, |binary| {
-            let mut read = |debug: &Elf<'_>, path: &Path| {
+            let mut read = |debug_file: Option<&Elf<'_>>, path: &Path| {
                 let mut variables = Variables::new();
-                self.read_symbols(debug, &mut variables);
-                self.read_symbols(binary, &mut variables);
-                if !debug.has_dwarf() {
-                    return store.explain(Err(Fault::NoDwarf));
+                if let Some(debug) = debug_file {
+                    self.read_symbols(debug, &mut variables);
                 }
-                let info = DebugInfo::load(debug, path, subject.home, &store)?;
+                self.read_symbols(binary, &mut variables);
+                let info = match debug_file {
+                    Some(debug) => DebugInfo::load(debug, path, subject.home, &store),
+                    None => DebugInfo::load(binary, path, subject.home, &store),
+                }?;
                 self.read_dwarf(info, variables, &store, subject.limits)
             };
             let linked = subject.follow_link(binary);
             let refusal = match linked.as_ref().unwrap_or(subject.debug_file) {
-                Ok(Companion { file, path }) => match store.parse(file, |it| Ok(read(it, path))) {
-                    Ok(outcome) => return outcome,
-                    Err(fault) => fault.of_companion(path),
-                },
+                Ok(Companion { file, path }) => {
+                    match store.parse(file, |it| Ok(read(Some(it), path))) {
+                        Ok(outcome) => return outcome,
+                        Err(fault) => fault.of_companion(path),
+                    }
+                }
                 Err(fault) => fault.clone(),
             };
             // With no debug file to be had, the binary is its own.
-            match read(binary, &subject.home.path) {
+            match read(None, &subject.home.path) {
                 Err(Fault::NoDwarf) if !refusal.is_absence() => Err(refusal),
                 outcome => outcome,
             }

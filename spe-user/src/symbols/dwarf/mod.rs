@@ -46,6 +46,9 @@ impl<'a> DebugInfo<'a> {
         home: &'a Home,
         store: &'a Store,
     ) -> Result<Self, Fault> {
+        if !elf.has_dwarf() {
+            return store.explain(Err(Fault::NoDwarf));
+        }
         let (mut main, fault) = (whole(elf, store)?, OnceCell::new());
         match shared::read(elf, path, home, store) {
             Some(Ok(shared)) => main.set_sup(shared),

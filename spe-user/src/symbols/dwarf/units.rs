@@ -54,7 +54,7 @@ impl<'a> Units<'a> {
         units.add(info.main.clone())?;
         let (mut splits, mut addresses) = (IndexMap::new(), HashMap::new());
         // A damaged unit is reported by whoever reads its entries.
-        for unit in units.with_variables().flatten() {
+        for unit in units.matching(may_be_skeleton).flatten() {
             let Unit { dwarf, parsed, .. } = &*unit;
             let Some(id) = parsed.dwo_id else { continue };
             let file =
@@ -98,12 +98,19 @@ impl<'a> Units<'a> {
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = gimli::Result<Rc<Unit<'a>>>> {
-        self.headers.keys().map(|&id| self.parse(id))
+        self.matching(|_| true)
     }
 
     /// All but the type units.
     pub fn with_variables(&self) -> impl Iterator<Item = gimli::Result<Rc<Unit<'a>>>> {
-        self.headers.iter().filter(|(_, it)| !is_type_unit(it)).map(|(&id, _)| self.parse(id))
+        self.matching(|header| !is_type_unit(header))
+    }
+
+    fn matching(
+        &self,
+        is_wanted: fn(&Header<'_>) -> bool,
+    ) -> impl Iterator<Item = gimli::Result<Rc<Unit<'a>>>> {
+        self.headers.iter().filter(move |(_, it)| is_wanted(it)).map(|(&id, _)| self.parse(id))
     }
 
     fn parse(&self, id: UnitId) -> gimli::Result<Rc<Unit<'a>>> {
@@ -149,5 +156,14 @@ impl<'a> Units<'a> {
     /// It takes a pass over all units, so it is made only once a type turns out to need it.
     pub(super) fn definitions(&self) -> &Definitions {
         self.definitions.get_or_init(|| Definitions::of(self))
+    }
+}
+
+/// Before DWARF 5, a header does not say.
+fn may_be_skeleton(header: &Header<'_>) -> bool {
+    match header.type_() {
+        UnitType::Skeleton(_) => true,
+        UnitType::Compilation => header.version() < 5,
+        _ => false,
     }
 }
