@@ -14,7 +14,7 @@ use object::{ReadCache, ReadRef};
 /// What one look into one binary may cost.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// The bytes that are held in memory, compressed and not.
+    /// The bytes that are held in memory, for all of its files.
     pub bytes: u64,
     /// The DWARF fields that are parsed to list the units.
     pub unit_reads: u64,

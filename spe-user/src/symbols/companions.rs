@@ -7,7 +7,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -39,14 +39,13 @@ pub enum Proof<'a> {
 }
 
 impl Proof<'_> {
-    fn check(self, mut file: &File) -> Result<(), Fault> {
+    fn check(self, file: &File) -> Result<(), Fault> {
         let holds = match self {
             Self::BuildId(id) => {
                 Headers::of(file).ok_or(Fault::Malformed)?.build_id.as_deref() == Some(id)
             }
             Self::Crc(_, limit) if file.metadata()?.len() > limit => return Err(Fault::TooLarge),
             Self::Crc(crc, limit) => {
-                file.rewind()?;
                 let mut summed = flate2::CrcReader::new(file.take(limit));
                 io::copy(&mut summed, &mut io::sink())?;
                 summed.crc().sum() == crc

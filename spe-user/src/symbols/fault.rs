@@ -1,7 +1,6 @@
 //! Why a name is missing.
 
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -54,7 +53,7 @@ pub enum Fault {
 impl Fault {
     /// Turns a fault of the file at `path` into one of the binary that needs it.
     pub fn of_companion(self, path: &Path) -> Self {
-        Self::Companion(text::name(path.as_os_str().as_bytes()), self.into())
+        Self::Companion(text::path(path), self.into())
     }
 
     /// Whether a file is simply not there.

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
-use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use crate::model::Pid;
@@ -104,7 +103,7 @@ impl<'a> Batch<'a> {
                 jitted.push(at.va);
                 continue;
             };
-            let module = text::name(region.path.as_os_str().as_bytes());
+            let module = text::path(&region.path);
             let module_offset = Some(region.offset_of(at.va));
             match self.host.link(pid, &region, at.va) {
                 Ok(linked) => self.want(at, linked, module, module_offset),
@@ -156,7 +155,7 @@ impl<'a> Batch<'a> {
             let found =
                 data.iter().filter_map(|&(at, linked)| Some((at, image.datum(linked)?.clone())));
             self.names.data.extend(found);
-            let module = text::name(home.path.as_os_str().as_bytes());
+            let module = text::path(&home.path);
             let outlined = is_outlined.then_some(Fault::OutlinedAtomics);
             for fault in image.fault.clone().into_iter().chain(outlined) {
                 self.note(&module, &fault);

@@ -1,6 +1,8 @@
 //! What the readers of line-based files have in common.
 
 use std::io::{self, BufRead, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::Arc;
 
 use crate::model::escape;
@@ -48,7 +50,11 @@ pub fn name(bytes: &[u8]) -> Arc<str> {
     }
 }
 
-/// The same, for a name that may be a mangled one from C++ or Rust.
+pub fn path(path: &Path) -> Arc<str> {
+    name(path.as_os_str().as_bytes())
+}
+
+/// As [`name`], for one that may be a mangled one from C++ or Rust.
 pub fn symbol(bytes: &[u8]) -> Arc<str> {
     use std::fmt::Write;
 

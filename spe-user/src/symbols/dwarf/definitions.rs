@@ -90,10 +90,7 @@ fn for_each_class(
         let Some(abbreviation) = entries.read_abbreviation()? else { continue };
         let depth = depth.clamp(1, MAX_DEPTH) as usize;
         scopes.truncate(depth);
-        let is_class = matches!(
-            abbreviation.tag(),
-            dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type
-        );
+        let is_class = super::is_class(abbreviation.tag());
         if scopes.len() < depth || !(is_class || abbreviation.tag() == dw::DW_TAG_namespace) {
             entries.skip_attributes(abbreviation.attributes())?;
             continue;

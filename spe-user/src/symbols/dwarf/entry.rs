@@ -30,10 +30,7 @@ impl<'u, 'a> Entry<'u, 'a> {
     }
 
     pub fn is_class(&self) -> bool {
-        matches!(
-            self.tag(),
-            Some(dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type)
-        )
+        self.tag().is_some_and(super::is_class)
     }
 
     fn attribute(&self, name: DwAt) -> Option<AttributeValue<Metered<'a>>> {

@@ -14,7 +14,7 @@ use std::iter;
 use std::path::Path;
 use std::sync::Arc;
 
-use gimli::{Section, SectionId, UnitType};
+use gimli::{DwTag, Section, SectionId, UnitType, constants as dw};
 
 pub use entry::Entry;
 pub use split::Skeleton;
@@ -86,6 +86,10 @@ fn headers<'a>(dwarf: &Dwarf<'a>) -> impl Iterator<Item = gimli::Result<Header<'
     let (mut units, mut types) = (dwarf.units(), dwarf.type_units());
     iter::from_fn(move || units.next().transpose())
         .chain(iter::from_fn(move || types.next().transpose()))
+}
+
+fn is_class(tag: DwTag) -> bool {
+    matches!(tag, dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type)
 }
 
 fn is_type_unit(header: &Header<'_>) -> bool {

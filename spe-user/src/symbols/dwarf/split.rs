@@ -19,7 +19,6 @@ pub struct Skeleton<'a> {
 }
 
 /// The rest of a skeleton's unit.
-#[derive(Clone)]
 pub struct Split<'a> {
     /// It may have type units too, and after link-time optimisation other skeletons' units.
     pub dwarf: Arc<Dwarf<'a>>,

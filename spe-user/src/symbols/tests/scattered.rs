@@ -61,12 +61,12 @@ fn a_class_that_another_binary_describes_gets_an_offset_and_no_guess() {
     assert_eq!(names(&library), (expected.into(), String::new()));
 }
 
-/// Builds `strangers.cc` into one library with a unit from this source.
-fn strangers(compiler: &str, language: &str, source: &str) -> Fixture {
+/// Builds `strangers.cc` into one library with a unit from this C source.
+fn strangers(compiler: &str, source: &str) -> Fixture {
     Fixture::script(&format!(
         "{compiler} -g -fPIC -c $SOURCES/strangers.cc -o user.o
          {compiler} -g -fPIC -c $SOURCES/strangers.cc -DHOME -o home.o
-         echo '{source}' | {compiler} -g -fPIC -c -x {language} - -o other.o
+         echo '{source}' | {compiler} -g -fPIC -c -x c - -o other.o
          {compiler} -shared user.o home.o other.o -o lib.so"
     ))
 }
@@ -76,10 +76,10 @@ fn a_class_is_not_taken_for_its_namesake() {
     if lacks("clang++") {
         return;
     }
-    assert_eq!(strangers("clang++", "c", "").members("tx", &[0]), ["tx.value.errors"]);
-    let simple = strangers("clang++ -gsimple-template-names", "c", "");
+    assert_eq!(strangers("clang++", "").members("tx", &[0]), ["tx.value.errors"]);
+    let simple = strangers("clang++ -gsimple-template-names", "");
     assert_eq!(simple.members("tx", &[0]), ["tx"]);
-    let in_c = strangers("clang++", "c", "struct Queue { int fd, flags; } mine;");
+    let in_c = strangers("clang++", "struct Queue { int fd, flags; } mine;");
     assert_eq!(in_c.members("queues", &[32]), ["queues+32"]);
     let twice = Fixture::script(
         "for n in 1 2; do echo \"struct Queue { int fds[$n]; } q$n;\" > $n.cc; done
@@ -91,7 +91,7 @@ fn a_class_is_not_taken_for_its_namesake() {
 #[test]
 fn sizes_that_dwarf_leaves_out_are_not_guessed() {
     for compiler in ["c++", "clang++"].into_iter().filter(|it| !lacks(it)) {
-        let library = strangers(compiler, "c", "");
+        let library = strangers(compiler, "");
         // The second is in the virtual base.
         assert_eq!(library.members("session", &[16, 64]), ["session.first+8", "session+64"]);
         let handlers = library.members("handlers", &[24, 72]);
