@@ -48,7 +48,7 @@ collector! {
     Sharing, "sharing", "SPE_COLLECTOR_SHARING", true
 }
 collector! {
-    /// Read workloads' binaries, for access widths, functions and source lines
+    /// Read workloads' binaries, for access widths, locks, functions and source lines
     Symbols, "symbols", "SPE_COLLECTOR_SYMBOLS", true
 }
 collector! {

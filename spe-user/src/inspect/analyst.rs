@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use crate::model::Pid;
 use crate::report::{self, Evidence};
-use crate::sharing::{Address, Widths};
+use crate::sharing::{Address, Instructions};
 use crate::symbols::{Source, Symbolizer};
 
 use super::findings::Findings;
@@ -34,9 +34,9 @@ impl Analyst {
     }
 
     /// Starts the thread, which answers each `Measure` and `Review`, and ends with its sender.
-    pub fn spawn(analyst: Arc<Mutex<Self>>) -> (SyncSender<Errand>, Receiver<Widths>) {
+    pub fn spawn(analyst: Arc<Mutex<Self>>) -> (SyncSender<Errand>, Receiver<Instructions>) {
         let (errands, queue) = mpsc::sync_channel(Self::QUEUE);
-        let (answers, widths) = mpsc::channel();
+        let (answers, instructions) = mpsc::channel();
         let work = move || {
             for errand in queue {
                 if let Some(answer) = lock(&analyst).run(errand) {
@@ -48,21 +48,21 @@ impl Analyst {
         if let Err(error) = std::thread::Builder::new().name("spe-symbols".into()).spawn(work) {
             tracing::warn!(%error, "cannot start the symbols thread, so there will be no findings");
         }
-        (errands, widths)
+        (errands, instructions)
     }
 
-    fn run(&mut self, errand: Errand) -> Option<Widths> {
+    fn run(&mut self, errand: Errand) -> Option<Instructions> {
         match errand {
             Errand::Capture(address) => {
                 self.symbolizer.capture(address);
                 None
             }
-            Errand::Measure(code) => Some(self.symbolizer.widths(&code)),
+            Errand::Measure(code) => Some(self.symbolizer.measure(&code)),
             Errand::Review(evidence, pids) => {
                 let found = report::findings(&evidence, &mut self.symbolizer);
                 self.findings.note(found, SystemTime::now());
                 self.symbolizer.keep_only(&pids);
-                Some(Widths::default())
+                Some(Instructions::default())
             }
         }
     }

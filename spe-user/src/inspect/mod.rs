@@ -1,9 +1,9 @@
 //! Runs the detector beside the pipeline, and answers questions about what it has found.
 //!
 //! ```text
-//! pipeline thread           symbols thread (live only)        any thread
-//! Observer ── errands ────> Analyst <──────── locks ───────── Inspector
-//!          <─ widths ──────
+//! pipeline thread            symbols thread (live only)        any thread
+//! Observer ── errands ─────> Analyst <──────── locks ───────── Inspector
+//!          <─ instructions ─
 //! ```
 //!
 //! Reading a workload's files can be slow, so the pipeline never waits for it while samples are

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::model::{CgroupId, Cost, Owner, PerfTime, Pid, ProcessEvent, Run, Verdict, Workload};
 use crate::report::Evidence;
-use crate::sharing::{Detector, Line, Span, Widths};
+use crate::sharing::{Detector, Instructions, Line, Span};
 
 use super::analyst::{Analyst, Errand};
 use super::{Desk, lock};
@@ -34,7 +34,7 @@ enum Link {
 /// Keeps at most one large errand in flight, so that a stuck thread holds no growing queue.
 struct Courier {
     errands: SyncSender<Errand>,
-    answers: Receiver<Widths>,
+    answers: Receiver<Instructions>,
     awaiting: bool,
     /// The pages that were sent to be captured since the last tick.
     announced: HashSet<(Option<Pid>, u64)>,
@@ -101,7 +101,7 @@ impl Observer {
         let Link::Thread(courier) = &mut self.link else { return };
         for address in self.detector.take_newcomers() {
             let page = (address.pid, address.va >> 12);
-            // What is left out here is opened when its widths are asked for.
+            // What is left out here is opened when its instructions are measured.
             if courier.announced.len() < Courier::ANNOUNCEMENTS && courier.announced.insert(page) {
                 courier.errands.try_send(Errand::Capture(address)).ok();
             }
@@ -123,14 +123,14 @@ impl Observer {
     pub fn tick(&mut self, name: Namer<'_>) {
         match &mut self.link {
             Link::Direct(analyst) => {
-                let widths = lock(analyst).symbolizer.widths(&self.detector.unmeasured());
-                self.detector.learn(widths);
+                let instructions = lock(analyst).symbolizer.measure(&self.detector.unmeasured());
+                self.detector.learn(instructions);
             }
             Link::Thread(courier) => {
                 courier.announced.clear();
-                if let Ok(widths) = courier.answers.try_recv() {
+                if let Ok(instructions) = courier.answers.try_recv() {
                     courier.awaiting = false;
-                    self.detector.learn(widths);
+                    self.detector.learn(instructions);
                 }
             }
         }
@@ -180,7 +180,7 @@ impl Observer {
         self.false_sharing = counts;
     }
 
-    /// Asks for missing widths, or else for a review of the findings. A review that is overdue
+    /// Has new instructions measured, or else the findings reviewed. A review that is overdue
     /// goes first, so that a stream of new code cannot starve it.
     fn send_errand(&mut self) {
         let Link::Thread(courier) = &self.link else { return };
@@ -209,10 +209,10 @@ impl Observer {
         }
     }
 
-    /// The lines with a verdict whose widths and workloads are known, so that a finding is not
-    /// logged and then withdrawn.
+    /// The lines with a verdict whose instructions and workloads are known, so that a finding is
+    /// not logged and then withdrawn.
     fn settled(&self) -> Vec<&Line> {
-        let widths = self.detector.widths();
+        let instructions = self.detector.instructions();
         let named = |line: &&Line| {
             line.parties
                 .iter()
@@ -220,7 +220,8 @@ impl Observer {
         };
         // A rare instruction turns up now and then, and must not hold back its line.
         let measured = |line: &&Line| {
-            let unmeasured = line.accesses().filter(|(p, a)| !widths.contains_key(&p.code(a)));
+            let unmeasured =
+                line.accesses().filter(|(p, a)| !instructions.contains_key(&p.code(a)));
             let samples: u64 = unmeasured.map(|(_, access)| access.tally.total().samples).sum();
             20 * samples < line.tally.total().samples
         };
@@ -239,7 +240,7 @@ impl Observer {
         let evidence = Evidence {
             line_size: self.detector.line_size(),
             lines: lines.into_iter().take(Courier::BATCH).map(Line::summary).collect(),
-            widths: self.detector.widths().clone(),
+            instructions: self.detector.instructions().clone(),
             workloads: self.workloads.clone(),
             ..Evidence::default()
         };
@@ -261,7 +262,7 @@ impl Observer {
             line_size: self.detector.line_size(),
             lines: self.detector.lines().map(Line::summary).collect(),
             unlisted: self.detector.strays().unlisted(),
-            widths: self.detector.widths().clone(),
+            instructions: self.detector.instructions().clone(),
             workloads: self.name_cgroups(ids, name),
             strays,
         };

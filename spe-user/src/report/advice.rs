@@ -33,7 +33,7 @@ pub fn advise(selection: &Selection<'_>, line: &Line) -> Option<String> {
         )),
         Verdict::TrueSharing => Some(format!("Padding will not help: {relief}.")),
         Verdict::Mixed => {
-            let apart = line.starts().without(shared);
+            let apart = line.starts().without(shared | line.judgement.settings);
             let others = if apart.iter().count() > 1 { "each other and " } else { "" };
             Some(format!(
                 "Pad {} apart from {others}the rest of the line, then {relief}.",

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use foldhash::HashMap;
 
 use crate::model::{CgroupId, Workload};
-use crate::sharing::{self, Address, LineSize, Stray, Tally, Widths};
+use crate::sharing::{self, Address, Instructions, LineSize, Stray, Tally};
 use crate::symbols::{Code, Datum, Names, Symbolizer};
 
 use super::Query;
@@ -17,7 +17,7 @@ pub struct Evidence {
     pub strays: Vec<(Stray, Tally)>,
     /// Contended loads that are on no line and under no instruction.
     pub unlisted: Tally,
-    pub widths: Widths,
+    pub instructions: Instructions,
     pub workloads: HashMap<Option<CgroupId>, Arc<Workload>>,
 }
 

@@ -8,7 +8,7 @@ use super::schema::{Access, Action, Field, Grounds, Hex, Line};
 
 pub fn describe(selection: &Selection<'_>, line: &sharing::Line, site: Option<String>) -> Line {
     let evidence = selection.evidence;
-    let ruler = Ruler::new(line, &evidence.widths, evidence.line_size);
+    let ruler = Ruler::new(line, &evidence.instructions, evidence.line_size);
     let mut accesses: Vec<_> = line
         .accesses()
         .map(|(party, access)| describe_access(selection, line, &ruler, party, access))

@@ -25,6 +25,8 @@ pub struct Usage {
     pub surprise: f32,
     /// The fields that do carry data between threads.
     pub shared: Bytes,
+    /// The constants inside locks, which are neither shared nor apart.
+    pub settings: Bytes,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -33,15 +35,35 @@ struct Field {
     touched: Option<u32>,
     /// The latest write that covered it, until another thread uses that.
     unread: Option<u32>,
-    written: bool,
+    writes: u32,
     steps: u32,
     /// The writing turns whose last write covered it.
     turns: u32,
     consumed: u32,
     /// The surprise that one thread keeps coming back to it, and no other.
     if_private: f32,
-    /// The surprise that threads write the line and not this field.
+    /// The surprise if threads wrote the line and never this field. That is also about the number
+    /// of writes that it would have, were it written as the rest of the line is.
     if_constant: f32,
+}
+
+impl Field {
+    /// A field is seldom written if it had the chance of this many writes for its first,
+    const FIRST_WRITE: f32 = 3.0;
+    /// and of this many for each one after.
+    const FURTHER_WRITE: f32 = 16.0;
+
+    /// If it is never or seldom written, the surprise at that. The line then leaves its readers
+    /// for the sake of other fields.
+    fn constancy(&self) -> Option<f32> {
+        let (writes, expected) = (self.writes as f32, self.if_constant);
+        if self.writes == 0 {
+            return Some(expected);
+        }
+        // The Chernoff bound on a Poisson count this low.
+        let surprise = || expected - writes * (1.0 + (expected / writes).ln());
+        (expected >= Self::FIRST_WRITE + Self::FURTHER_WRITE * (writes - 1.0)).then(surprise)
+    }
 }
 
 /// When a thread used the line, and what a random step from that time would be.
@@ -87,7 +109,7 @@ impl Usage {
     const LIKELY: f32 = 2.5;
     const SURE: f32 = 6.0;
 
-    pub fn replay(timeline: &Timeline) -> Self {
+    pub fn replay(timeline: &Timeline, in_locks: Bytes) -> Self {
         let steps = &timeline.steps[..];
         let stays = stays(timeline);
         // From each offset to the next field.
@@ -137,7 +159,8 @@ impl Usage {
                     }
                     field.touched = Some(now);
                     if step.writes {
-                        (field.unread, field.written, last_write) = (Some(now), true, Some(now));
+                        (field.unread, last_write) = (Some(now), Some(now));
+                        field.writes += 1;
                     }
                 }
                 now += 1;
@@ -150,7 +173,9 @@ impl Usage {
         }
 
         // An access is kept apart only if all that it covers is.
-        let carries = |field: &Field| field.consumed as f32 > Self::LEAK * field.turns as f32;
+        let carries = |field: &Field| {
+            field.consumed as f32 > Self::LEAK * field.turns as f32 && field.constancy().is_none()
+        };
         for step in steps {
             if covered(step).any(|field| carries(&fields[field])) {
                 usage.shared |= Bytes::at(step.offset);
@@ -158,8 +183,12 @@ impl Usage {
         }
         for offset in timeline.starts.without(usage.shared).iter() {
             let field = &fields[usize::from(offset)];
-            let surprise = if field.written { field.if_private } else { field.if_constant };
-            usage.set_apart(field.steps, surprise.max(0.0));
+            match field.constancy() {
+                Some(_) if in_locks.contains(offset) => usage.settings |= Bytes::at(offset),
+                constancy => {
+                    usage.set_apart(field.steps, constancy.unwrap_or(field.if_private).max(0.0));
+                }
+            }
         }
         usage.split_circles(timeline);
         usage

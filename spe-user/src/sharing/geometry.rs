@@ -139,6 +139,12 @@ impl Bytes {
     }
 }
 
+impl FromIterator<u8> for Bytes {
+    fn from_iter<I: IntoIterator<Item = u8>>(offsets: I) -> Self {
+        offsets.into_iter().map(Self::at).fold(Self::default(), BitOr::bitor)
+    }
+}
+
 impl BitOr for Bytes {
     type Output = Self;
 

@@ -9,11 +9,13 @@ use crate::model::Verdict;
 
 use super::fields::Usage;
 use super::geometry::{Bytes, LineSize};
+use super::instruction::Instructions;
 use super::line::Line;
+use super::locks;
 use super::tally::Tally;
 use super::timeline::Timeline;
 use super::turns::Turns;
-use super::width::{Ruler, Widths};
+use super::width::Ruler;
 
 pub const MIN_CONTENDED: u64 = 3;
 /// Without times, contended loads are the only sign that threads ran side by side.
@@ -58,6 +60,8 @@ pub struct Judgement {
     pub apart: u32,
     /// The offsets of the fields that they do pass.
     pub shared: Bytes,
+    /// The offsets of the constants inside locks.
+    pub settings: Bytes,
 }
 
 impl Default for Judgement {
@@ -77,11 +81,12 @@ impl Judgement {
             consumed: 0,
             apart: 0,
             shared: Bytes::default(),
+            settings: Bytes::default(),
         }
     }
 }
 
-pub fn judge(line: &Line, widths: &Widths, size: LineSize) -> Judgement {
+pub fn judge(line: &Line, instructions: &Instructions, size: LineSize) -> Judgement {
     let tally = line.tally.total();
     let needed = if line.untimed { MIN_CONTENDED_UNTIMED } else { MIN_CONTENDED };
     if tally.contended < needed.max(tally.samples / MAX_ACCESSES_PER_MOVE) {
@@ -100,7 +105,7 @@ pub fn judge(line: &Line, widths: &Widths, size: LineSize) -> Judgement {
         return Judgement::undetermined(Doubt::NoWriter);
     }
 
-    let timeline = Timeline::new(line, &Ruler::new(line, widths, size));
+    let timeline = Timeline::new(line, &Ruler::new(line, instructions, size));
     let examined = timeline.steps.len() as u32;
     let turns = Turns::of(&timeline);
     let handovers = turns.handovers;
@@ -108,7 +113,7 @@ pub fn judge(line: &Line, widths: &Widths, size: LineSize) -> Judgement {
         return Judgement { examined, handovers, ..Judgement::undetermined(Doubt::NotConcurrent) };
     }
 
-    let usage = Usage::replay(&timeline);
+    let usage = Usage::replay(&timeline, locks::fields(line, instructions));
     let (verdict, doubt) = match decide(&usage) {
         Some(Verdict::FalseSharing | Verdict::Mixed) if timeline.doubtful => {
             (Verdict::Undetermined, Some(Doubt::UnknownWidth))
@@ -116,8 +121,8 @@ pub fn judge(line: &Line, widths: &Widths, size: LineSize) -> Judgement {
         Some(verdict) => (verdict, None),
         None => (Verdict::Undetermined, Some(Doubt::FewSamples)),
     };
-    let Usage { consumed, apart, shared, .. } = usage;
-    Judgement { verdict, doubt, examined, handovers, consumed, apart, shared }
+    let Usage { consumed, apart, shared, settings, .. } = usage;
+    Judgement { verdict, doubt, examined, handovers, consumed, apart, shared, settings }
 }
 
 fn decide(usage: &Usage) -> Option<Verdict> {

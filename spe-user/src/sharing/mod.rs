@@ -9,8 +9,10 @@
 mod fields;
 mod filter;
 mod geometry;
+mod instruction;
 mod judge;
 mod line;
+mod locks;
 mod observe;
 mod picks;
 mod recent;
@@ -29,11 +31,12 @@ use std::time::Duration;
 use crate::model::PerfTime;
 
 pub use geometry::{Bytes, LineSize};
+pub use instruction::{Instruction, Instructions, Width};
 pub use judge::Doubt;
 pub use line::{Access, Actor, Address, Line, Party};
 pub use strays::{Stray, Strays};
 pub use tally::Tally;
-pub use width::{Ruler, Width, Widths};
+pub use width::Ruler;
 
 use recent::Recent;
 use table::Table;
@@ -71,7 +74,7 @@ pub struct Detector {
     table: Table,
     recent: Recent,
     strays: Strays,
-    widths: Widths,
+    instructions: Instructions,
     /// The lines that have just become candidates for a verdict, and their unmeasured code.
     newcomers: Vec<Address>,
     epoch: Option<PerfTime>,
@@ -92,7 +95,7 @@ impl Detector {
             table: Table::new(size, budget),
             recent: Recent::new(span),
             strays: Strays::default(),
-            widths: Widths::default(),
+            instructions: Instructions::default(),
             newcomers: Vec::new(),
             epoch: None,
             swept: PerfTime(0),
@@ -142,35 +145,35 @@ impl Detector {
             };
             let is_contended = line.tally.total().contended >= judge::MIN_CONTENDED;
             if line.stale || (is_contended && line.has_grown(parts)) {
-                rejudge(line, &self.widths, self.size);
+                rejudge(line, &self.instructions, self.size);
             }
         });
     }
 
-    /// The instructions on candidate lines whose widths have not been looked up.
+    /// The instructions on candidate lines that have not been looked up.
     pub fn unmeasured(&self) -> Vec<Address> {
         let accesses = self.candidates().flat_map(Line::accesses);
         let mut code: Vec<_> = accesses
             .map(|(party, access)| party.code(access))
-            .filter(|code| !self.widths.contains_key(code))
+            .filter(|code| !self.instructions.contains_key(code))
             .collect();
         code.sort_unstable();
         code.dedup();
         code
     }
 
-    /// Takes widths, and forgets those of instructions that no line refers to any more.
-    pub fn learn(&mut self, learned: Widths) {
-        let known = std::mem::take(&mut self.widths);
+    /// Takes instructions, and forgets those that no line refers to any more.
+    pub fn learn(&mut self, learned: Instructions) {
+        let known = std::mem::take(&mut self.instructions);
         self.table.for_each_followed(|line| {
             if !line.is_candidate() {
                 return;
             }
             let mut stale = false;
             for code in line.accesses().map(|(party, access)| party.code(access)) {
-                stale |= learned.get(&code).is_some_and(Option::is_some);
-                if let Some(&width) = learned.get(&code).or(known.get(&code)) {
-                    self.widths.insert(code, width);
+                stale |= learned.get(&code).is_some_and(|it| it.width.is_some());
+                if let Some(&instruction) = learned.get(&code).or(known.get(&code)) {
+                    self.instructions.insert(code, instruction);
                 }
             }
             line.stale |= stale;
@@ -207,13 +210,13 @@ impl Detector {
         &self.strays
     }
 
-    pub fn widths(&self) -> &Widths {
-        &self.widths
+    pub fn instructions(&self) -> &Instructions {
+        &self.instructions
     }
 }
 
-fn rejudge(line: &mut Line, widths: &Widths, size: LineSize) {
-    line.judgement = judge::judge(line, widths, size);
+fn rejudge(line: &mut Line, instructions: &Instructions, size: LineSize) {
+    line.judgement = judge::judge(line, instructions, size);
     line.judged_at = line.tally.total().samples;
     line.stale = false;
 }

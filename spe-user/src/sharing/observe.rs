@@ -114,11 +114,11 @@ impl Detector {
             if !line.announced && self.span == Span::Recent && line.is_candidate() {
                 line.announced = true;
                 let code = line.accesses().map(|(party, access)| party.code(access));
-                self.newcomers.extend(code.filter(|code| !self.widths.contains_key(code)));
+                self.newcomers.extend(code.filter(|code| !self.instructions.contains_key(code)));
                 self.newcomers.push(line.address);
             }
             if line.is_due() {
-                rejudge(line, &self.widths, self.size);
+                rejudge(line, &self.instructions, self.size);
             }
             if !is_listed && !line.has_verdict() {
                 self.strays.add_sample(sample, owner, tally);

@@ -1,20 +1,8 @@
 //! How many bytes each access covers. SPE reports only where it begins.
 
-use foldhash::fast::FixedState;
-
 use super::geometry::{Bytes, LineSize};
+use super::instruction::{Instructions, Width};
 use super::line::{Access, Address, Line, Party};
-
-/// What an instruction says about the size of its access.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Width {
-    Bytes(u8),
-    /// This many eighths of the SVE vector length, which the sample carries.
-    VectorEighths(u8),
-}
-
-/// The instructions that have been looked up. `None` marks one that could not be read.
-pub type Widths = std::collections::HashMap<Address, Option<Width>, FixedState>;
 
 /// The size of one access.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +15,7 @@ pub struct Extent {
 
 /// Sizes the accesses of one line.
 pub struct Ruler<'a> {
-    widths: &'a Widths,
+    instructions: &'a Instructions,
     size: LineSize,
     starts: Bytes,
     written: Bytes,
@@ -42,9 +30,9 @@ impl<'a> Ruler<'a> {
     /// The width of a SIMD register.
     const QUAD: u8 = 16;
 
-    pub fn new(line: &Line, widths: &'a Widths, size: LineSize) -> Self {
+    pub fn new(line: &Line, instructions: &'a Instructions, size: LineSize) -> Self {
         let (starts, written, read_as_integer, offset_bits) = Default::default();
-        let mut ruler = Self { widths, size, starts, written, read_as_integer, offset_bits };
+        let mut ruler = Self { instructions, size, starts, written, read_as_integer, offset_bits };
         for (party, access) in line.accesses() {
             ruler.starts |= access.starts;
             if access.form.writes() {
@@ -71,7 +59,7 @@ impl<'a> Ruler<'a> {
     pub fn extent(&self, party: &Party, access: &Access, offset: u8) -> Extent {
         let code = party.code(access);
         let vector = access.form.vector_bytes().filter(|_| !access.partial);
-        let decoded = match self.widths.get(&code).copied().flatten() {
+        let decoded = match self.instructions.get(&code).and_then(|it| it.width) {
             Some(Width::Bytes(bytes)) => Some(bytes.into()),
             Some(Width::VectorEighths(eighths)) => vector.map(|v| v / 8 * u16::from(eighths)),
             None => None,

@@ -1,17 +1,19 @@
 //! An executable or a library, and the names that have been found in it.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
 use crate::model::BuildId;
-use crate::sharing::Width;
+use crate::sharing::{Instruction, Width};
 
 use super::budget::Limits;
 use super::companions::{Companion, Home};
 use super::headers::{Headers, Segment};
 use super::lookup::{self, Found, Subject};
-use super::{Code, Datum, Fault, instruction};
+use super::{Code, Datum, Fault, instruction, locking};
 
 /// Tells files apart, and a file from what it was before it was rewritten.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -32,6 +34,7 @@ pub struct Image {
     build_id: Option<Vec<u8>>,
     /// Its debug information, where that was split off.
     debug_file: Result<Companion, Fault>,
+    locking: OnceCell<Vec<Range<u64>>>,
     code: HashMap<u64, Code>,
     data: HashMap<u64, Option<Datum>>,
     /// What went wrong in the latest look-up.
@@ -46,8 +49,8 @@ impl Image {
         let Headers { segments, build_id, .. } =
             Headers::of(&file).filter(|it| it.is_arm64).ok_or(Fault::Malformed)?;
         let debug_file = build_id.as_deref().map_or(Err(Fault::Missing), |id| home.by_build_id(id));
-        let (code, data) = Default::default();
-        Ok(Self { file, segments, build_id, debug_file, code, data, fault: None })
+        let (locking, code, data) = Default::default();
+        Ok(Self { file, segments, build_id, debug_file, locking, code, data, fault: None })
     }
 
     pub fn is_build(&self, recorded: &BuildId) -> bool {
@@ -69,7 +72,14 @@ impl Image {
         self.segments.iter().any(|s| address.wrapping_sub(s.address) < s.memory_size)
     }
 
-    pub fn width(&self, pc: u64) -> Option<Width> {
+    pub fn instruction(&self, pc: u64, limits: Limits) -> Instruction {
+        // Whatever is wrong with the symbols gets its note when names are looked up.
+        let locking =
+            self.locking.get_or_init(|| locking::functions(&self.file, limits).unwrap_or_default());
+        Instruction { width: self.width(pc), is_locking: locking.iter().any(|it| it.contains(&pc)) }
+    }
+
+    fn width(&self, pc: u64) -> Option<Width> {
         let segment = self.segments.iter().find(|s| pc.wrapping_sub(s.address) < s.file_size)?;
         let offset = segment.offset.checked_add(pc.wrapping_sub(segment.address))?;
         let mut word = [0; 4];

@@ -14,6 +14,7 @@ mod host;
 mod image;
 mod instruction;
 mod kallsyms;
+mod locking;
 mod lookup;
 mod members;
 pub mod perf_map;
@@ -34,7 +35,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{PerfTime, Pid, ProcessEvent};
-use crate::sharing::{Address, Widths};
+use crate::sharing::{Address, Instruction, Instructions};
 
 pub use table::{KnownCode, KnownData, Table};
 
@@ -171,17 +172,19 @@ impl Symbolizer {
         }
     }
 
-    /// Reads only headers and the instructions themselves.
-    pub fn widths(&mut self, code: &[Address]) -> Widths {
-        let mut width = |at: Address| match &mut self.0 {
+    /// Reads the instructions themselves and the symbol tables, and no DWARF.
+    pub fn measure(&mut self, code: &[Address]) -> Instructions {
+        let mut measure = |at: Address| match &mut self.0 {
             Backend::Absent(_) => None,
-            Backend::Table(table) => table.width(at.va),
+            Backend::Table(table) => {
+                Some(Instruction { width: table.width(at.va), is_locking: false })
+            }
             Backend::Host(host, _) => {
                 let linked = host.link_code(at)?;
-                host.images[&linked.image].width(linked.address)
+                Some(host.images[&linked.image].instruction(linked.address, host.limits))
             }
         };
-        code.iter().map(|&at| (at, width(at))).collect()
+        code.iter().map(|&at| (at, measure(at).unwrap_or_default())).collect()
     }
 
     /// `code` is in ascending order.

@@ -36,6 +36,26 @@ pub fn is_opaque(type_name: &str) -> bool {
     STEMS.contains(&generic.trim_end_matches(char::is_numeric)) || is_go_sync(type_name)
 }
 
+/// Whether this is one of the C library's functions for locks, under any of its aliases.
+pub fn is_locking(symbol: &[u8]) -> bool {
+    const STEMS: [&str; 12] = [
+        "cnd_",
+        "mtx_",
+        "new_sem_",
+        "pthread_barrier_",
+        "pthread_cond_",
+        "pthread_mutex_",
+        "pthread_rwlock_",
+        "sem_clockwait",
+        "sem_post",
+        "sem_timedwait",
+        "sem_trywait",
+        "sem_wait",
+    ];
+    let underscores = symbol.iter().take(3).take_while(|&&byte| byte == b'_').count();
+    STEMS.iter().any(|stem| symbol[underscores..].starts_with(stem.as_bytes()))
+}
+
 /// Whether this is a helper such as `__aarch64_ldadd8_relax`. Unless they are told that the CPU
 /// has LSE, GCC, Clang and rustc call one for each atomic update.
 pub fn is_outlined_atomic(function: &str) -> bool {

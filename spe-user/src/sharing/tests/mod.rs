@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod lifetime;
+mod locks;
 mod scenarios;
 mod trace;
 

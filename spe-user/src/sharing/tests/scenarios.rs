@@ -160,6 +160,18 @@ pub const SCENARIOS: &[Scenario] = &[
         let habits = |t| [habit(t, 1.0, update, &[0]), habit(readers + t, reads, &[LOAD], &[32])];
         steady((0..n).flat_map(habits).collect())
     }),
+    scenario("a shared counter beside a field that seldom changes", Some(Mixed), |rng| {
+        let (n, update, reads) = (threads(rng, 8), update(rng), between(rng, 0.4, 2.5));
+        let writes = f64::min(reads, 1.0) * between(rng, 0.001, 0.005);
+        let habits = |t| {
+            [
+                habit(t, 1.0, update, &[0]),
+                habit(t, reads, &[LOAD], &[32]),
+                habit(t, writes, &[STORE], &[32]),
+            ]
+        };
+        steady((0..n).flat_map(habits).collect())
+    }),
     scenario("two counters, each with its own threads", Some(Mixed), |rng| {
         let update = update(rng);
         steady((0..rng.u32(4..=12)).map(|t| habit(t, 1.0, update, &[32 * (t % 2) as u8])).collect())

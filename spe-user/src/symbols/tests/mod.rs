@@ -176,7 +176,7 @@ fn another_build_gives_neither_names_nor_widths() {
         (library.recorded(Some(BuildId(id))), library.address("store_pair"));
     let (names, notes) = library.describe(&mut symbolizer);
     assert!(names.is_empty() && notes.contains("another build id"), "{names} {notes}");
-    assert_eq!(symbolizer.widths(&[pair])[&pair], None);
+    assert_eq!(symbolizer.measure(&[pair])[&pair].width, None);
 }
 
 #[test]
@@ -216,7 +216,7 @@ fn remapping_part_of_a_library_leaves_the_rest_its_names() {
             let mut symbolizer = library.recorded(None);
             symbolizer.record(PerfTime(0), ProcessEvent::Map(part));
             assert_eq!(library.describe(&mut symbolizer), complete(), "{path} at {skip}");
-            assert_eq!(symbolizer.widths(&[pair])[&pair], Some(Width::Bytes(16)));
+            assert_eq!(symbolizer.measure(&[pair])[&pair].width, Some(Width::Bytes(16)));
         }
     }
 }

@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use object::{Object, ObjectSymbol};
 
 use crate::model::BuildId;
-use crate::sharing::Width;
+use crate::sharing::{Address, Width};
 
-use super::{C, Fixture, complete, lacks, statement};
+use super::{BASE, C, Fixture, PID, complete, lacks, statement};
+
+const ARM64_GCC: &str = "aarch64-linux-gnu-gcc";
 
 /// The statements behind the instructions of some functions, and the notes on them.
 fn statements(program: &Fixture, functions: &[&str]) -> (BTreeSet<String>, String) {
@@ -39,7 +41,7 @@ fn c_has_functions_lines_members_and_widths_in_each_dwarf_format() {
         );
         assert_eq!(library.members("grid", &[104]), ["grid[2][3]"]);
         let pair = library.address("store_pair");
-        assert_eq!(library.recorded(None).widths(&[pair])[&pair], Some(Width::Bytes(16)));
+        assert_eq!(library.recorded(None).measure(&[pair])[&pair].width, Some(Width::Bytes(16)));
     }
 }
 
@@ -98,14 +100,38 @@ fn go_has_a_build_id_and_its_own_names_for_atomics_and_locks() {
 }
 
 #[test]
-fn an_outlined_atomic_leaves_a_note_whose_advice_works() {
-    const GCC: &str = "aarch64-linux-gnu-gcc";
-    const HELPER: &str = "__aarch64_ldadd8_acq_rel";
-    const ADVICE: &str = "-march=armv8.1-a";
-    if lacks(GCC) {
+fn the_c_librarys_locks_are_known_in_a_stripped_library_and_in_a_static_program() {
+    if lacks(ARM64_GCC) {
         return;
     }
-    let build = |flag| Fixture::build(&format!("{GCC} -g -O2 -shared -fPIC {flag} atomics.c"));
+    for script in [
+        format!("cp $({ARM64_GCC} -print-file-name=libc.so.6) lib.so"),
+        format!("{ARM64_GCC} -static $SOURCES/locks.c -o lib.so"),
+    ] {
+        let program = Fixture::script(&script);
+        let elf = program.elf();
+        let is_locking = |name: &str| {
+            let mut symbols = elf.symbols().chain(elf.dynamic_symbols());
+            let symbol = symbols.find(|symbol| symbol.name() == Ok(name)).expect(name);
+            let last = Address::new(Some(PID), BASE + symbol.address() + symbol.size() - 4);
+            program.recorded(None).measure(&[last])[&last].is_locking
+        };
+        for name in ["pthread_mutex_lock", "pthread_rwlock_unlock", "sem_post"] {
+            assert!(is_locking(name), "{name} from {script}");
+        }
+        assert!(!is_locking("pthread_self") && !is_locking("malloc"), "{script}");
+    }
+}
+
+#[test]
+fn an_outlined_atomic_leaves_a_note_whose_advice_works() {
+    const HELPER: &str = "__aarch64_ldadd8_acq_rel";
+    const ADVICE: &str = "-march=armv8.1-a";
+    if lacks(ARM64_GCC) {
+        return;
+    }
+    let build =
+        |flag| Fixture::build(&format!("{ARM64_GCC} -g -O2 -shared -fPIC {flag} atomics.c"));
     let (_, notes) = statements(&build(""), &[HELPER]);
     assert!(notes.starts_with("/lib.so leaves its atomics") && notes.contains(ADVICE), "{notes}");
 

@@ -1,0 +1,127 @@
+//! Locks, with the accesses that their arm64 code makes for each use.
+
+use fastrand::Rng;
+
+use crate::model::Verdict::{self, FalseSharing, Mixed, TrueSharing};
+use crate::sharing::{Detector, Instruction, LineSize, Span, Width};
+
+use super::scenarios::{ATOMIC, LOAD, STORE, pick};
+use super::trace::{SECOND, feed, taken};
+
+/// An instruction's subclass, offset and width, and whether it has a locking function's symbol.
+type Use = (u8, u8, u8, bool);
+
+/// The atomics are in the compiler's helpers, and the function that unlocks has no symbol.
+const GLIBC_MUTEX: &[Use] = &[
+    (LOAD, 16, 4, true),
+    (LOAD, 16, 4, true),
+    (ATOMIC, 0, 4, false),
+    (LOAD, 8, 4, true),
+    (LOAD, 12, 4, true),
+    (STORE, 8, 8, true),
+    (LOAD, 16, 4, false),
+    (STORE, 8, 4, false),
+    (LOAD, 12, 4, false),
+    (STORE, 12, 4, false),
+    (LOAD, 16, 4, false),
+    (ATOMIC, 0, 4, false),
+];
+const GLIBC_READ_LOCK: &[Use] = &[
+    (LOAD, 24, 4, true),
+    (LOAD, 48, 4, true),
+    (ATOMIC, 0, 4, false),
+    (LOAD, 24, 4, true),
+    (LOAD, 28, 4, true),
+    (LOAD, 0, 4, true),
+    (ATOMIC, 0, 4, false),
+];
+const MUSL_MUTEX: &[Use] = &[
+    (LOAD, 0, 4, true),
+    (LOAD, 4, 4, true),
+    (STORE, 4, 4, true),
+    (LOAD, 8, 4, true),
+    (LOAD, 0, 4, true),
+    (LOAD, 4, 4, true),
+    (STORE, 4, 4, true),
+];
+const RUST_MUTEX: &[Use] = &[(ATOMIC, 0, 4, false), (LOAD, 4, 1, false), (ATOMIC, 0, 4, false)];
+const RUST_READ_LOCK: &[Use] =
+    &[(LOAD, 0, 4, false), (ATOMIC, 0, 4, false), (LOAD, 8, 1, false), (ATOMIC, 0, 4, false)];
+
+/// The verdict on a line that each thread uses in its own way, and the offsets of settings.
+fn judge(threads: &[&[Use]]) -> (Verdict, Vec<u8>) {
+    const LINE: u64 = 0x1000;
+    let (mut rng, all) = (Rng::with_seed(1), threads.concat());
+    let sample = |n: u64| {
+        let thread = rng.usize(..threads.len());
+        let used @ (subclass, offset, ..) = pick(&mut rng, threads[thread]);
+        let (va, contended) = (LINE + u64::from(offset), subclass != STORE && rng.u8(..4) == 0);
+        let mut taken = taken(1 + thread as u32, SECOND + n * 1_000_000, va, subclass, contended);
+        taken.sample.record.pc = 4 * all.iter().position(|&it| it == used).unwrap() as u64;
+        taken
+    };
+    let mut detector = Detector::new(LineSize::default(), Span::WholeInput);
+    feed(&mut detector, &(0..1000).map(sample).collect::<Vec<_>>());
+    let measured = detector.unmeasured().into_iter().map(|code| {
+        let (.., bytes, is_locking) = all[code.va as usize / 4];
+        (code, Instruction { width: Some(Width::Bytes(bytes)), is_locking })
+    });
+    detector.learn(measured.collect());
+    detector.review();
+    let judgement = detector.lines().next().unwrap().judgement;
+    (judgement.verdict, judgement.settings.iter().collect())
+}
+
+/// What is left in the line of a lock that begins `by` bytes into it, or before it.
+fn moved(lock: &[Use], by: i8) -> Vec<Use> {
+    let moved = |&(subclass, offset, bytes, is_locking): &Use| {
+        Some((subclass, offset.checked_add_signed(by)?, bytes, is_locking))
+    };
+    lock.iter().filter_map(moved).collect()
+}
+
+fn update(offset: u8) -> [Use; 2] {
+    [(LOAD, offset, 8, false), (STORE, offset, 8, false)]
+}
+
+#[test]
+fn a_contended_lock_is_truly_shared_whatever_settings_it_reads() {
+    for (lock, settings) in [
+        (GLIBC_MUTEX, &[16][..]),
+        (GLIBC_READ_LOCK, &[24, 28, 48]),
+        (MUSL_MUTEX, &[0, 8]),
+        (RUST_MUTEX, &[4]),
+        (RUST_READ_LOCK, &[8]),
+    ] {
+        for threads in [2, 8, 64] {
+            assert_eq!(judge(&vec![lock; threads]), (TrueSharing, settings.into()), "{lock:?}");
+        }
+    }
+}
+
+#[test]
+fn what_lies_beside_a_lock_is_still_falsely_shared() {
+    let constant = [GLIBC_MUTEX, &[(LOAD, 48, 8, false); 6]].concat();
+    assert_eq!(judge(&[&constant, &constant]), (Mixed, vec![16]));
+    assert_eq!(judge(&[GLIBC_MUTEX, GLIBC_MUTEX, &update(48)]), (Mixed, vec![16]));
+    assert_eq!(judge(&[GLIBC_MUTEX, &moved(GLIBC_MUTEX, 40)]).0, FalseSharing);
+}
+
+#[test]
+fn a_setting_that_spills_into_the_next_line_is_like_any_constant() {
+    assert_eq!(judge(&[&moved(GLIBC_MUTEX, -16), &update(32)]), (FalseSharing, vec![]));
+}
+
+#[test]
+fn a_flag_beside_a_counter_is_not_taken_for_a_poison_flag() {
+    let (count, poll) = ((ATOMIC, 0, 4, false), (LOAD, 4, 1, false));
+    // Other threads poll it; it is read more often than a lock would; it is no byte; it is too far.
+    assert_eq!(judge(&[&[count], &[count], &[poll]]), (Mixed, vec![]));
+    for both in [
+        &[count, poll, poll][..],
+        &[count, count, (LOAD, 4, 4, false)],
+        &[count, count, (LOAD, 12, 1, false)],
+    ] {
+        assert_eq!(judge(&[both, both]), (Mixed, vec![]), "{both:?}");
+    }
+}
