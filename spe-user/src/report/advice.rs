@@ -34,7 +34,11 @@ pub fn advise(selection: &Selection<'_>, line: &Line) -> Option<String> {
         Verdict::TrueSharing => Some(format!("Padding will not help: {relief}.")),
         Verdict::Mixed => {
             let apart = line.starts().without(shared | line.judgement.settings);
-            let others = if apart.iter().count() > 1 { "each other and " } else { "" };
+            let several = match names(selection, line, apart) {
+                Some(names) => names.len() > 1,
+                None => apart.iter().count() > 1,
+            };
+            let others = if several { "each other and " } else { "" };
             Some(format!(
                 "Pad {} apart from {others}the rest of the line, then {relief}.",
                 name(apart)
@@ -44,13 +48,16 @@ pub fn advise(selection: &Selection<'_>, line: &Line) -> Option<String> {
     }
 }
 
+/// If all have one. The fields of a lock have the same.
+fn names(selection: &Selection<'_>, line: &Line, offsets: Bytes) -> Option<Vec<String>> {
+    let names = offsets.iter().map(|offset| selection.datum(line, offset).map(ToString::to_string));
+    let mut names = names.collect::<Option<Vec<_>>>()?;
+    names.dedup();
+    Some(names)
+}
+
 fn name_fields(selection: &Selection<'_>, line: &Line, offsets: Bytes) -> String {
-    let names: Option<Vec<_>> = offsets
-        .iter()
-        .map(|offset| selection.datum(line, offset).map(ToString::to_string))
-        .collect();
-    if let Some(mut names) = names {
-        names.dedup();
+    if let Some(names) = names(selection, line, offsets) {
         return list(&names, 4);
     }
     let offsets: Vec<_> = offsets.iter().collect();

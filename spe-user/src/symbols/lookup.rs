@@ -12,8 +12,8 @@ use super::budget::Limits;
 use super::companions::{Companion, Home, Proof};
 use super::dwarf::{DebugInfo, Skeleton, Units};
 use super::elf::{Elf, Store};
-use super::members::Variables;
-use super::{Code, Datum, Fault, members, text, toolchain};
+use super::variables::{self, Variables};
+use super::{Code, Datum, Fault, text, toolchain};
 
 /// The binary to look into.
 #[derive(Clone, Copy)]
@@ -128,7 +128,7 @@ impl Found {
 
     fn read_members(&mut self, info: &DebugInfo<'_>, variables: Variables) -> Result<(), Fault> {
         if !variables.is_empty() {
-            members::name(&Units::of(info)?, variables, &mut self.data)?;
+            variables::name(&Units::of(info)?, variables, &mut self.data)?;
         }
         Ok(())
     }

@@ -1,125 +1,154 @@
 //! Follows a variable's DWARF type down to the member at an offset: `counters[3].value`.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
-use std::fmt::Write;
 
 use gimli::constants as dw;
 
-use super::dwarf::{Entry, Units};
-use super::{Datum, text, toolchain};
+use super::dwarf::Entry;
+use super::toolchain;
 
 /// The members through which `std::array` holds its elements.
 const TRANSPARENT: [&str; 2] = ["_M_elems", "__elems_"];
+/// How far a search goes into the fields of fields.
+const MAX_NESTING: usize = 8;
 
-/// The addresses that are wanted in each variable, by where the variable begins.
-pub type Variables = BTreeMap<u64, Vec<u64>>;
-
-/// A type, and an offset within it.
-type Part<'u, 'a> = (Entry<'u, 'a>, u64);
-
-/// Adds members to `data`.
-pub fn name(
-    units: &Units<'_>,
-    mut variables: Variables,
-    data: &mut BTreeMap<u64, Option<Datum>>,
-) -> gimli::Result<()> {
-    for unit in units.with_variables() {
-        let unit = unit?;
-        let mut entries = unit.parsed.entries_raw(None)?;
-        while !entries.is_empty() {
-            let offset = entries.next_offset();
-            let Some(abbreviation) = entries.read_abbreviation()? else { continue };
-            let attributes = abbreviation.attributes();
-            entries.skip_attributes(attributes)?;
-            if abbreviation.tag() != dw::DW_TAG_variable
-                || !attributes.iter().any(|attribute| attribute.name() == dw::DW_AT_location)
-            {
-                continue;
-            }
-            let variable = Entry::new(units, unit.clone(), offset);
-            let wanted = variable.address().and_then(|at| variables.remove_entry(&at));
-            let Some((start, addresses)) = wanted else { continue };
-            for address in addresses {
-                if let Some(Some(datum)) = data.get_mut(&address) {
-                    describe(&variable, address - start, datum);
-                }
-            }
-            if variables.is_empty() {
-                return Ok(());
-            }
-        }
-    }
-    Ok(())
+/// One level down.
+struct Step<'u, 'a> {
+    /// As the source would have it, which may be nothing.
+    text: String,
+    /// What has the type that comes next: a member, a base, an array or a template's parameter.
+    holder: Entry<'u, 'a>,
+    offset: u64,
 }
 
-fn describe(variable: &Entry<'_, '_>, offset: u64, datum: &mut Datum) {
-    if let Some(of) = variable.type_of() {
-        datum.member = text::name(path((of, offset)).as_bytes());
-    }
-    // C compilers number their static locals: `stats.0`.
-    if let Some(name) = variable.name().filter(|it| datum.variable.starts_with(&format!("{it}."))) {
-        datum.variable = text::name(name.as_bytes());
-    }
-}
-
-/// The way from a type to what lies at an offset in it.
-fn path(mut at: Part<'_, '_>) -> String {
-    let mut path = String::new();
+/// The way from a variable to what lies at an offset in it.
+pub fn path(variable: &Entry<'_, '_>, mut offset: u64) -> String {
+    let (mut path, mut beyond_path) = (String::new(), offset);
+    let (mut holder, mut derived) = (variable.clone(), None);
     for _ in 0..Entry::MAX_DEPTH {
-        let step = match at.0.tag() {
-            Some(dw::DW_TAG_array_type) => element(&at, &mut path),
-            _ if at.0.is_class() => member(&at, &mut path),
-            _ => None,
+        let Some(of) = holder.type_of() else { break };
+        if !is_base(&holder) {
+            derived = None;
+        }
+        let step = match payload(&of, offset) {
+            Some(step) => Some(step),
+            // To its users, a lock is all one field.
+            None if holder.types().any(|it| is_named(&it, toolchain::is_lock)) => return path,
+            None if of.tag() == Some(dw::DW_TAG_array_type) => element(&of, offset),
+            None if of.is_class() => member(&of, offset, derived.as_ref()),
+            None => None,
         };
-        let Some(next) = step else { break };
-        at = next;
+        let Some(step) = step else { break };
+        derived.get_or_insert(of);
+        if !step.text.is_empty() {
+            path += &step.text;
+            beyond_path = step.offset;
+        }
+        (holder, offset) = (step.holder, step.offset);
     }
-    if at.1 > 0 { format!("{path}+{}", at.1) } else { path }
+    if beyond_path > 0 { format!("{path}+{beyond_path}") } else { path }
 }
 
-fn element<'u, 'a>((array, offset): &Part<'u, 'a>, path: &mut String) -> Option<Part<'u, 'a>> {
-    let of = array.type_of()?;
-    let size = of.size()?;
+fn element<'u, 'a>(array: &Entry<'u, 'a>, offset: u64) -> Option<Step<'u, 'a>> {
+    let size = array.type_of()?.size()?;
     let mut index = offset.checked_div(size)?;
     let mut indices = String::new();
     for &length in array.dimensions().iter().skip(1).rev() {
         indices.insert_str(0, &format!("[{}]", index.checked_rem(length?)?));
         index /= length?;
     }
-    write!(path, "[{index}]{indices}").ok()?;
-    Some((of, offset % size))
+    Some(Step { text: format!("[{index}]{indices}"), holder: array.clone(), offset: offset % size })
 }
 
-fn member<'u, 'a>((class, offset): &Part<'u, 'a>, path: &mut String) -> Option<Part<'u, 'a>> {
-    if class.name().is_some_and(|name| toolchain::is_opaque(&name)) {
+/// `class` may have been reached as a base of `derived`.
+fn member<'u, 'a>(
+    class: &Entry<'u, 'a>,
+    offset: u64,
+    derived: Option<&Entry<'u, 'a>>,
+) -> Option<Step<'u, 'a>> {
+    if is_named(class, toolchain::is_opaque) {
         return None;
     }
     let mut members = fields(class);
     members.sort_by_cached_key(|member| Reverse(member.start()));
     // One of unknown size ends where the next begins. After the last there may be virtual bases.
-    let is_derived = members.iter().any(|it| it.tag() == Some(dw::DW_TAG_inheritance));
+    let is_derived = members.iter().any(is_base);
     let reaches = |start: u64| {
         let next = members.iter().map(Entry::start).filter(|&it| start < it && it < u64::MAX).min();
-        next.map_or(!is_derived, |next| *offset < next)
+        next.map_or(!is_derived, |next| offset < next)
     };
-    let (member, of, inside) = members.iter().find_map(|member| {
+    let (member, offset) = members.iter().find_map(|member| {
         let (inside, of) = (offset.checked_sub(member.start())?, member.type_of()?);
         let bits = member.number(dw::DW_AT_bit_size);
         let size = bits.map(|bits| bits.div_ceil(8)).or_else(|| of.size());
         let holds = size.map_or_else(|| reaches(member.start()), |size| inside < size);
-        (holds && !is_empty(&of, 0)).then_some((member, of, inside))
+        (holds && !is_empty(&of, 0)).then_some((member, inside))
     })?;
     // A name that cannot be read must not pass for an anonymous member.
-    if member.has(dw::DW_AT_name) {
-        let name = member.name()?;
-        // Rust's tuple fields are `__0`, `__1` and so on.
-        let index = name.strip_prefix("__").filter(|index| index.parse::<u32>().is_ok());
-        if !TRANSPARENT.contains(&name.as_str()) {
-            write!(path, ".{}", index.unwrap_or(&name)).ok()?;
-        }
+    let name = if member.has(dw::DW_AT_name) { member.name()? } else { String::new() };
+    let text = if name.is_empty() || TRANSPARENT.contains(&name.as_str()) {
+        String::new()
+    } else if derived.is_some_and(|derived| namesakes(derived, &name, 0) > 1) {
+        format!(".{}::{name}", class.name()?)
+    } else {
+        selector(&name)
+    };
+    Some(Step { text, holder: member.clone(), offset })
+}
+
+/// Rust's tuple fields are `__0`, `__1` and so on.
+fn selector(name: &str) -> String {
+    let index = name.strip_prefix("__").filter(|index| index.parse::<u32>().is_ok());
+    format!(".{}", index.unwrap_or(name))
+}
+
+/// The value in a wrapper such as `LazyLock<T>`. Only the first member on the way is named.
+fn payload<'u, 'a>(wrapper: &Entry<'u, 'a>, offset: u64) -> Option<Step<'u, 'a>> {
+    if !is_named(wrapper, toolchain::is_wrapper) {
+        return None;
     }
-    Some((of, inside))
+    // A Rust enum has its parameters in its variants.
+    let children = wrapper.children();
+    let of_variants = children.iter().filter(|it| it.is_class()).flat_map(Entry::children);
+    let holder = children.iter().cloned().chain(of_variants).find(|it| {
+        it.tag() == Some(dw::DW_TAG_template_type_parameter)
+            && is_named(it, |name| matches!(name, "T" | "_Tp"))
+    })?;
+    let value = holder.type_of()?;
+    let (field, start) = find(wrapper, &value, 0)?;
+    let offset = offset.checked_sub(start).filter(|&inside| Some(inside) < value.size())?;
+    let name = field.name().filter(|name| name != "Some");
+    Some(Step { text: name.map(|name| selector(&name)).unwrap_or_default(), holder, offset })
+}
+
+/// The field of a class that leads to a value of this type, and the value's offset in the class.
+/// What its locks and atomics hold does not count.
+fn find<'u, 'a>(
+    class: &Entry<'u, 'a>,
+    value: &Entry<'u, 'a>,
+    depth: usize,
+) -> Option<(Entry<'u, 'a>, u64)> {
+    let is_closed = |name: &str| toolchain::is_opaque(name) && !toolchain::is_wrapper(name);
+    fields(class).into_iter().chain(variants(class)).find_map(|field| {
+        let inside = match field.type_of()? {
+            of if of.is(value) => 0,
+            of if depth < MAX_NESTING && !is_named(&of, is_closed) => {
+                find(&of, value, depth + 1)?.1
+            }
+            _ => return None,
+        };
+        let start = field.start().checked_add(inside)?;
+        Some((field, start))
+    })
+}
+
+/// The members of this name in a class and its bases.
+fn namesakes(class: &Entry<'_, '_>, name: &str, depth: usize) -> usize {
+    let count = |field: &Entry<'_, '_>| match is_base(field) && depth < MAX_NESTING {
+        true => field.type_of().map_or(0, |base| namesakes(&base, name, depth + 1)),
+        false => usize::from(is_named(field, |it| it == name)),
+    };
+    fields(class).iter().map(count).sum()
 }
 
 /// The members that each instance has, and then its base classes.
@@ -129,19 +158,31 @@ fn fields<'u, 'a>(class: &Entry<'u, 'a>) -> Vec<Entry<'u, 'a>> {
         matches!(field.tag(), Some(dw::DW_TAG_member | dw::DW_TAG_inheritance))
             && !field.has(dw::DW_AT_declaration)
     });
-    fields.sort_by_cached_key(|field| field.tag() == Some(dw::DW_TAG_inheritance));
+    fields.sort_by_cached_key(is_base);
     fields
+}
+
+/// A member for each variant of a Rust enum.
+fn variants<'u, 'a>(class: &Entry<'u, 'a>) -> impl Iterator<Item = Entry<'u, 'a>> + use<'u, 'a> {
+    let parts = class.children().into_iter().filter(|it| it.tag() == Some(dw::DW_TAG_variant_part));
+    parts.flat_map(|part| part.children()).flat_map(|variant| variant.children())
 }
 
 /// An empty class claims one byte, and may lie on top of another field.
 fn is_empty(of: &Entry<'_, '_>, depth: usize) -> bool {
-    const MAX_NESTING: usize = 8;
     let holds_nothing =
         |field: &Entry<'_, '_>| field.type_of().is_some_and(|of| is_empty(&of, depth + 1));
     depth < MAX_NESTING
         && of.is_class()
         && of.size() == Some(1)
-        // A Rust enum has its fields in there.
-        && of.children().iter().all(|it| it.tag() != Some(dw::DW_TAG_variant_part))
+        && variants(of).next().is_none()
         && fields(of).iter().all(holds_nothing)
+}
+
+fn is_base(field: &Entry<'_, '_>) -> bool {
+    field.tag() == Some(dw::DW_TAG_inheritance)
+}
+
+fn is_named(entry: &Entry<'_, '_>, test: impl Fn(&str) -> bool) -> bool {
+    entry.name().is_some_and(|name| test(&name))
 }

@@ -26,6 +26,7 @@ mod table;
 mod tests;
 mod text;
 mod toolchain;
+mod variables;
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;

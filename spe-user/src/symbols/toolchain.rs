@@ -18,7 +18,7 @@ pub fn is_standard(file: &str, function: Option<&str>) -> bool {
 
 /// Whether nobody means the insides of this type when they name a field.
 pub fn is_opaque(type_name: &str) -> bool {
-    const STEMS: [&str; 12] = [
+    const STEMS: [&str; 14] = [
         "Atomic",
         "AtomicBool",
         "AtomicCell",
@@ -27,13 +27,62 @@ pub fn is_opaque(type_name: &str) -> bool {
         "AtomicPtr",
         "AtomicU",
         "AtomicUsize",
+        "Condvar",
         "Mutex",
-        "UnsafeCell",
+        "Once",
         "atomic",
-        "mutex",
+        "atomic_flag",
+        "once_flag",
     ];
     let generic = type_name.split_once('<').map_or(type_name, |(generic, _)| generic);
     STEMS.contains(&generic.trim_end_matches(char::is_numeric)) || is_go_sync(type_name)
+}
+
+/// Whether this is a library's type of lock.
+pub fn is_lock(type_name: &str) -> bool {
+    const C: [&str; 7] = [
+        "cnd_t",
+        "mtx_t",
+        "pthread_barrier_t",
+        "pthread_cond_t",
+        "pthread_mutex_t",
+        "pthread_rwlock_t",
+        "sem_t",
+    ];
+    const CPP: [&str; 7] = [
+        "condition_variable",
+        "mutex",
+        "recursive_mutex",
+        "recursive_timed_mutex",
+        "shared_mutex",
+        "shared_timed_mutex",
+        "timed_mutex",
+    ];
+    const GO: [&str; 2] = ["sync.Mutex", "sync.RWMutex"];
+    const RUST: [&str; 2] = ["Mutex<", "RwLock<"];
+    C.iter().chain(&CPP).chain(&GO).any(|&name| name == type_name)
+        || RUST.iter().any(|generic| type_name.starts_with(generic))
+}
+
+/// Whether this type holds one value of the program's, somewhere among its private parts.
+pub fn is_wrapper(type_name: &str) -> bool {
+    const GENERICS: [&str; 14] = [
+        "CachePadded",
+        "Lazy",
+        "LazyLock",
+        "ManuallyDrop",
+        "MaybeUninit",
+        "Mutex",
+        "Once",
+        "OnceCell",
+        "OnceLock",
+        "Option",
+        "RwLock",
+        "SyncUnsafeCell",
+        "UnsafeCell",
+        "optional",
+    ];
+    type_name.split_once('<').is_some_and(|(generic, _)| GENERICS.contains(&generic))
 }
 
 /// Whether this is one of the C library's functions for locks, under any of its aliases.

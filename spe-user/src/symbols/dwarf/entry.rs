@@ -25,6 +25,10 @@ impl<'u, 'a> Entry<'u, 'a> {
         Self { units, unit, offset }
     }
 
+    pub fn is(&self, other: &Self) -> bool {
+        (self.unit.id, self.offset) == (other.unit.id, other.offset)
+    }
+
     pub fn tag(&self) -> Option<DwTag> {
         self.unit.parsed.entry(self.offset).ok().map(|entry| entry.tag())
     }
@@ -99,24 +103,38 @@ impl<'u, 'a> Entry<'u, 'a> {
         self.number(dw::DW_AT_data_member_location).or_else(expression).or_else(bits).unwrap_or(0)
     }
 
-    /// The type, without its aliases and qualifiers. A definition may leave it to its declaration.
-    pub fn type_of(&self) -> Option<Self> {
+    /// The type as it is written, and then what each alias or qualifier stands for.
+    pub fn types(&self) -> impl Iterator<Item = Self> + use<'u, 'a> {
+        // A definition may leave it to its declaration.
         let declaration = |it: &Self| {
             it.follow(dw::DW_AT_specification).or_else(|| it.follow(dw::DW_AT_abstract_origin))
         };
         let mut declarations = successors(Some(self.clone()), declaration).take(Self::MAX_DEPTH);
-        let mut of = declarations.find_map(|it| it.follow(dw::DW_AT_type))?;
-        for _ in 0..Self::MAX_DEPTH {
-            match of.tag()? {
+        let written = declarations.find_map(|it| it.follow(dw::DW_AT_type));
+        let meant = |it: &Self| match it.is_alias() {
+            true => it.follow(dw::DW_AT_type),
+            false => None,
+        };
+        let defined = |it: Self| it.definition().unwrap_or(it);
+        successors(written, meant).take(Self::MAX_DEPTH).map(defined)
+    }
+
+    /// The type, without its aliases and qualifiers.
+    pub fn type_of(&self) -> Option<Self> {
+        self.types().find(|it| !it.is_alias())
+    }
+
+    fn is_alias(&self) -> bool {
+        matches!(
+            self.tag(),
+            Some(
                 dw::DW_TAG_typedef
-                | dw::DW_TAG_const_type
-                | dw::DW_TAG_volatile_type
-                | dw::DW_TAG_restrict_type
-                | dw::DW_TAG_atomic_type => of = of.follow(dw::DW_AT_type)?,
-                _ => return of.definition().or(Some(of)),
-            }
-        }
-        None
+                    | dw::DW_TAG_const_type
+                    | dw::DW_TAG_volatile_type
+                    | dw::DW_TAG_restrict_type
+                    | dw::DW_TAG_atomic_type
+            )
+        )
     }
 
     /// The type that this one stands for, in a type unit or under its name.

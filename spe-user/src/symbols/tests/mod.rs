@@ -6,6 +6,7 @@
 mod scattered;
 mod toolchains;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, Write};
 use std::os::unix::fs::symlink;
@@ -61,12 +62,17 @@ impl Fixture {
         object::File::parse(&*self.bytes).unwrap()
     }
 
-    /// Where the symbol whose name contains `part` lies in the process.
-    fn address(&self, part: &str) -> Address {
+    /// The address and the size of the symbol whose name contains `part`.
+    fn symbol(&self, part: &str) -> (u64, u64) {
         let elf = self.elf();
         let symbols = elf.symbols().chain(elf.dynamic_symbols());
         let symbol = { symbols }.find(|s| s.is_definition() && s.name().unwrap().contains(part));
-        Address::new(Some(PID), BASE + symbol.unwrap().address())
+        symbol.map(|symbol| (symbol.address(), symbol.size())).expect(part)
+    }
+
+    /// Where that symbol lies in the process.
+    fn address(&self, part: &str) -> Address {
+        Address::new(Some(PID), BASE + self.symbol(part).0)
     }
 
     fn mapping(&self) -> Mapping {
@@ -110,6 +116,13 @@ impl Fixture {
         let data: Vec<_> = offsets.iter().map(|&at| self.address(variable).plus(at)).collect();
         let names = self.recorded(None).resolve(&[], &data);
         data.iter().map(|at| names.data[at].to_string()).collect()
+    }
+
+    /// Each name in a variable once, however the compiler has ordered its fields.
+    fn all_members(&self, variable: &str) -> String {
+        let offsets: Vec<_> = (0..self.symbol(variable).1 as u8).step_by(8).collect();
+        let names: BTreeSet<_> = self.members(variable, &offsets).into_iter().collect();
+        Vec::from_iter(names).join(" ")
     }
 }
 
@@ -357,7 +370,7 @@ fn the_last_table_of_abbreviations_needs_no_terminator() {
 #[test]
 fn damage_anywhere_in_a_library_costs_only_names() {
     let (library, mut rng) = (Fixture::build(C), fastrand::Rng::with_seed(1));
-    let mut outcomes = std::collections::BTreeSet::new();
+    let mut outcomes = BTreeSet::new();
     for _ in 0..500 {
         fs::write(library.path(), damaged(&library.bytes, &mut rng)).unwrap();
         let (names, notes) = library.describe(&mut library.recorded(None));

@@ -94,6 +94,8 @@ fn sizes_that_dwarf_leaves_out_are_not_guessed() {
         let library = strangers(compiler, "");
         // The second is in the virtual base.
         assert_eq!(library.members("session", &[16, 64]), ["session.first+8", "session+64"]);
+        // An offset counts from what is named, and not from the base that it lies in.
+        assert_eq!(library.members("job", &[32, 40]), ["job+32", "job.id"]);
         let handlers = library.members("handlers", &[24, 72]);
         assert_eq!(handlers, ["handlers.fields[3]", "handlers.calls[2]+8"]);
     }

@@ -13,6 +13,9 @@ Slot<Tx> tx;
 struct Queue { Queue(); virtual void run(); long head, tail; };
 Queue queues[4];
 
+struct Timer { Timer(); virtual void fire(); long due; };
+struct Job : Queue, Timer { long id; } job;
+
 struct Counted { long refs[8]; };
 struct Session : virtual Counted { virtual void end(); Queue first, last; } session;
 void Session::end() {}

@@ -62,6 +62,41 @@ fn an_inlined_rust_atomic_is_named_after_its_caller() {
 }
 
 #[test]
+fn rust_fields_are_named_through_cells_and_locks() {
+    let library = Fixture::build(
+        "rustc -g -O --edition 2024 --crate-type lib --crate-name w --emit obj wrappers.rs.txt -o \"$0.o\"
+         cc -shared \"$0.o\"",
+    );
+    let names = |variable| library.all_members(variable).replace("w::", "");
+    assert_eq!(names("4LAZY"), "LAZY.data.hits LAZY.data.misses LAZY.once");
+    assert_eq!(names("6SHARED"), "SHARED.0.value.hits SHARED.0.value.misses");
+    assert_eq!(names("5MAYBE"), "MAYBE MAYBE.data MAYBE.data.hits MAYBE.data.misses");
+    let shards = "SHARDS.once [0] [0].data.hits [0].data.misses [1] [1].data.hits [1].data.misses";
+    assert_eq!(names("6SHARDS").replace("SHARDS.value", ""), shards);
+    // The state of its `Once` has the value's type too.
+    assert_eq!(library.members("5COUNT", &[0, 4]), ["w::COUNT.once", "w::COUNT.value"]);
+}
+
+#[test]
+fn a_lock_has_one_name_and_namesakes_in_bases_have_their_own() {
+    let in_c = Fixture::build("cc -g -shared -fPIC locks.c");
+    assert_eq!(in_c.all_members("guarded"), "guarded.count guarded.lock");
+    assert_eq!(in_c.all_members("stripes"), "stripes[0] stripes[1] stripes[2] stripes[3]");
+    assert_eq!(in_c.all_members("gate"), "gate");
+    for compiler in ["c++", "clang++"].into_iter().filter(|it| !lacks(it)) {
+        let library =
+            Fixture::build(&format!("{compiler} -std=c++17 -g -shared -fPIC wrappers.cc"));
+        let table = library.all_members("table").replace("table.", "");
+        assert_eq!(
+            table,
+            "lock stats._M_payload._M_engaged stats.hits stats.misses stripes[0] stripes[1]"
+        );
+        let traffic = library.all_members("traffic").replace("traffic.", "");
+        assert_eq!(traffic, "Counter<In>::value Counter<Out>::value Stats::hits hits misses");
+    }
+}
+
+#[test]
 fn cpp_members_are_named_through_bases_and_standard_wrappers() {
     if lacks("c++") {
         return;

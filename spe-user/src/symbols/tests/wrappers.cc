@@ -1,0 +1,9 @@
+#include <mutex>
+#include <optional>
+#include <shared_mutex>
+
+struct Stats { long hits, misses; };
+struct Table { std::mutex lock; std::shared_mutex stripes[2]; std::optional<Stats> stats; } table;
+
+template <class Tag> struct Counter { long value; };
+struct Traffic : Counter<struct In>, Counter<struct Out>, Stats { long hits; } traffic;
