@@ -33,7 +33,7 @@ pub fn advise(selection: &Selection<'_>, line: &Line) -> Option<String> {
         )),
         Verdict::TrueSharing => Some(format!("Padding will not help: {relief}.")),
         Verdict::Mixed => {
-            let apart = line.starts().without(shared | line.judgement.settings);
+            let apart = line.starts().without(shared | line.judgement.in_locks);
             let several = match names(selection, line, apart) {
                 Some(names) => names.len() > 1,
                 None => apart.iter().count() > 1,

@@ -4,6 +4,7 @@
 //! the other's field, so the timeline is replayed over fields and not over bytes.
 
 use super::geometry::{Bytes, LineSize};
+use super::locks::Locks;
 use super::timeline::{Step, Timeline};
 
 /// What the replay found.
@@ -25,8 +26,8 @@ pub struct Usage {
     pub surprise: f32,
     /// The fields that do carry data between threads.
     pub shared: Bytes,
-    /// The constants inside locks, which are neither shared nor apart.
-    pub settings: Bytes,
+    /// The other fields of a shared lock, which do not count as apart.
+    pub in_locks: Bytes,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -109,7 +110,7 @@ impl Usage {
     const LIKELY: f32 = 2.5;
     const SURE: f32 = 6.0;
 
-    pub fn replay(timeline: &Timeline, in_locks: Bytes) -> Self {
+    pub fn replay(timeline: &Timeline, locks: Locks) -> Self {
         let steps = &timeline.steps[..];
         let stays = stays(timeline);
         // From each offset to the next field.
@@ -181,14 +182,10 @@ impl Usage {
                 usage.shared |= Bytes::at(step.offset);
             }
         }
-        for offset in timeline.starts.without(usage.shared).iter() {
+        usage.in_locks = locks.inner_parts(timeline, usage.shared);
+        for offset in timeline.starts.without(usage.shared | usage.in_locks).iter() {
             let field = &fields[usize::from(offset)];
-            match field.constancy() {
-                Some(_) if in_locks.contains(offset) => usage.settings |= Bytes::at(offset),
-                constancy => {
-                    usage.set_apart(field.steps, constancy.unwrap_or(field.if_private).max(0.0));
-                }
-            }
+            usage.set_apart(field.steps, field.constancy().unwrap_or(field.if_private).max(0.0));
         }
         usage.split_circles(timeline);
         usage

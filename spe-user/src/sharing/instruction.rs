@@ -10,7 +10,7 @@ use super::line::Address;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Instruction {
     pub width: Option<Width>,
-    /// Whether it is part of the C library's code for mutexes, semaphores and the like.
+    /// Whether it is part of a library's code for mutexes, semaphores, channels and the like.
     pub is_locking: bool,
 }
 

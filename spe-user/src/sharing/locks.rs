@@ -1,58 +1,75 @@
-//! The constants inside a lock.
+//! The inner parts of a lock.
 //!
-//! Whoever takes a lock also reads its settings: a pthread mutex's kind, a Rust one's poison flag.
-//! Nobody writes those, so they look falsely shared. But no padding goes inside a lock, and their
-//! reader is about to take the line anyway.
+//! Whoever takes a lock also reads its constants: a pthread mutex's kind, a Rust one's poison
+//! flag. Those look falsely shared, and so does the index that only a Go channel's sender moves.
+//! But no padding goes inside a lock, and their user is about to take the line anyway.
 
 use super::geometry::Bytes;
 use super::instruction::{Instruction, Instructions, Width};
-use super::line::{Access, Line, Party};
+use super::line::{Access, Line};
+use super::timeline::{Step, Timeline};
 
-/// The size of the word that a lock spins and sleeps on.
-const FUTEX: u8 = 4;
-/// From that word to the poison flag, in Rust's `Mutex` and `RwLock`.
+/// From the 4-byte futex to the poison flag, in Rust's `Mutex` and `RwLock`.
 const POISON_OFFSETS: [u8; 2] = [4, 8];
+/// With fewer steps, a thread may miss the lock's shared fields by chance.
+const TELLING_STEPS: u32 = 12;
 
-/// The offsets at which a lock may have a setting.
-pub fn fields(line: &Line, instructions: &Instructions) -> Bytes {
-    let starts = |is_wanted: &dyn Fn(&Access, Instruction) -> bool| -> Bytes {
-        let wanted = line.accesses().filter(|&(party, access)| {
-            is_wanted(access, instructions.get(&party.code(access)).copied().unwrap_or_default())
-        });
-        wanted.flat_map(|(_, access)| access.starts.iter()).collect()
-    };
-    let written = starts(&|access, _| access.form.writes());
-    let Some(first_written) = written.first() else { return Bytes::default() };
+/// The offsets on a line that belong to locks.
+#[derive(Clone, Copy)]
+pub struct Locks(Bytes);
 
-    // The far end of a lock can spill into a line that others write, and padding does help that.
-    // Only musl has a setting ahead of the futex.
-    let in_c = starts(&|_, it| it.is_locking);
-    let in_c = in_c.iter().filter(|at| first_written <= at + FUTEX);
+impl Locks {
+    pub fn of(line: &Line, instructions: &Instructions) -> Self {
+        let starts = |is_wanted: fn(&Access, Instruction) -> bool| {
+            let wanted = line.accesses().filter(|&(party, access)| {
+                instructions.get(&party.code(access)).is_some_and(|&it| is_wanted(access, it))
+            });
+            wanted.fold(Bytes::default(), |starts, (_, access)| starts | access.starts)
+        };
+        let samples = |offset: u8, is_atomic: bool| -> u64 {
+            let accesses = line.accesses().map(|(_, access)| access);
+            let wanted = accesses
+                .filter(|it| it.starts.contains(offset) && it.form.is_atomic() == is_atomic);
+            wanted.map(|it| it.tally.total().samples).sum()
+        };
+        let mut offsets = starts(|_, it| it.is_locking);
 
-    // Rust's locks are inlined, and so can only be told by their shape.
-    let futexes =
-        starts(&|access, it| access.form.is_atomic() && it.width == Some(Width::Bytes(FUTEX)));
-    let flags = starts(&|_, it| it.width == Some(Width::Bytes(1)));
-    let in_rust = flags.iter().filter(|&flag| {
-        let before = POISON_OFFSETS.into_iter().filter_map(|offset| flag.checked_sub(offset));
-        before.filter(|&at| futexes.contains(at)).any(|at| is_read_on_locking(line, flag, at))
-    });
-    in_c.chain(in_rust).collect()
-}
-
-/// A poison flag is read by the lock's users, once for every two or more atomics on its futex.
-fn is_read_on_locking(line: &Line, flag: u8, futex: u8) -> bool {
-    let (mut atomics, mut reads, mut reads_of_users) = (0, 0, 0);
-    for party in &line.parties {
-        let (locked, read) = (samples(party, futex, true), samples(party, flag, false));
-        atomics += locked;
-        reads += read;
-        reads_of_users += if locked > 0 { read } else { 0 };
+        // Rust's locks are inlined, and so can only be told by their shape. The flag is read once
+        // for every two or more atomics.
+        let futexes =
+            starts(|access, it| access.form.is_atomic() && it.width == Some(Width::Bytes(4)));
+        let flags = starts(|access, it| !access.form.writes() && it.width == Some(Width::Bytes(1)));
+        for futex in futexes.iter() {
+            for flag in flags.after(futex).iter() {
+                if POISON_OFFSETS.contains(&(flag - futex))
+                    && samples(flag, false) <= samples(futex, true)
+                {
+                    offsets |= Bytes::at(futex) | Bytes::at(flag);
+                }
+            }
+        }
+        Self(offsets)
     }
-    reads <= atomics && 2 * reads_of_users > reads
-}
 
-fn samples(party: &Party, offset: u8, is_atomic: bool) -> u64 {
-    let accesses = party.accesses.iter().filter(|access| access.form.is_atomic() == is_atomic);
-    accesses.filter(|it| it.starts.contains(offset)).map(|it| it.tally.total().samples).sum()
+    /// The fields that are not `shared`, but belong to a lock that is. A field that other threads
+    /// use is of another lock, or of one that has spilled into this line.
+    pub fn inner_parts(self, timeline: &Timeline, shared: Bytes) -> Bytes {
+        let contended = self.0 & shared;
+        if contended.is_empty() {
+            return contended;
+        }
+        let mut actors = vec![(0, false); timeline.actors];
+        for step in &timeline.steps {
+            let (steps, contends) = &mut actors[usize::from(step.actor)];
+            *steps += 1;
+            *contends |= contended.contains(step.offset);
+        }
+        let is_outsider =
+            |step: &&Step| matches!(actors[usize::from(step.actor)], (TELLING_STEPS.., false));
+        let is_inner = |&offset: &u8| {
+            let steps = timeline.steps.iter().filter(|step| step.offset == offset);
+            2 * steps.clone().filter(is_outsider).count() <= steps.count()
+        };
+        self.0.without(shared).iter().filter(is_inner).collect()
+    }
 }

@@ -1,4 +1,4 @@
-//! Where a binary has the C library's code for locks.
+//! Where a binary has a library's code for locks.
 
 use std::fs::File;
 use std::ops::Range;

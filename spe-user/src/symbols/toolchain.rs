@@ -85,9 +85,9 @@ pub fn is_wrapper(type_name: &str) -> bool {
     type_name.split_once('<').is_some_and(|(generic, _)| GENERICS.contains(&generic))
 }
 
-/// Whether this is one of the C library's functions for locks, under any of its aliases.
+/// Whether this is a function of the C library's locks, under any of its aliases, or of Go's channels.
 pub fn is_locking(symbol: &[u8]) -> bool {
-    const STEMS: [&str; 12] = [
+    const STEMS: [&str; 19] = [
         "cnd_",
         "mtx_",
         "new_sem_",
@@ -95,6 +95,13 @@ pub fn is_locking(symbol: &[u8]) -> bool {
         "pthread_cond_",
         "pthread_mutex_",
         "pthread_rwlock_",
+        "runtime.(*waitq).",
+        "runtime.chan",
+        "runtime.lock2",
+        "runtime.recv",
+        "runtime.selectgo",
+        "runtime.send",
+        "runtime.unlock2",
         "sem_clockwait",
         "sem_post",
         "sem_timedwait",

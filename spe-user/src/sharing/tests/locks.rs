@@ -48,7 +48,7 @@ const RUST_MUTEX: &[Use] = &[(ATOMIC, 0, 4, false), (LOAD, 4, 1, false), (ATOMIC
 const RUST_READ_LOCK: &[Use] =
     &[(LOAD, 0, 4, false), (ATOMIC, 0, 4, false), (LOAD, 8, 1, false), (ATOMIC, 0, 4, false)];
 
-/// The verdict on a line that each thread uses in its own way, and the offsets of settings.
+/// The verdict on a line that each thread uses in its own way, and the inner parts of its locks.
 fn judge(threads: &[&[Use]]) -> (Verdict, Vec<u8>) {
     const LINE: u64 = 0x1000;
     let (mut rng, all) = (Rng::with_seed(1), threads.concat());
@@ -69,7 +69,7 @@ fn judge(threads: &[&[Use]]) -> (Verdict, Vec<u8>) {
     detector.learn(measured.collect());
     detector.review();
     let judgement = detector.lines().next().unwrap().judgement;
-    (judgement.verdict, judgement.settings.iter().collect())
+    (judgement.verdict, judgement.in_locks.iter().collect())
 }
 
 /// What is left in the line of a lock that begins `by` bytes into it, or before it.
@@ -85,18 +85,27 @@ fn update(offset: u8) -> [Use; 2] {
 }
 
 #[test]
-fn a_contended_lock_is_truly_shared_whatever_settings_it_reads() {
-    for (lock, settings) in [
+fn a_contended_lock_is_truly_shared_whatever_constants_it_reads() {
+    for (lock, constants) in [
         (GLIBC_MUTEX, &[16][..]),
         (GLIBC_READ_LOCK, &[24, 28, 48]),
         (MUSL_MUTEX, &[0, 8]),
         (RUST_MUTEX, &[4]),
         (RUST_READ_LOCK, &[8]),
     ] {
-        for threads in [2, 8, 64] {
-            assert_eq!(judge(&vec![lock; threads]), (TrueSharing, settings.into()), "{lock:?}");
+        for threads in [2, 8, 64, 250] {
+            assert_eq!(judge(&vec![lock; threads]), (TrueSharing, constants.into()), "{lock:?}");
         }
     }
+}
+
+#[test]
+fn a_channel_is_truly_shared_though_each_end_has_an_index_of_its_own() {
+    let end = |index| {
+        [(LOAD, 0), (STORE, 0), (LOAD, 8), (LOAD, index), (STORE, index)]
+            .map(|(subclass, offset)| (subclass, offset, 8, true))
+    };
+    assert_eq!(judge(&[&end(48), &end(56)]), (TrueSharing, vec![8, 48, 56]));
 }
 
 #[test]
@@ -104,12 +113,17 @@ fn what_lies_beside_a_lock_is_still_falsely_shared() {
     let constant = [GLIBC_MUTEX, &[(LOAD, 48, 8, false); 6]].concat();
     assert_eq!(judge(&[&constant, &constant]), (Mixed, vec![16]));
     assert_eq!(judge(&[GLIBC_MUTEX, GLIBC_MUTEX, &update(48)]), (Mixed, vec![16]));
-    assert_eq!(judge(&[GLIBC_MUTEX, &moved(GLIBC_MUTEX, 40)]).0, FalseSharing);
+    let next = moved(GLIBC_MUTEX, 40);
+    assert_eq!(judge(&[GLIBC_MUTEX, &next]), (FalseSharing, vec![]));
+    assert_eq!(judge(&[GLIBC_MUTEX, GLIBC_MUTEX, &next]), (Mixed, vec![16]));
+    assert_eq!(judge(&[GLIBC_MUTEX, GLIBC_MUTEX, &next, &next]), (Mixed, vec![16, 56]));
 }
 
 #[test]
-fn a_setting_that_spills_into_the_next_line_is_like_any_constant() {
-    assert_eq!(judge(&[&moved(GLIBC_MUTEX, -16), &update(32)]), (FalseSharing, vec![]));
+fn a_constant_that_spills_into_the_next_line_is_like_any_other() {
+    let (end, next) = (moved(GLIBC_MUTEX, -16), moved(GLIBC_MUTEX, 32));
+    assert_eq!(judge(&[&end, &update(32)]), (FalseSharing, vec![]));
+    assert_eq!(judge(&[&end, &next, &next]), (Mixed, vec![48]));
 }
 
 #[test]

@@ -127,6 +127,11 @@ fn go_has_a_build_id_and_its_own_names_for_atomics_and_locks() {
         for expected in ["main.hit shop.go:15", "main.miss shop.go:19", "main.miss shop.go:21"] {
             assert!(found.contains(expected), "{found:?}");
         }
+        let is_locking = |function| {
+            let at = program.address(function);
+            program.recorded(None).measure(&[at])[&at].is_locking
+        };
+        assert!(is_locking("runtime.chansend") && !is_locking("main.hit"));
         assert_eq!(
             program.members("main.stats", &[0, 8, 16]),
             ["main.stats.hits", "main.stats.guard", "main.stats.misses"]
