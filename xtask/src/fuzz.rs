@@ -22,21 +22,32 @@ pub struct Args {
 enum Target {
     Decoder,
     Recording,
+    Binary,
     PerfMap,
     CgroupPath,
 }
 
 impl Target {
-    fn seeds(self) -> Vec<Vec<u8>> {
+    fn seeds(self, sh: &Shell) -> Result<Vec<Vec<u8>>> {
         let mut host = spe_sim::fleet(1, 1);
         host.format = spe_sim::Format::Mixed;
-        match self {
+        Ok(match self {
             Self::Decoder => vec![host.run(0, spe_sim::Host::EPOCH + 500_000, 4096).trace],
             Self::Recording => spe_sim::specimens(),
+            Self::Binary => binaries(sh)?,
             Self::PerfMap => vec![b"1000 20 tick app.js:3\n0x1010 0x8 void Cart.add(int)\n".into()],
             Self::CgroupPath => vec![host.containers.remove(0).path.into()],
-        }
+        })
     }
+}
+
+fn binaries(sh: &Shell) -> Result<Vec<Vec<u8>>> {
+    tools::debian::install(sh, &["dwz", "g++"])?;
+    let (project, folder) = (sh.current_dir(), sh.create_temp_dir()?);
+    let _cwd = sh.push_dir(folder.path());
+    cmd!(sh, "sh {project}/fuzz/binaries.sh {project}/spe-user/src/symbols/tests").run()?;
+    let seeds = sh.read_dir(".")?.into_iter().filter(|it| it.extension() == Some("seed".as_ref()));
+    seeds.map(|seed| Ok(sh.read_binary_file(seed)?)).collect()
 }
 
 pub fn run(sh: &Shell, Args { targets, seconds }: Args) -> Result<()> {
@@ -48,7 +59,7 @@ pub fn run(sh: &Shell, Args { targets, seconds }: Args) -> Result<()> {
     for target in if targets.is_empty() { Target::value_variants() } else { &targets } {
         let value = target.to_possible_value().expect("no target is hidden");
         let name = value.get_name();
-        for (n, seed) in target.seeds().iter().enumerate() {
+        for (n, seed) in target.seeds(sh)?.iter().enumerate() {
             sh.write_file(format!("fuzz/corpus/{name}/seed-{n}"), seed)?;
         }
         // The parsers are safe Rust. Without a sanitizer, the limit on memory is theirs alone.

@@ -8,7 +8,6 @@ mod toolchains;
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::{self, Write};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -18,6 +17,7 @@ use tempfile::TempDir;
 
 use crate::model::{BuildId, Mapping, PerfTime, Pid, ProcessEvent};
 use crate::sharing::{Address, Width};
+use crate::testing::lacks;
 
 use super::budget::Limits;
 use super::history::History;
@@ -124,14 +124,6 @@ impl Fixture {
         let names: BTreeSet<_> = self.members(variable, &offsets).into_iter().collect();
         Vec::from_iter(names).join(" ")
     }
-}
-
-fn lacks(program: &str) -> bool {
-    let lacks = Command::new(program).arg("--help").output().is_err();
-    if lacks {
-        writeln!(io::stderr(), "SKIPPED symbols from {program}: it is not on PATH").unwrap();
-    }
-    lacks
 }
 
 fn statement(names: &Names, at: Address) -> String {
