@@ -33,7 +33,7 @@ pub fn advise(selection: &Selection<'_>, line: &Line) -> Option<String> {
         )),
         Verdict::TrueSharing => Some(format!("Padding will not help: {relief}.")),
         Verdict::Mixed => {
-            let apart = line.starts().without(shared | line.judgement.in_locks);
+            let apart = line.starts().without(shared | line.judgement.passengers);
             let several = match names(selection, line, apart) {
                 Some(names) => names.len() > 1,
                 None => apart.iter().count() > 1,
@@ -67,5 +67,38 @@ fn name_fields(selection: &Selection<'_>, line: &Line, offsets: Bytes) -> String
             format!("the {} fields at offsets {first} to {last}", offsets.len())
         }
         _ => format!("the fields at offsets {}", list(&offsets, 4)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::{Evidence, Query};
+    use crate::sharing::tests::a_shared_lock_and_a_private_one;
+    use crate::symbols::{KnownData, Source, Symbolizer, Table};
+
+    fn advice(line: &Line, data: &[(u64, u64, &'static str)]) -> String {
+        let known = |&(at, size, name)| KnownData { address: line.address.va + at, size, name };
+        let table = Table { data: data.iter().map(known).collect(), ..Table::default() };
+        let evidence = Evidence { lines: vec![line.clone()], ..Evidence::default() };
+        let selection =
+            evidence.select(&Query::default(), &mut Symbolizer::new(Source::Table(table)));
+        advise(&selection, line).unwrap()
+    }
+
+    #[test]
+    fn the_inside_of_a_contended_lock_is_not_to_be_padded() {
+        let line = a_shared_lock_and_a_private_one();
+        assert_eq!(
+            advice(&line, &[(0, 40, "pool.lock"), (40, 40, "pool.mine")]),
+            "Pad pool.mine apart from the rest of the line, then shard pool.lock by thread, or \
+             batch the updates."
+        );
+        let unnamed = advice(&line, &[]);
+        assert!(
+            unnamed
+                .starts_with("Pad the fields at offsets 40, 48, 52 and 56 apart from each other"),
+            "{unnamed}"
+        );
     }
 }

@@ -4,7 +4,7 @@
 //! the other's field, so the timeline is replayed over fields and not over bytes.
 
 use super::geometry::{Bytes, LineSize};
-use super::locks::Locks;
+use super::locks::{Classes, Locks};
 use super::timeline::{Step, Timeline};
 
 /// What the replay found.
@@ -26,8 +26,8 @@ pub struct Usage {
     pub surprise: f32,
     /// The fields that do carry data between threads.
     pub shared: Bytes,
-    /// The other fields of a shared lock, which do not count as apart.
-    pub in_locks: Bytes,
+    /// Those that travel with a shared lock, and do not count as apart.
+    pub passengers: Bytes,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -52,7 +52,7 @@ impl Field {
     /// A field is seldom written if it had the chance of this many writes for its first,
     const FIRST_WRITE: f32 = 3.0;
     /// and of this many for each one after.
-    const FURTHER_WRITE: f32 = 16.0;
+    const FURTHER_WRITE: f32 = 32.0;
 
     /// If it is never or seldom written, the surprise at that. The line then leaves its readers
     /// for the sake of other fields.
@@ -110,7 +110,7 @@ impl Usage {
     const LIKELY: f32 = 2.5;
     const SURE: f32 = 6.0;
 
-    pub fn replay(timeline: &Timeline, locks: Locks) -> Self {
+    pub fn replay(timeline: &Timeline, locks: Locks<'_>) -> Self {
         let steps = &timeline.steps[..];
         let stays = stays(timeline);
         // From each offset to the next field.
@@ -182,8 +182,16 @@ impl Usage {
                 usage.shared |= Bytes::at(step.offset);
             }
         }
-        usage.in_locks = locks.inner_parts(timeline, usage.shared);
-        for offset in timeline.starts.without(usage.shared | usage.in_locks).iter() {
+        let rest = timeline.starts.without(usage.shared);
+        let those = |are: fn(&Field) -> bool| {
+            rest.iter().filter(|&offset| are(&fields[usize::from(offset)])).collect()
+        };
+        usage.passengers = locks.passengers(Classes {
+            shared: usage.shared,
+            constant: those(|field| field.constancy().is_some()),
+            private: those(|field| field.constancy().is_none() && field.if_private >= Self::LIKELY),
+        });
+        for offset in rest.without(usage.passengers).iter() {
             let field = &fields[usize::from(offset)];
             usage.set_apart(field.steps, field.constancy().unwrap_or(field.if_private).max(0.0));
         }

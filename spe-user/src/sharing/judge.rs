@@ -60,8 +60,8 @@ pub struct Judgement {
     pub apart: u32,
     /// The offsets of the fields that they do pass.
     pub shared: Bytes,
-    /// The offsets of the other fields of locks among those.
-    pub in_locks: Bytes,
+    /// The offsets of those that travel with a lock among them.
+    pub passengers: Bytes,
 }
 
 impl Default for Judgement {
@@ -81,7 +81,7 @@ impl Judgement {
             consumed: 0,
             apart: 0,
             shared: Bytes::default(),
-            in_locks: Bytes::default(),
+            passengers: Bytes::default(),
         }
     }
 }
@@ -113,7 +113,7 @@ pub fn judge(line: &Line, instructions: &Instructions, size: LineSize) -> Judgem
         return Judgement { examined, handovers, ..Judgement::undetermined(Doubt::NotConcurrent) };
     }
 
-    let usage = Usage::replay(&timeline, Locks::of(line, instructions));
+    let usage = Usage::replay(&timeline, Locks { line, instructions });
     let (verdict, doubt) = match decide(&usage) {
         Some(Verdict::FalseSharing | Verdict::Mixed) if timeline.doubtful => {
             (Verdict::Undetermined, Some(Doubt::UnknownWidth))
@@ -121,8 +121,8 @@ pub fn judge(line: &Line, instructions: &Instructions, size: LineSize) -> Judgem
         Some(verdict) => (verdict, None),
         None => (Verdict::Undetermined, Some(Doubt::FewSamples)),
     };
-    let Usage { consumed, apart, shared, in_locks, .. } = usage;
-    Judgement { verdict, doubt, examined, handovers, consumed, apart, shared, in_locks }
+    let Usage { consumed, apart, shared, passengers, .. } = usage;
+    Judgement { verdict, doubt, examined, handovers, consumed, apart, shared, passengers }
 }
 
 fn decide(usage: &Usage) -> Option<Verdict> {

@@ -1,75 +1,104 @@
-//! The inner parts of a lock.
+//! The fields that travel with a contended lock.
 //!
-//! Whoever takes a lock also reads its constants: a pthread mutex's kind, a Rust one's poison
-//! flag. Those look falsely shared, and so does the index that only a Go channel's sender moves.
-//! But no padding goes inside a lock, and their user is about to take the line anyway.
+//! Whoever takes a lock also reads its constants, such as a pthread mutex's kind, and then those
+//! that it guards. They look falsely shared, and so does the index that only a Go channel's sender
+//! moves. But no padding goes inside a lock, and their user has to fetch the line anyway.
+
+use std::collections::BTreeMap;
 
 use super::geometry::Bytes;
 use super::instruction::{Instruction, Instructions, Width};
-use super::line::{Access, Line};
-use super::timeline::{Step, Timeline};
+use super::line::{Access, Line, Party};
 
-/// From the 4-byte futex to the poison flag, in Rust's `Mutex` and `RwLock`.
-const POISON_OFFSETS: [u8; 2] = [4, 8];
-/// With fewer steps, a thread may miss the lock's shared fields by chance.
-const TELLING_STEPS: u32 = 12;
-
-/// The offsets on a line that belong to locks.
+/// A line's fields, by how threads use them. Some are in no class.
 #[derive(Clone, Copy)]
-pub struct Locks(Bytes);
+pub struct Classes {
+    pub shared: Bytes,
+    pub constant: Bytes,
+    pub private: Bytes,
+}
 
-impl Locks {
-    pub fn of(line: &Line, instructions: &Instructions) -> Self {
-        let starts = |is_wanted: fn(&Access, Instruction) -> bool| {
-            let wanted = line.accesses().filter(|&(party, access)| {
-                instructions.get(&party.code(access)).is_some_and(|&it| is_wanted(access, it))
-            });
-            wanted.fold(Bytes::default(), |starts, (_, access)| starts | access.starts)
-        };
-        let samples = |offset: u8, is_atomic: bool| -> u64 {
-            let accesses = line.accesses().map(|(_, access)| access);
-            let wanted = accesses
-                .filter(|it| it.starts.contains(offset) && it.form.is_atomic() == is_atomic);
-            wanted.map(|it| it.tally.total().samples).sum()
-        };
-        let mut offsets = starts(|_, it| it.is_locking);
+#[derive(Clone, Copy)]
+pub struct Locks<'a> {
+    pub line: &'a Line,
+    pub instructions: &'a Instructions,
+}
 
-        // Rust's locks are inlined, and so can only be told by their shape. The flag is read once
-        // for every two or more atomics.
-        let futexes =
-            starts(|access, it| access.form.is_atomic() && it.width == Some(Width::Bytes(4)));
-        let flags = starts(|access, it| !access.form.writes() && it.width == Some(Width::Bytes(1)));
-        for futex in futexes.iter() {
-            for flag in flags.after(futex).iter() {
-                if POISON_OFFSETS.contains(&(flag - futex))
-                    && samples(flag, false) <= samples(futex, true)
-                {
-                    offsets |= Bytes::at(futex) | Bytes::at(flag);
-                }
+impl<'a> Locks<'a> {
+    /// The fields that are not shared, but that padding would gain little for.
+    pub fn passengers(self, classes @ Classes { shared, constant, .. }: Classes) -> Bytes {
+        let in_library = self.starts(|_, it| it.is_locking);
+        if (in_library & shared).is_empty() && !self.has_rust_lock(classes) {
+            return Bytes::default();
+        }
+        let parts = match self.has_private_twin(classes) {
+            true => Bytes::default(),
+            false => in_library.without(shared),
+        };
+        let is_shared = |access: &Access| !(access.starts & shared).is_empty();
+        let parts = parts.iter().filter(|&part| self.keeps_step(part, 2, is_shared));
+
+        // No field is written more than the futex: twice each time that the lock is taken.
+        let writes =
+            |&at: &u8| self.line.parties.iter().map(|it| samples(it, writes_to(at))).sum::<u64>();
+        let futex = shared.iter().max_by_key(writes).unwrap_or_default();
+        let guarded = constant.iter().filter(|&field| self.keeps_step(field, 1, writes_to(futex)));
+        parts.chain(guarded).collect()
+    }
+
+    /// Rust's `Mutex` and `RwLock` are inlined, and so can only be told by their shape.
+    fn has_rust_lock(self, Classes { shared, constant, .. }: Classes) -> bool {
+        const TO_POISON_FLAG: [u8; 2] = [4, 8];
+        let words =
+            self.starts(|access, it| access.form.is_atomic() && it.width == Some(Width::Bytes(4)));
+        let flags = constant & self.starts(|_, it| it.width == Some(Width::Bytes(1)));
+        (words & shared).iter().any(|futex| {
+            flags.after(futex).iter().any(|flag| {
+                TO_POISON_FLAG.contains(&(flag - futex))
+                    && self.keeps_step(flag, 1, writes_to(futex))
+            })
+        })
+    }
+
+    /// Whether the code that works on a shared lock also works on one thread's own.
+    fn has_private_twin(self, Classes { shared, private, .. }: Classes) -> bool {
+        let mut by_code = BTreeMap::<u64, Bytes>::new();
+        for (access, _) in self.measured().filter(|(_, it)| it.is_locking) {
+            *by_code.entry(access.pc).or_default() |= access.starts;
+        }
+        by_code
+            .values()
+            .any(|&starts| !(starts & shared).is_empty() && !(starts & private).is_empty())
+    }
+
+    /// Whether the threads that use a field do so at most `times` for each of their other accesses
+    /// that `is_lead`. A thread's first sample is what picked it, and so says nothing.
+    fn keeps_step(self, field: u8, times: u64, is_lead: impl Fn(&Access) -> bool) -> bool {
+        let (mut uses, mut leads) = (0, 0);
+        for party in &self.line.parties {
+            if let Some(further) = samples(party, |it| it.starts.contains(field)).checked_sub(1) {
+                uses += further;
+                leads += samples(party, &is_lead);
             }
         }
-        Self(offsets)
+        uses <= times * leads
     }
 
-    /// The fields that are not `shared`, but belong to a lock that is. A field that other threads
-    /// use is of another lock, or of one that has spilled into this line.
-    pub fn inner_parts(self, timeline: &Timeline, shared: Bytes) -> Bytes {
-        let contended = self.0 & shared;
-        if contended.is_empty() {
-            return contended;
-        }
-        let mut actors = vec![(0, false); timeline.actors];
-        for step in &timeline.steps {
-            let (steps, contends) = &mut actors[usize::from(step.actor)];
-            *steps += 1;
-            *contends |= contended.contains(step.offset);
-        }
-        let is_outsider =
-            |step: &&Step| matches!(actors[usize::from(step.actor)], (TELLING_STEPS.., false));
-        let is_inner = |&offset: &u8| {
-            let steps = timeline.steps.iter().filter(|step| step.offset == offset);
-            2 * steps.clone().filter(is_outsider).count() <= steps.count()
-        };
-        self.0.without(shared).iter().filter(is_inner).collect()
+    fn starts(self, is_wanted: fn(&Access, Instruction) -> bool) -> Bytes {
+        let wanted = self.measured().filter(|&(access, it)| is_wanted(access, it));
+        wanted.fold(Bytes::default(), |starts, (access, _)| starts | access.starts)
     }
+
+    fn measured(self) -> impl Iterator<Item = (&'a Access, Instruction)> {
+        let Self { line, instructions } = self;
+        line.accesses().filter_map(|(party, it)| Some((it, *instructions.get(&party.code(it))?)))
+    }
+}
+
+fn writes_to(field: u8) -> impl Fn(&Access) -> bool {
+    move |access| access.form.writes() && access.starts.contains(field)
+}
+
+fn samples(party: &Party, is_wanted: impl Fn(&Access) -> bool) -> u64 {
+    party.accesses.iter().filter(|it| is_wanted(it)).map(|it| it.tally.total().samples).sum()
 }

@@ -1,6 +1,7 @@
 //! Follows a variable's DWARF type down to the member at an offset: `counters[3].value`.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use gimli::constants as dw;
 
@@ -24,22 +25,27 @@ struct Step<'u, 'a> {
 /// The way from a variable to what lies at an offset in it.
 pub fn path(variable: &Entry<'_, '_>, mut offset: u64) -> String {
     let (mut path, mut beyond_path) = (String::new(), offset);
-    let (mut holder, mut derived) = (variable.clone(), None);
+    let mut holder = variable.clone();
+    // The class that the path has reached, and then each base on the way into it.
+    let mut lineage = Vec::new();
     for _ in 0..Entry::MAX_DEPTH {
         let Some(of) = holder.type_of() else { break };
         if !is_base(&holder) {
-            derived = None;
+            lineage.clear();
         }
-        let step = match payload(&of, offset) {
-            Some(step) => Some(step),
+        lineage.push(of.clone());
+        let step = match payload(&of) {
+            Some((step, value)) if value.contains(&offset) => {
+                Some(Step { offset: offset - value.start, ..step })
+            }
             // To its users, a lock is all one field.
-            None if holder.types().any(|it| is_named(&it, toolchain::is_lock)) => return path,
-            None if of.tag() == Some(dw::DW_TAG_array_type) => element(&of, offset),
-            None if of.is_class() => member(&of, offset, derived.as_ref()),
-            None => None,
+            Some(_) if is_named(&of, toolchain::is_guard) => return path,
+            _ if holder.types().any(|it| is_named(&it, toolchain::is_lock)) => return path,
+            _ if of.tag() == Some(dw::DW_TAG_array_type) => element(&of, offset),
+            _ if of.is_class() => member(&lineage, offset),
+            _ => None,
         };
         let Some(step) = step else { break };
-        derived.get_or_insert(of);
         if !step.text.is_empty() {
             path += &step.text;
             beyond_path = step.offset;
@@ -60,12 +66,9 @@ fn element<'u, 'a>(array: &Entry<'u, 'a>, offset: u64) -> Option<Step<'u, 'a>> {
     Some(Step { text: format!("[{index}]{indices}"), holder: array.clone(), offset: offset % size })
 }
 
-/// `class` may have been reached as a base of `derived`.
-fn member<'u, 'a>(
-    class: &Entry<'u, 'a>,
-    offset: u64,
-    derived: Option<&Entry<'u, 'a>>,
-) -> Option<Step<'u, 'a>> {
+/// Steps into the last class of `lineage`.
+fn member<'u, 'a>(lineage: &[Entry<'u, 'a>], offset: u64) -> Option<Step<'u, 'a>> {
+    let class = lineage.last()?;
     if is_named(class, toolchain::is_opaque) {
         return None;
     }
@@ -86,12 +89,13 @@ fn member<'u, 'a>(
     })?;
     // A name that cannot be read must not pass for an anonymous member.
     let name = if member.has(dw::DW_AT_name) { member.name()? } else { String::new() };
+    let is_unique = |class: &Entry<'_, '_>| namesakes(class, &name, 0) <= 1;
     let text = if name.is_empty() || TRANSPARENT.contains(&name.as_str()) {
         String::new()
-    } else if derived.is_some_and(|derived| namesakes(derived, &name, 0) > 1) {
-        format!(".{}::{name}", class.name()?)
-    } else {
+    } else if lineage.len() == 1 || is_unique(&lineage[0]) {
         selector(&name)
+    } else {
+        format!(".{}::{name}", lineage.iter().find(|it| is_unique(it)).unwrap_or(class).name()?)
     };
     Some(Step { text, holder: member.clone(), offset })
 }
@@ -102,8 +106,9 @@ fn selector(name: &str) -> String {
     format!(".{}", index.unwrap_or(name))
 }
 
-/// The value in a wrapper such as `LazyLock<T>`. Only the first member on the way is named.
-fn payload<'u, 'a>(wrapper: &Entry<'u, 'a>, offset: u64) -> Option<Step<'u, 'a>> {
+/// The step to the value in a wrapper such as `LazyLock<T>`, and where that lies. Only the first
+/// member on the way is named.
+fn payload<'u, 'a>(wrapper: &Entry<'u, 'a>) -> Option<(Step<'u, 'a>, Range<u64>)> {
     if !is_named(wrapper, toolchain::is_wrapper) {
         return None;
     }
@@ -116,30 +121,33 @@ fn payload<'u, 'a>(wrapper: &Entry<'u, 'a>, offset: u64) -> Option<Step<'u, 'a>>
     })?;
     let value = holder.type_of()?;
     let (field, start) = find(wrapper, &value, 0)?;
-    let offset = offset.checked_sub(start).filter(|&inside| Some(inside) < value.size())?;
     let name = field.name().filter(|name| name != "Some");
-    Some(Step { text: name.map(|name| selector(&name)).unwrap_or_default(), holder, offset })
+    let text = name.map(|name| selector(&name)).unwrap_or_default();
+    Some((Step { text, holder, offset: 0 }, start..start.checked_add(value.size()?)?))
 }
 
 /// The field of a class that leads to a value of this type, and the value's offset in the class.
-/// What its locks and atomics hold does not count.
+/// A lock's own state may have that type too.
 fn find<'u, 'a>(
     class: &Entry<'u, 'a>,
     value: &Entry<'u, 'a>,
     depth: usize,
 ) -> Option<(Entry<'u, 'a>, u64)> {
-    let is_closed = |name: &str| toolchain::is_opaque(name) && !toolchain::is_wrapper(name);
-    fields(class).into_iter().chain(variants(class)).find_map(|field| {
+    let lead = |field: Entry<'u, 'a>| {
         let inside = match field.type_of()? {
             of if of.is(value) => 0,
-            of if depth < MAX_NESTING && !is_named(&of, is_closed) => {
-                find(&of, value, depth + 1)?.1
-            }
+            of if depth < MAX_NESTING => find(&of, value, depth + 1)?.1,
             _ => return None,
         };
         let start = field.start().checked_add(inside)?;
         Some((field, start))
-    })
+    };
+    let mut found: Vec<_> =
+        fields(class).into_iter().chain(variants(class)).filter_map(lead).collect();
+    if found.len() > 1 {
+        found.retain(|(field, _)| is_named(field, |name| matches!(name, "data" | "value")));
+    }
+    found.pop()
 }
 
 /// The members of this name in a class and its bases.

@@ -40,15 +40,8 @@ pub fn is_opaque(type_name: &str) -> bool {
 
 /// Whether this is a library's type of lock.
 pub fn is_lock(type_name: &str) -> bool {
-    const C: [&str; 7] = [
-        "cnd_t",
-        "mtx_t",
-        "pthread_barrier_t",
-        "pthread_cond_t",
-        "pthread_mutex_t",
-        "pthread_rwlock_t",
-        "sem_t",
-    ];
+    const C: [&str; 5] =
+        ["pthread_barrier_t", "pthread_cond_t", "pthread_mutex_t", "pthread_rwlock_t", "sem_t"];
     const CPP: [&str; 7] = [
         "condition_variable",
         "mutex",
@@ -59,9 +52,12 @@ pub fn is_lock(type_name: &str) -> bool {
         "timed_mutex",
     ];
     const GO: [&str; 2] = ["sync.Mutex", "sync.RWMutex"];
-    const RUST: [&str; 2] = ["Mutex<", "RwLock<"];
     C.iter().chain(&CPP).chain(&GO).any(|&name| name == type_name)
-        || RUST.iter().any(|generic| type_name.starts_with(generic))
+}
+
+/// Whether all of this wrapper but its value is a lock.
+pub fn is_guard(type_name: &str) -> bool {
+    type_name.starts_with("Mutex<") || type_name.starts_with("RwLock<")
 }
 
 /// Whether this type holds one value of the program's, somewhere among its private parts.
@@ -85,18 +81,23 @@ pub fn is_wrapper(type_name: &str) -> bool {
     type_name.split_once('<').is_some_and(|(generic, _)| GENERICS.contains(&generic))
 }
 
-/// Whether this is a function of the C library's locks, under any of its aliases, or of Go's channels.
+/// Whether this is a function of the C library's locks, under any of its aliases, or of Go's.
 pub fn is_locking(symbol: &[u8]) -> bool {
-    const STEMS: [&str; 19] = [
-        "cnd_",
-        "mtx_",
+    const FAMILIES: [&str; 10] = [
+        "internal/sync.(*Mutex).",
         "new_sem_",
         "pthread_barrier_",
         "pthread_cond_",
         "pthread_mutex_",
         "pthread_rwlock_",
+        "pthread_spin_",
         "runtime.(*waitq).",
         "runtime.chan",
+        "sync.(*Mutex).",
+    ];
+    const FUNCTIONS: [&str; 12] = [
+        "mtx_lock",
+        "mtx_trylock",
         "runtime.lock2",
         "runtime.recv",
         "runtime.selectgo",
@@ -108,8 +109,9 @@ pub fn is_locking(symbol: &[u8]) -> bool {
         "sem_trywait",
         "sem_wait",
     ];
-    let underscores = symbol.iter().take(3).take_while(|&&byte| byte == b'_').count();
-    STEMS.iter().any(|stem| symbol[underscores..].starts_with(stem.as_bytes()))
+    let name = &symbol[symbol.iter().take_while(|&&byte| byte == b'_').count()..];
+    FAMILIES.iter().any(|family| name.starts_with(family.as_bytes()))
+        || FUNCTIONS.iter().any(|function| name == function.as_bytes())
 }
 
 /// Whether this is a helper such as `__aarch64_ldadd8_relax`. Unless they are told that the CPU

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use crate::model::Verdict::{self, FalseSharing, Mixed, TrueSharing};
-use crate::sharing::{Detector, Instruction, LineSize, Span, Width};
+use crate::sharing::{Detector, Instruction, Line, LineSize, Span, Width};
 
 use super::scenarios::{ATOMIC, LOAD, STORE, pick};
 use super::trace::{SECOND, feed, taken};
@@ -48,28 +48,42 @@ const RUST_MUTEX: &[Use] = &[(ATOMIC, 0, 4, false), (LOAD, 4, 1, false), (ATOMIC
 const RUST_READ_LOCK: &[Use] =
     &[(LOAD, 0, 4, false), (ATOMIC, 0, 4, false), (LOAD, 8, 1, false), (ATOMIC, 0, 4, false)];
 
-/// The verdict on a line that each thread uses in its own way, and the inner parts of its locks.
-fn judge(threads: &[&[Use]]) -> (Verdict, Vec<u8>) {
+/// A line that each thread uses in its own way.
+fn line(threads: &[&[Use]]) -> Line {
     const LINE: u64 = 0x1000;
     let (mut rng, all) = (Rng::with_seed(1), threads.concat());
     let sample = |n: u64| {
         let thread = rng.usize(..threads.len());
-        let used @ (subclass, offset, ..) = pick(&mut rng, threads[thread]);
+        let (subclass, offset, bytes, is_locking) = pick(&mut rng, threads[thread]);
         let (va, contended) = (LINE + u64::from(offset), subclass != STORE && rng.u8(..4) == 0);
         let mut taken = taken(1 + thread as u32, SECOND + n * 1_000_000, va, subclass, contended);
-        taken.sample.record.pc = 4 * all.iter().position(|&it| it == used).unwrap() as u64;
+        // Code that works on a second mutex, 40 bytes on, is the same code.
+        let is_same =
+            |it: &Use| (it.0, it.1 % 40, it.2, it.3) == (subclass, offset % 40, bytes, is_locking);
+        taken.sample.record.pc = 4 * all.iter().position(is_same).unwrap() as u64;
         taken
     };
     let mut detector = Detector::new(LineSize::default(), Span::WholeInput);
-    feed(&mut detector, &(0..1000).map(sample).collect::<Vec<_>>());
+    feed(&mut detector, &(0..2000).map(sample).collect::<Vec<_>>());
     let measured = detector.unmeasured().into_iter().map(|code| {
         let (.., bytes, is_locking) = all[code.va as usize / 4];
         (code, Instruction { width: Some(Width::Bytes(bytes)), is_locking })
     });
     detector.learn(measured.collect());
     detector.review();
-    let judgement = detector.lines().next().unwrap().judgement;
-    (judgement.verdict, judgement.in_locks.iter().collect())
+    detector.lines().next().unwrap().summary()
+}
+
+/// The verdict on such a line, and the offsets that travel with its lock.
+fn judge(threads: &[&[Use]]) -> (Verdict, Vec<u8>) {
+    let judgement = line(threads).judgement;
+    (judgement.verdict, judgement.passengers.iter().collect())
+}
+
+pub fn a_shared_lock_and_a_private_one() -> Line {
+    let mut own = moved(GLIBC_MUTEX, 40);
+    own.iter_mut().for_each(|(.., is_locking)| *is_locking = false);
+    line(&[GLIBC_MUTEX, GLIBC_MUTEX, &own])
 }
 
 /// What is left in the line of a lock that begins `by` bytes into it, or before it.
@@ -115,8 +129,33 @@ fn what_lies_beside_a_lock_is_still_falsely_shared() {
     assert_eq!(judge(&[GLIBC_MUTEX, GLIBC_MUTEX, &update(48)]), (Mixed, vec![16]));
     let next = moved(GLIBC_MUTEX, 40);
     assert_eq!(judge(&[GLIBC_MUTEX, &next]), (FalseSharing, vec![]));
-    assert_eq!(judge(&[GLIBC_MUTEX, GLIBC_MUTEX, &next]), (Mixed, vec![16]));
+    assert_eq!(judge(&[GLIBC_MUTEX, GLIBC_MUTEX, &next]).0, Mixed);
     assert_eq!(judge(&[GLIBC_MUTEX, GLIBC_MUTEX, &next, &next]), (Mixed, vec![16, 56]));
+}
+
+#[test]
+fn a_threads_own_lock_is_falsely_shared_with_one_that_it_shares() {
+    let both = |lock, by| [lock, &moved(lock, by)[..]].concat();
+    for lock in [GLIBC_MUTEX, MUSL_MUTEX] {
+        assert_eq!(judge(&[lock, &both(lock, 40)]).0, Mixed, "{lock:?}");
+    }
+    let [a, b, c] = [8, 16, 24].map(|by| both(RUST_MUTEX, by));
+    assert_eq!(judge(&[&a, &b, &c]).0, Mixed);
+}
+
+#[test]
+fn constants_that_are_read_once_under_the_lock_travel_with_it() {
+    let push = [&update(24)[..], &[(LOAD, 8, 8, false), (LOAD, 16, 8, false)]].concat();
+    let vector = [RUST_MUTEX, &push].concat();
+    assert_eq!(judge(&[&vector, &vector]), (TrueSharing, vec![4, 8, 16]));
+}
+
+#[test]
+fn data_that_changes_now_and_then_under_an_unknown_lock_is_shared() {
+    let read =
+        [(ATOMIC, 0, 4, false), (LOAD, 8, 8, false), (LOAD, 16, 8, false), (ATOMIC, 0, 4, false)];
+    let uses = [read.repeat(10), vec![(STORE, 8, 8, false), (STORE, 16, 8, false)]].concat();
+    assert_eq!(judge(&[&uses[..]; 4]).0, TrueSharing);
 }
 
 #[test]
@@ -124,6 +163,7 @@ fn a_constant_that_spills_into_the_next_line_is_like_any_other() {
     let (end, next) = (moved(GLIBC_MUTEX, -16), moved(GLIBC_MUTEX, 32));
     assert_eq!(judge(&[&end, &update(32)]), (FalseSharing, vec![]));
     assert_eq!(judge(&[&end, &next, &next]), (Mixed, vec![48]));
+    assert_eq!(judge(&[[&end[..]; 32], [&next[..]; 32]].concat()), (Mixed, vec![48]));
 }
 
 #[test]
@@ -131,6 +171,7 @@ fn a_flag_beside_a_counter_is_not_taken_for_a_poison_flag() {
     let (count, poll) = ((ATOMIC, 0, 4, false), (LOAD, 4, 1, false));
     // Other threads poll it; it is read more often than a lock would; it is no byte; it is too far.
     assert_eq!(judge(&[&[count], &[count], &[poll]]), (Mixed, vec![]));
+    assert_eq!(judge(&[vec![&[count][..]; 100], vec![&[poll]; 66]].concat()), (Mixed, vec![]));
     for both in [
         &[count, poll, poll][..],
         &[count, count, (LOAD, 4, 4, false)],

@@ -75,6 +75,7 @@ fn rust_fields_are_named_through_cells_and_locks() {
     assert_eq!(names("6SHARDS").replace("SHARDS.value", ""), shards);
     // The state of its `Once` has the value's type too.
     assert_eq!(library.members("5COUNT", &[0, 4]), ["w::COUNT.once", "w::COUNT.value"]);
+    assert_eq!(library.members("5READS", &[0, 12]), ["w::READS", "w::READS.data"]);
 }
 
 #[test]
@@ -91,6 +92,8 @@ fn a_lock_has_one_name_and_namesakes_in_bases_have_their_own() {
             table,
             "lock stats._M_payload._M_engaged stats.hits stats.misses stripes[0] stripes[1]"
         );
+        assert_eq!(library.members("homemade", &[8]), ["homemade+8"]);
+        assert_eq!(library.all_members("duplex"), "duplex.Rx::n duplex.Tx::n");
         let traffic = library.all_members("traffic").replace("traffic.", "");
         assert_eq!(traffic, "Counter<In>::value Counter<Out>::value Stats::hits hits misses");
     }
@@ -161,6 +164,16 @@ fn the_c_librarys_locks_are_known_in_a_stripped_library_and_in_a_static_program(
         }
         assert!(!is_locking("pthread_self") && !is_locking("malloc"), "{script}");
     }
+}
+
+#[test]
+fn a_programs_own_symbols_do_not_pass_for_those_of_locks() {
+    let library = Fixture::script(
+        "echo '__thread char pthread_mutex_cache[1 << 16]; void sem_waiters(void) {}' > own.c
+         cc -shared -fPIC own.c -o lib.so",
+    );
+    let at = library.address("sem_waiters");
+    assert!(!library.recorded(None).measure(&[at])[&at].is_locking);
 }
 
 #[test]
