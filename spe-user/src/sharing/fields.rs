@@ -173,25 +173,25 @@ impl Usage {
             }
         }
 
-        // An access is kept apart only if all that it covers is.
-        let carries = |field: &Field| {
-            field.consumed as f32 > Self::LEAK * field.turns as f32 && field.constancy().is_none()
+        let those = |are: fn(&Field) -> bool| -> Bytes {
+            timeline.starts.iter().filter(|&offset| are(&fields[usize::from(offset)])).collect()
         };
+        let constant = those(|field| field.constancy().is_some());
+        let carrying = those(|field| field.consumed as f32 > Self::LEAK * field.turns as f32)
+            .without(constant);
+        // An access is kept apart only if all that it covers is.
         for step in steps {
-            if covered(step).any(|field| carries(&fields[field])) {
+            if covered(step).any(|field| carrying.contains(field as u8)) {
                 usage.shared |= Bytes::at(step.offset);
             }
         }
-        let rest = timeline.starts.without(usage.shared);
-        let those = |are: fn(&Field) -> bool| {
-            rest.iter().filter(|&offset| are(&fields[usize::from(offset)])).collect()
-        };
+        let shared = usage.shared;
         usage.passengers = locks.passengers(Classes {
-            shared: usage.shared,
-            constant: those(|field| field.constancy().is_some()),
-            private: those(|field| field.constancy().is_none() && field.if_private >= Self::LIKELY),
+            shared,
+            constant: constant.without(shared),
+            private: those(|field| field.if_private >= Self::LIKELY).without(shared | constant),
         });
-        for offset in rest.without(usage.passengers).iter() {
+        for offset in timeline.starts.without(shared | usage.passengers).iter() {
             let field = &fields[usize::from(offset)];
             usage.set_apart(field.steps, field.constancy().unwrap_or(field.if_private).max(0.0));
         }

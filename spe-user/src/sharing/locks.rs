@@ -27,6 +27,9 @@ pub struct Locks<'a> {
 impl<'a> Locks<'a> {
     /// The fields that are not shared, but that padding would gain little for.
     pub fn passengers(self, classes @ Classes { shared, constant, .. }: Classes) -> Bytes {
+        if shared.is_empty() {
+            return Bytes::default();
+        }
         let in_library = self.starts(|_, it| it.is_locking);
         if (in_library & shared).is_empty() && !self.has_rust_lock(classes) {
             return Bytes::default();

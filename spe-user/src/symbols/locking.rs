@@ -22,10 +22,11 @@ pub fn functions(file: &File, limits: Limits) -> Result<Vec<Range<u64>>, Fault> 
             // One read for all names, where asking each symbol would take a system call.
             let names = binary.object.section_by_index(table.string_section());
             let Ok(names) = names.and_then(|section| section.data()) else { continue };
-            let locking = table.iter().filter(|symbol| {
+            let functions = table.iter().filter(|symbol| symbol.st_type() == elf::STT_FUNC);
+            let locking = functions.filter(|symbol| {
                 let rest = names.get(symbol.st_name(LE) as usize..).unwrap_or_default();
                 let name = rest[..rest.len().min(MAX_NAME)].split(|&byte| byte == 0).next();
-                symbol.st_type() == elf::STT_FUNC && name.is_some_and(toolchain::is_locking)
+                name.is_some_and(toolchain::is_locking)
             });
             let spans =
                 locking.map(|it| it.st_value(LE)..it.st_value(LE).saturating_add(it.st_size(LE)));

@@ -28,6 +28,7 @@ pub fn path(variable: &Entry<'_, '_>, mut offset: u64) -> String {
     let mut holder = variable.clone();
     // The class that the path has reached, and then each base on the way into it.
     let mut lineage = Vec::new();
+    let is_lock = |of: &Entry<'_, '_>| is_named(of, toolchain::is_lock);
     for _ in 0..Entry::MAX_DEPTH {
         let Some(of) = holder.type_of() else { break };
         if !is_base(&holder) {
@@ -40,7 +41,7 @@ pub fn path(variable: &Entry<'_, '_>, mut offset: u64) -> String {
             }
             // To its users, a lock is all one field.
             Some(_) if is_named(&of, toolchain::is_guard) => return path,
-            _ if holder.types().any(|it| is_named(&it, toolchain::is_lock)) => return path,
+            _ if is_lock(&of) || holder.types().any(|it| is_lock(&it)) => return path,
             _ if of.tag() == Some(dw::DW_TAG_array_type) => element(&of, offset),
             _ if of.is_class() => member(&lineage, offset),
             _ => None,
@@ -95,7 +96,10 @@ fn member<'u, 'a>(lineage: &[Entry<'u, 'a>], offset: u64) -> Option<Step<'u, 'a>
     } else if lineage.len() == 1 || is_unique(&lineage[0]) {
         selector(&name)
     } else {
-        format!(".{}::{name}", lineage.iter().find(|it| is_unique(it)).unwrap_or(class).name()?)
+        format!(
+            ".{}::{name}",
+            lineage[1..].iter().find(|it| is_unique(it)).unwrap_or(class).name()?
+        )
     };
     Some(Step { text, holder: member.clone(), offset })
 }

@@ -115,13 +115,13 @@ impl<'u, 'a> Entry<'u, 'a> {
             true => it.follow(dw::DW_AT_type),
             false => None,
         };
-        let defined = |it: Self| it.definition().unwrap_or(it);
-        successors(written, meant).take(Self::MAX_DEPTH).map(defined)
+        successors(written, meant).take(Self::MAX_DEPTH)
     }
 
     /// The type, without its aliases and qualifiers.
     pub fn type_of(&self) -> Option<Self> {
-        self.types().find(|it| !it.is_alias())
+        let of = self.types().find(|it| !it.is_alias())?;
+        of.definition().or(Some(of))
     }
 
     fn is_alias(&self) -> bool {

@@ -16,7 +16,7 @@ use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol};
 use tempfile::TempDir;
 
 use crate::model::{BuildId, Mapping, PerfTime, Pid, ProcessEvent};
-use crate::sharing::{Address, Width};
+use crate::sharing::{Address, Instruction, Width};
 use crate::testing::lacks;
 
 use super::budget::Limits;
@@ -38,6 +38,14 @@ impl Fixture {
     /// Runs a compiler among the sources here.
     fn build(command: &str) -> Self {
         Self::script(&format!("cd \"$SOURCES\"; {command} -o \"$0\""))
+    }
+
+    /// Builds one of the Rust sources here.
+    fn rust(crate_name: &str, source: &str) -> Self {
+        Self::build(&format!(
+            "rustc -g -O --edition 2024 --crate-type lib --crate-name {crate_name} --emit obj {source} -o \"$0.o\"
+             cc -shared \"$0.o\""
+        ))
     }
 
     /// Runs a script in the root, which leaves the library there.
@@ -110,6 +118,10 @@ impl Fixture {
         let datum = names.data.get(&datum).map(ToString::to_string).unwrap_or_default();
         let described = format!("{} {datum}", statement(&names, code));
         (described.trim().into(), names.notes.into_iter().collect())
+    }
+
+    fn instruction(&self, at: Address) -> Instruction {
+        self.recorded(None).measure(&[at])[&at]
     }
 
     fn members(&self, variable: &str, offsets: &[u8]) -> Vec<String> {

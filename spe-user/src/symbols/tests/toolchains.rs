@@ -41,16 +41,13 @@ fn c_has_functions_lines_members_and_widths_in_each_dwarf_format() {
         );
         assert_eq!(library.members("grid", &[104]), ["grid[2][3]"]);
         let pair = library.address("store_pair");
-        assert_eq!(library.recorded(None).measure(&[pair])[&pair].width, Some(Width::Bytes(16)));
+        assert_eq!(library.instruction(pair).width, Some(Width::Bytes(16)));
     }
 }
 
 #[test]
 fn an_inlined_rust_atomic_is_named_after_its_caller() {
-    let library = Fixture::build(
-        "rustc -g -O --edition 2024 --crate-type lib --crate-name shop --emit obj shop.rs.txt -o \"$0.o\"
-         cc -shared \"$0.o\"",
-    );
+    let library = Fixture::rust("shop", "shop.rs.txt");
     let hit = library.address("3hit");
     assert_eq!(
         statement(&library.recorded(None).resolve(&[hit], &[]), hit),
@@ -63,10 +60,7 @@ fn an_inlined_rust_atomic_is_named_after_its_caller() {
 
 #[test]
 fn rust_fields_are_named_through_cells_and_locks() {
-    let library = Fixture::build(
-        "rustc -g -O --edition 2024 --crate-type lib --crate-name w --emit obj wrappers.rs.txt -o \"$0.o\"
-         cc -shared \"$0.o\"",
-    );
+    let library = Fixture::rust("w", "wrappers.rs.txt");
     let names = |variable| library.all_members(variable).replace("w::", "");
     assert_eq!(names("4LAZY"), "LAZY.data.hits LAZY.data.misses LAZY.once");
     assert_eq!(names("6SHARED"), "SHARED.0.value.hits SHARED.0.value.misses");
@@ -130,10 +124,7 @@ fn go_has_a_build_id_and_its_own_names_for_atomics_and_locks() {
         for expected in ["main.hit shop.go:15", "main.miss shop.go:19", "main.miss shop.go:21"] {
             assert!(found.contains(expected), "{found:?}");
         }
-        let is_locking = |function| {
-            let at = program.address(function);
-            program.recorded(None).measure(&[at])[&at].is_locking
-        };
+        let is_locking = |function| program.instruction(program.address(function)).is_locking;
         assert!(is_locking("runtime.chansend") && !is_locking("main.hit"));
         assert_eq!(
             program.members("main.stats", &[0, 8, 16]),
@@ -157,7 +148,7 @@ fn the_c_librarys_locks_are_known_in_a_stripped_library_and_in_a_static_program(
             let mut symbols = elf.symbols().chain(elf.dynamic_symbols());
             let symbol = symbols.find(|symbol| symbol.name() == Ok(name)).expect(name);
             let last = Address::new(Some(PID), BASE + symbol.address() + symbol.size() - 4);
-            program.recorded(None).measure(&[last])[&last].is_locking
+            program.instruction(last).is_locking
         };
         for name in ["pthread_mutex_lock", "pthread_rwlock_unlock", "sem_post"] {
             assert!(is_locking(name), "{name} from {script}");
@@ -172,8 +163,7 @@ fn a_programs_own_symbols_do_not_pass_for_those_of_locks() {
         "echo '__thread char pthread_mutex_cache[1 << 16]; void sem_waiters(void) {}' > own.c
          cc -shared -fPIC own.c -o lib.so",
     );
-    let at = library.address("sem_waiters");
-    assert!(!library.recorded(None).measure(&[at])[&at].is_locking);
+    assert!(!library.instruction(library.address("sem_waiters")).is_locking);
 }
 
 #[test]
