@@ -62,6 +62,10 @@ pub fn paranoid(paths: &Paths) -> Finding {
             format!("kernel.perf_event_paranoid is {level}, which admits only CAP_SYS_ADMIN"),
             "run `sysctl kernel.perf_event_paranoid=2`, or grant CAP_SYS_ADMIN",
         ),
+        Ok(level @ 3..) => pass(format!(
+            "kernel.perf_event_paranoid is {level}, which admits only CAP_SYS_ADMIN; this process \
+             has that, but by default the systemd unit and the chart do not"
+        )),
         Ok(level) => pass(format!("kernel.perf_event_paranoid is {level}")),
         Err(_) => pass("procfs does not tell kernel.perf_event_paranoid"),
     }

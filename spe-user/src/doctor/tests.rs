@@ -74,6 +74,16 @@ fn each_fault_fails_its_own_check_and_no_other() {
 }
 
 #[test]
+fn root_is_told_of_a_paranoid_level_that_will_stop_the_service() {
+    let host = healthy();
+    host.write("proc/self/status", "CapEff:\t000001ffffffffff");
+    assert!(!detail(&host, "paranoid").contains("systemd unit"));
+    host.write("proc/sys/kernel/perf_event_paranoid", "4");
+    assert!(detail(&host, "paranoid").contains("systemd unit"));
+    assert_eq!(failures(&host), (true, vec![]));
+}
+
+#[test]
 fn an_own_pid_namespace_costs_symbols_and_a_user_namespace_everything() {
     let host = healthy();
     let links = host.paths.procfs.join("self/ns");
