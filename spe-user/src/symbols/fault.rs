@@ -17,6 +17,8 @@ pub enum Fault {
     Deleted,
     #[error("could not be read: {0}")]
     Unreadable(io::ErrorKind),
+    #[error("needs openat2, which a sandbox forbids or this kernel lacks")]
+    NoOpenat2,
     #[error("is not a regular file")]
     NotRegular,
     #[error("is not a sound arm64 ELF file")]

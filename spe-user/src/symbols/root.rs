@@ -5,6 +5,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::Path;
 
 use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
+use rustix::io::Errno;
 
 use super::Fault;
 
@@ -21,7 +22,10 @@ impl Root {
 
     pub fn open(&self, path: &Path) -> Result<File, Fault> {
         let confined = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
-        readable(&rustix::fs::openat2(&self.0, path, HANDLE, Mode::empty(), confined)?)
+        match rustix::fs::openat2(&self.0, path, HANDLE, Mode::empty(), confined) {
+            Err(Errno::NOSYS) => Err(Fault::NoOpenat2),
+            handle => readable(&handle?),
+        }
     }
 }
 

@@ -46,6 +46,12 @@ fn sh(script: &str) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
+/// In hex.
+fn kernel_address(symbol: &str) -> Result<String> {
+    let line = sh(&format!("grep -m 1 ' {symbol}$' /proc/kallsyms"))?;
+    Ok(line.split(' ').next().unwrap_or_default().to_owned())
+}
+
 /// Repeats `check` until it succeeds, and fails with its last error when patience runs out.
 fn eventually<T>(mut check: impl FnMut() -> Result<T>) -> Result<T> {
     let started = Instant::now();

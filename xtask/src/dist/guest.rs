@@ -1,4 +1,4 @@
-//! What the guest's container tests need: a runtime, the image, the chart's pods and a workload.
+//! What the guest tests of the packages need: something to run them, and a workload.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use serde_json::Value;
 use xshell::{Shell, cmd};
 
 use super::manifests::{CHART, helm};
-use super::{NAME, image, install};
+use super::{NAME, image, install, tarball};
 use crate::tools::{self, Arch, Dependencies, debian, rust};
 use crate::vm::Kernel;
 
@@ -19,7 +19,8 @@ const PODS: [(&str, &[&str]); 4] = [
     ("sys-resource", &["--set=sysResource=true"]),
 ];
 
-pub fn files(sh: &Shell, _: Kernel, root: &Path) -> Result<()> {
+/// A runtime, the image and the chart's pods.
+pub fn node(sh: &Shell, _: Kernel, root: &Path) -> Result<()> {
     runtime(sh, root)?;
     let folder = sh.create_dir(root.join("deploy"))?;
     image::archive(sh, &[(Arch::Arm64, rust::agent(sh, Arch::Arm64)?)], &folder)?;
@@ -31,7 +32,30 @@ pub fn files(sh: &Shell, _: Kernel, root: &Path) -> Result<()> {
         let pod = &serde_norway::from_str::<Value>(&daemon_set)?["spec"]["template"]["spec"];
         sh.write_file(folder.join(format!("{name}.json")), pod.to_string())?;
     }
+    workload(sh, &folder)
+}
 
+/// systemd and the tarball. The workload has its debug information in a file of its own.
+pub fn server(sh: &Shell, _: Kernel, root: &Path) -> Result<()> {
+    let from = debian::unpack(sh, "trixie", Arch::Arm64, &["systemd"], Dependencies::With)?;
+    let folder = sh.create_dir(root.join("deploy"))?;
+    tarball(sh, Arch::Arm64, &rust::agent(sh, Arch::Arm64)?, &folder)?;
+    workload(sh, &folder)?;
+
+    let _cwd = sh.push_dir(root);
+    sh.create_dir("usr/local")?;
+    cmd!(sh, "cp -a {from}/usr/bin {from}/usr/lib usr").quiet().run()?;
+    cmd!(sh, "ln -s usr/lib lib").quiet().run()?;
+    for step in [
+        "--only-keep-debug deploy/workload deploy/workload.debug",
+        "--strip-all --add-gnu-debuglink=deploy/workload.debug deploy/workload",
+    ] {
+        cmd!(sh, "aarch64-linux-gnu-objcopy").args(step.split(' ')).quiet().run()?;
+    }
+    Ok(())
+}
+
+fn workload(sh: &Shell, folder: &Path) -> Result<()> {
     let gcc = tools::gcc(sh, Arch::Arm64)?;
     let compile =
         cmd!(sh, "{gcc} -g -O1 -Wall -Werror -static -fno-pie -pthread deploy/tests/workload.c");

@@ -9,6 +9,7 @@ mod hosts;
 mod soak;
 mod steering;
 mod symbols;
+mod systemd;
 
 use anyhow::Result;
 
@@ -43,4 +44,5 @@ pub const ALL: &[Test] = &[
     ("container_symbols",  container::symbols),
     ("container_v1",       container::cgroup_v1),
     ("container_memlock",  container::locked_memory),
+    ("systemd",            systemd::as_a_service),
 ];

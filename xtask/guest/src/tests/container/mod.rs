@@ -10,7 +10,7 @@ use serde_json::Value;
 use self::node::{Agent, Container, Node, items, strings};
 use crate::cgroups::{Cgroups, Layout};
 use crate::pmu::Pmu;
-use crate::{eventually, sh};
+use crate::{eventually, kernel_address, sh};
 
 /// The kernel function that the workload claims to read its counters.
 const KERNEL_FUNCTION: &str = "ksys_read";
@@ -112,8 +112,7 @@ fn node(layout: Layout) -> Result<Node> {
 }
 
 fn workload(node: &Node) -> Result<Container> {
-    let symbol = sh(&format!("grep -m 1 ' {KERNEL_FUNCTION}$' /proc/kallsyms"))?;
-    node.workload(symbol.split(' ').next().unwrap_or_default())
+    node.workload(&kernel_address(KERNEL_FUNCTION)?)
 }
 
 /// One of the pods that xtask/src/dist/guest.rs rendered.
