@@ -84,7 +84,7 @@ impl Inspector {
                 report::build(&evidence, query, &mut lock(&self.analyst).symbolizer)
             }
         };
-        let blind_spot = report::blind_spot(snapshot).filter(|_| found.sites.is_empty());
+        let blind_spot = report::blind_spot(snapshot, query).filter(|_| found.sites.is_empty());
         found.notes.extend(blind_spot.map(String::from));
         Ok(Report {
             schema: report::SCHEMA,

@@ -20,9 +20,14 @@ pub fn containers(snapshot: &Snapshot, query: &Query) -> Vec<Container> {
 }
 
 /// Why a report with no lines may not mean that there is no contention.
-pub fn blind_spot(snapshot: &Snapshot) -> Option<&'static str> {
+pub fn blind_spot(snapshot: &Snapshot, query: &Query) -> Option<&'static str> {
     let tallies = || snapshot.series.iter().map(|series| &series.tally);
-    if tallies().flat_map(|tally| tally.contended).any(|cost| cost.samples > 0) {
+    let is_left_out = |series: &Series| !query.matches(&series.workload);
+    if !snapshot.series.is_empty() && snapshot.series.iter().all(is_left_out) {
+        Some(
+            "No sampled container matches the filter. It may be misspelt, on another node, or gone.",
+        )
+    } else if tallies().flat_map(|tally| tally.contended).any(|cost| cost.samples > 0) {
         None
     } else if tallies().any(|tally| Level::VARIANTS.iter().any(|&at| tally.hitm(at).samples > 0)) {
         Some("There are HITM loads, but sharing detection is off (--no-collector.sharing).")
