@@ -115,6 +115,6 @@ fn start(mut config: Config, is_optional: bool) -> Result<Box<dyn Sampler + Send
             Err(error) => return Err(error).context("cannot collect on this host"),
         }
     }
-    tracing::warn!("no collector is running");
+    tracing::warn!("no collector is running; restart the agent once the cause is put right");
     Ok(Box::new(Idle::new(&config.paths, config.unavailable)))
 }

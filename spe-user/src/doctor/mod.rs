@@ -72,6 +72,7 @@ const CHECKS: &[(&str, Need, Examine)] = {
         ("locked_memory",   Advised,  rights::locked_memory),
         ("lockdown",        Required, rights::lockdown),
         ("selinux",         Advised,  rights::selinux),
+        ("apparmor",        Advised,  rights::apparmor),
         ("topdown",         Advised,  hardware::topdown),
         ("l2_prefetch",     Advised,  hardware::l2_prefetch),
     ]

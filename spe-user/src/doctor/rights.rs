@@ -9,7 +9,10 @@ use crate::host::{self, Paths, read};
 use crate::source::live;
 
 /// The kernel gives the initial namespaces fixed inode numbers.
-fn is_initial(paths: &Paths, namespace: &str, inode: u32) -> bool {
+const HOST_PIDS: (&str, u32) = ("pid", 0xefff_fffc);
+const HOST_USERS: (&str, u32) = ("user", 0xefff_fffd);
+
+fn is_in(paths: &Paths, (namespace, inode): (&str, u32)) -> bool {
     let link = fs::read_link(paths.procfs.join("self/ns").join(namespace));
     link.ok().is_none_or(|link| link.as_os_str() == format!("{namespace}:[{inode}]").as_str())
 }
@@ -25,7 +28,7 @@ fn lacks(paths: &Paths, capability: CapabilitySet) -> bool {
 }
 
 pub fn namespaces(paths: &Paths) -> Finding {
-    if is_initial(paths, "pid", 0xefff_fffc) {
+    if is_in(paths, HOST_PIDS) {
         pass("no PID namespace hides the host's processes")
     } else {
         fail(
@@ -36,7 +39,7 @@ pub fn namespaces(paths: &Paths) -> Finding {
 }
 
 pub fn capabilities(paths: &Paths) -> Finding {
-    if !is_initial(paths, "user", 0xefff_fffd) {
+    if !is_in(paths, HOST_USERS) {
         return fail(
             "this is a user namespace, whose capabilities do not reach perf or eBPF",
             "run in the host's user namespace",
@@ -127,5 +130,20 @@ pub fn selinux(paths: &Paths) -> Finding {
             format!("SELinux is enforcing, and may deny perf events and eBPF to {domain}"),
             "run as spc_t (seLinuxOptions.type), or allow the perf_event and bpf classes",
         ),
+    }
+}
+
+/// A runtime's default profile allows sampling, and reading the processes that share the profile.
+pub fn apparmor(paths: &Paths) -> Finding {
+    let label = read::<String>(&paths.procfs.join("self/attr/apparmor/current"));
+    match label.unwrap_or_default().strip_suffix(" (enforce)") {
+        Some(profile) if is_in(paths, HOST_PIDS) => fail(
+            format!(
+                "the profile {profile} may hide the symbols of host services and privileged pods"
+            ),
+            "for those, set appArmorProfile.type to Unconfined in the pod's security context",
+        ),
+        Some(profile) => pass(format!("the profile {profile} is enforced")),
+        None => pass("no AppArmor profile is enforced"),
     }
 }

@@ -7,6 +7,7 @@ use super::*;
 use crate::host::Fixture;
 
 const MIDR: &str = "sys/devices/system/cpu/cpu0/regs/identification/midr_el1";
+const APPARMOR: &str = "proc/self/attr/apparmor/current";
 const CLOCK: &str = "sys/devices/system/clocksource/clocksource0/current_clocksource";
 
 /// A HIP12 host, seen from a pod with CAP_PERFMON and CAP_BPF.
@@ -66,6 +67,9 @@ fn each_fault_fails_its_own_check_and_no_other() {
         ("sys/kernel/security/lockdown", "none integrity [confidentiality]", false, &["lockdown"]),
         ("sys/kernel/security/lockdown", "none [integrity] confidentiality", true, &[]),
         ("sys/fs/selinux/enforce", "1", true, &["selinux"]),
+        (APPARMOR, "cri-containerd.apparmor.d (enforce)", true, &["apparmor"]),
+        (APPARMOR, "spe-exporter (complain)", true, &[]),
+        (APPARMOR, "unconfined", true, &[]),
     ] {
         let host = healthy();
         host.write(file, line);
@@ -88,6 +92,8 @@ fn an_own_pid_namespace_costs_symbols_and_a_user_namespace_everything() {
     let host = healthy();
     let links = host.paths.procfs.join("self/ns");
     std::fs::create_dir(&links).unwrap();
+    // With no symbols anyway, a profile costs nothing more.
+    host.write(APPARMOR, "cri-containerd.apparmor.d (enforce)");
     symlink("pid:[4026532201]", links.join("pid")).unwrap();
     assert_eq!(failures(&host), (true, vec!["namespaces"]));
     symlink("user:[4026532202]", links.join("user")).unwrap();

@@ -11,7 +11,10 @@ use super::text;
 pub enum Fault {
     #[error("was not found")]
     Missing,
-    #[error("may not be read; symbols need CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH")]
+    #[error(
+        "may not be read; symbols need CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, and no AppArmor or \
+         SELinux policy that forbids it"
+    )]
     Denied,
     #[error("has left its folder, and so needs CAP_CHECKPOINT_RESTORE and CAP_DAC_READ_SEARCH")]
     Deleted,

@@ -17,10 +17,11 @@ use super::companions::Home;
 use super::history::History;
 use super::image::{FileId, Image};
 use super::process::{Process, Region};
+use super::refusals::Refusals;
 use super::root::{self, Root};
 
 enum Origin {
-    Live { procfs: PathBuf, read_at: HashMap<Pid, Instant> },
+    Live { procfs: PathBuf, read_at: HashMap<Pid, Instant>, refusals: Refusals },
     Recording { history: History, kernel: Option<Mapping> },
 }
 
@@ -55,7 +56,8 @@ impl Host {
         if namespace.is_some_and(|namespace| namespace.ino() != HOST_PIDS) {
             return Err(Fault::ForeignPids);
         }
-        Ok(Self::new(Origin::Live { procfs, read_at: HashMap::new() }, Limits::LIVE))
+        let (read_at, refusals) = (HashMap::new(), Refusals::new(Instant::now()));
+        Ok(Self::new(Origin::Live { procfs, read_at, refusals }, Limits::LIVE))
     }
 
     pub fn recording(symfs: &Path) -> Result<Self, Fault> {
@@ -95,10 +97,11 @@ impl Host {
         if let Origin::Recording { history, .. } = &mut self.origin {
             history.catch_up(&mut self.processes);
         }
-        if let Origin::Live { procfs, read_at } = &mut self.origin
+        if let Origin::Live { procfs, read_at, refusals } = &mut self.origin
             && read_at.get(&pid).is_none_or(|then| then.elapsed() > Self::FRESH)
         {
-            match (Process::live(pid, procfs), self.processes.entry(pid)) {
+            let reading = refusals.attempt(pid, Instant::now(), || Process::live(pid, procfs));
+            match (reading, self.processes.entry(pid)) {
                 (Ok(newer), Entry::Occupied(mut known)) => known.get_mut().update(newer),
                 (Ok(new), Entry::Vacant(place)) => drop(place.insert(new)),
                 (Err(fault), Entry::Vacant(_)) => return Err(fault),

@@ -19,6 +19,7 @@ mod lookup;
 mod members;
 pub mod perf_map;
 mod process;
+mod refusals;
 mod resolve;
 mod root;
 mod table;
