@@ -4,12 +4,9 @@
  * Each thread finds the load and the store that the compiler wrote for it, and registers them with
  * the virtual PMU. Either build claims the same data source, so only the addresses tell them apart.
  */
-#include <err.h>
 #include <pthread.h>
-#include <stdint.h>
-#include <stdio.h>
 
-#define REMOTE_SOCKET_HITM 7
+#include "claim.h"
 
 struct {
 	long hits;
@@ -27,18 +24,6 @@ __attribute__((noipa)) static void record_hit(void)
 __attribute__((noipa)) static void record_miss(void)
 {
 	stats.misses++;
-}
-
-static void claim(const uint32_t *pc, const char *operation, void *address)
-{
-	FILE *accesses = fopen("/proc/vspe/accesses", "w");
-
-	if (!accesses)
-		err(1, "no virtual PMU");
-	fprintf(accesses, "%lx %lx %s %d 400", (uintptr_t)pc, (uintptr_t)address, operation,
-		REMOTE_SOCKET_HITM);
-	if (fclose(accesses))
-		err(1, "the virtual PMU refused an access");
 }
 
 _Noreturn static void repeat(void (*count)(void), void *counter)

@@ -37,7 +37,8 @@ pub const TESTS: &[Test] = &[
     Test::new("counting_alone",     &[V6_12]),
     Test::new("counting_with_spe",  &[V6_12]),
     Test::new("doctor",             &[V6_12]),
-    Test { files: counters, ..Test::new("symbols", &[V6_12]) },
+    Test { files: programs, ..Test::new("symbols", &[V6_12]) },
+    Test { files: programs, ..Test::new("locks", &[V6_1]) },
 ];
 
 /// On one CPU, since emulated CPUs wait for each other at every fork and exit.
@@ -65,12 +66,17 @@ impl Test {
     }
 }
 
-/// Both builds of a program with false sharing.
-fn counters(sh: &Shell, _: Kernel, root: &Path) -> Result<()> {
+/// Two builds each of a program with false sharing, and of one with a lock.
+fn programs(sh: &Shell, _: Kernel, root: &Path) -> Result<()> {
     let gcc = tools::gcc(sh, Arch::Arm64)?;
-    for (name, flag) in [("packed", "-UPADDED"), ("padded", "-DPADDED")] {
+    for (name, source, flag) in [
+        ("packed", "counters.c", "-UPADDED"),
+        ("padded", "counters.c", "-DPADDED"),
+        ("pthread", "lock.c", "-UHOMEMADE"),
+        ("homemade", "lock.c", "-DHOMEMADE"),
+    ] {
         let compile = cmd!(sh, "{gcc} -O2 -g -Wall -Werror -static-pie -pthread {flag}");
-        compile.args(["xtask/guest/counters.c", "-o"]).arg(root.join(name)).run()?;
+        compile.arg(format!("xtask/guest/{source}")).arg("-o").arg(root.join(name)).run()?;
     }
     Ok(())
 }

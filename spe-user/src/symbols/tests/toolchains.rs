@@ -1,11 +1,14 @@
 //! What each language's compiler writes.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 
 use object::{Object, ObjectSymbol};
 
 use crate::model::BuildId;
 use crate::sharing::{Address, Width};
+use crate::symbols::budget::Limits;
+use crate::symbols::locking;
 
 use super::{BASE, C, Fixture, PID, complete, lacks, statement};
 
@@ -164,6 +167,23 @@ fn a_programs_own_symbols_do_not_pass_for_those_of_locks() {
          cc -shared -fPIC own.c -o lib.so",
     );
     assert!(!library.instruction(library.address("sem_waiters")).is_locking);
+}
+
+#[test]
+fn the_search_for_locks_is_bounded() {
+    // Hidden, so that only one table has them.
+    let library = Fixture::script(
+        "seq -f 'void pthread_mutex_%g(void) {}' 1100 > many.c
+         cc -shared -fvisibility=hidden many.c -o lib.so",
+    );
+    let found = locking::functions(&File::open(library.path()).unwrap(), Limits::LIVE);
+    assert_eq!(found.unwrap().len(), 1024);
+
+    // Only the start of a name is read.
+    let name = format!("{}sem_post", "_".repeat(32));
+    let library =
+        Fixture::script(&format!("echo 'void {name}(void) {{}}' | cc -shared -xc - -o lib.so"));
+    assert!(!library.instruction(library.address(&name)).is_locking);
 }
 
 #[test]

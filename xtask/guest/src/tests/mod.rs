@@ -39,6 +39,7 @@ pub const ALL: &[Test] = &[
     ("counting_with_spe",  counting::beside_spe),
     ("doctor",             doctor::tells_the_truth),
     ("symbols",            symbols::of_a_real_program),
+    ("locks",              symbols::tell_a_lock),
     ("soak",               soak::soak),
     ("container_metrics",  container::metrics),
     ("container_symbols",  container::symbols),

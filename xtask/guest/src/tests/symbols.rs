@@ -1,4 +1,5 @@
-//! The agent names the members and the source lines of a real program, `counters.c`.
+//! The agent names the members and the source lines of a real program, `counters.c`, and knows the
+//! C library's code in `lock.c`.
 
 use std::collections::BTreeSet;
 use std::process::Child;
@@ -107,5 +108,27 @@ pub fn of_a_real_program() -> Result<()> {
     let findings: Vec<_> = log.lines().filter(|line| line.contains("new finding")).collect();
     ensure!(matches!(findings[..], [one] if one.contains("counters.c:")), "{findings:#?}");
     println!("note: {}", findings[0]);
+    agent.stop(Signal::TERM)
+}
+
+/// The same accesses are a lock's in the C library's code, and partly false sharing in any other.
+pub fn tell_a_lock() -> Result<()> {
+    let mut cgroups = Cgroups::mount(Layout::V2)?;
+    let _pmu = Pmu::load("")?;
+    let agent = Agent::start("--sampling.period 4096")?;
+
+    for (build, verdict) in [("pthread", "true_sharing"), ("homemade", "mixed")] {
+        let container = start(&mut cgroups, build)?;
+        let cgroup = format!("/{build}");
+        let labels = [("cgroup", cgroup.as_str()), ("verdict", verdict)];
+        agent.until(verdict, |scrape| scrape.count("spe_contended_loads_total", &labels) > 0)?;
+        // A verdict from before the code was read must not be kept as a finding.
+        eventually(|| {
+            let sites = &report(&format!("--cgroup {cgroup} --since 1h"))?["sites"];
+            ensure!(sites[0]["verdict"] == verdict && sites[1].is_null(), "{sites:#}");
+            Ok(())
+        })?;
+        stop(&cgroups, build, container)?;
+    }
     agent.stop(Signal::TERM)
 }

@@ -1,0 +1,18 @@
+/* How a test program tells the virtual PMU what the calling thread accesses. */
+#include <err.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#define REMOTE_SOCKET_HITM 7
+
+static void claim(const uint32_t *pc, const char *operation, void *address)
+{
+	FILE *accesses = fopen("/proc/vspe/accesses", "w");
+
+	if (!accesses)
+		err(1, "no virtual PMU");
+	fprintf(accesses, "%lx %lx %s %d 400", (uintptr_t)pc, (uintptr_t)address, operation,
+		REMOTE_SOCKET_HITM);
+	if (fclose(accesses))
+		err(1, "the virtual PMU refused an access");
+}
