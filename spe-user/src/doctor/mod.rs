@@ -69,6 +69,7 @@ const CHECKS: &[(&str, Need, Examine)] = {
         ("namespaces",      Advised,  rights::namespaces),
         ("capabilities",    Required, rights::capabilities),
         ("paranoid",        Required, rights::paranoid),
+        ("ebpf_memory",     Required, rights::ebpf_memory),
         ("locked_memory",   Advised,  rights::locked_memory),
         ("lockdown",        Required, rights::lockdown),
         ("selinux",         Advised,  rights::selinux),

@@ -74,37 +74,42 @@ pub fn paranoid(paths: &Paths) -> Finding {
     }
 }
 
+/// Before Linux 5.11, a user's eBPF counts against `ulimit -l` even with CAP_IPC_LOCK.
+pub fn ebpf_memory(paths: &Paths) -> Finding {
+    /// What our own programs and maps take on two CPUs, rounded up. Others share the limit.
+    const PAGES: usize = 24;
+    let needed = (PAGES * rustix::param::page_size()) >> 10;
+    let is_counted = kernel::version(paths).is_some_and(|version| version < (5, 11));
+    let shared = |limit| format!("before Linux 5.11, all of a user's eBPF must fit in {limit} KiB");
+    match lock_limit_kib(paths).filter(|_| is_counted) {
+        Some(limit) if limit < needed => fail(
+            format!("{}, and the agent's alone takes more", shared(limit)),
+            "grant CAP_SYS_RESOURCE, or raise `ulimit -l`",
+        ),
+        Some(limit) => pass(format!("{}; if it does not, raise `ulimit -l`", shared(limit))),
+        None => pass("`ulimit -l` does not hold back eBPF"),
+    }
+}
+
 pub fn locked_memory(paths: &Paths) -> Finding {
-    /// Room for our programs and maps beside those of systemd and other users of eBPF.
-    const EBPF_KIB: usize = 8 << 10;
     let cpus = paths.online_cpus().unwrap_or_default().len();
     let needed = live::planned_memory(cpus) >> 10;
     let per_cpu = read::<usize>(&paths.procfs.join("sys/kernel/perf_event_mlock_kb")).unwrap_or(0);
-    let counts_ebpf = kernel::version(paths).is_some_and(|version| version < (5, 11));
-    // With CAP_SYS_RESOURCE, the agent lifts the limit itself.
-    match hard_limit_kib(paths).filter(|_| lacks(paths, CapabilitySet::SYS_RESOURCE)) {
-        Some(limit) if counts_ebpf && limit < EBPF_KIB => fail(
-            format!("before Linux 5.11, all of a user's eBPF must fit in the {limit} KiB allowed"),
-            "grant CAP_SYS_RESOURCE, or raise `ulimit -l`",
+    match lock_limit_kib(paths).filter(|_| lacks(paths, CapabilitySet::IPC_LOCK)) {
+        Some(limit) if per_cpu.saturating_mul(cpus).saturating_add(limit) < needed => fail(
+            format!("the rings want {needed} KiB, and will shrink to fit the limit"),
+            "grant CAP_IPC_LOCK, or raise `ulimit -l`",
         ),
-        Some(limit)
-            if lacks(paths, CapabilitySet::IPC_LOCK)
-                && per_cpu.saturating_mul(cpus).saturating_add(limit) < needed =>
-        {
-            fail(
-                format!("the rings want {needed} KiB, and will shrink to fit the limit"),
-                "grant CAP_IPC_LOCK, or raise `ulimit -l`",
-            )
-        }
         _ => pass(format!("the rings take {needed} KiB at the default budget")),
     }
 }
 
-/// `None` if it is `unlimited`.
-fn hard_limit_kib(paths: &Paths) -> Option<usize> {
+/// `None` if it is `unlimited`, or if CAP_SYS_RESOURCE lets the agent lift it.
+fn lock_limit_kib(paths: &Paths) -> Option<usize> {
     let limits: String = read(&paths.procfs.join("self/limits")).ok()?;
     let row = limits.lines().find_map(|row| row.strip_prefix("Max locked memory"))?;
-    Some(row.split_whitespace().nth(1)?.parse::<usize>().ok()? >> 10)
+    let hard: usize = row.split_whitespace().nth(1)?.parse().ok()?;
+    lacks(paths, CapabilitySet::SYS_RESOURCE).then_some(hard >> 10)
 }
 
 pub fn lockdown(paths: &Paths) -> Finding {

@@ -63,7 +63,7 @@ fn each_fault_fails_its_own_check_and_no_other() {
         ("proc/self/status", "CapEff:\t0000004000000000", false, &["capabilities"]),
         ("proc/self/status", "CapEff:\t0000000000200000", true, &[]),
         ("proc/sys/kernel/perf_event_paranoid", "3", false, &["paranoid"]),
-        ("proc/self/limits", low_limit, true, &["locked_memory"]),
+        ("proc/self/limits", low_limit, false, &["ebpf_memory", "locked_memory"]),
         ("sys/kernel/security/lockdown", "none integrity [confidentiality]", false, &["lockdown"]),
         ("sys/kernel/security/lockdown", "none [integrity] confidentiality", true, &[]),
         ("sys/fs/selinux/enforce", "1", true, &["selinux"]),
@@ -123,11 +123,20 @@ fn a_host_without_spe_is_not_ready_and_is_not_probed() {
 }
 
 #[test]
-fn a_low_limit_on_locked_memory_has_a_different_cure_before_linux_5_11() {
-    let host = healthy();
-    host.write("proc/self/limits", "Max locked memory  65536  65536  bytes");
-    for (release, capability) in [("5.10.0", "CAP_SYS_RESOURCE"), ("6.6.0", "CAP_IPC_LOCK")] {
+fn a_low_limit_on_locked_memory_stops_the_agent_only_before_linux_5_11() {
+    const WITH_IPC_LOCK: &str = "CapEff:\t000000c000004000";
+    const WITH_SYS_RESOURCE: &str = "CapEff:\t000000c001000000";
+    for (release, status, bytes, ready, failed) in [
+        ("5.10.0", WITH_IPC_LOCK, 64 << 10, false, &["ebpf_memory"][..]),
+        ("5.10.0", WITH_IPC_LOCK, 8 << 20, true, &[]),
+        ("5.10.0", WITH_SYS_RESOURCE, 64 << 10, true, &[]),
+        ("5.11.0", WITH_IPC_LOCK, 64 << 10, true, &[]),
+        ("5.11.0", "CapEff:\t000000c000000000", 64 << 10, true, &["locked_memory"]),
+    ] {
+        let host = healthy();
         host.write("proc/sys/kernel/osrelease", release);
-        assert!(rights::locked_memory(&host.paths).fix.unwrap().contains(capability));
+        host.write("proc/self/status", status);
+        host.write("proc/self/limits", &format!("Max locked memory  {bytes}  {bytes}  bytes"));
+        assert_eq!(failures(&host), (ready, failed.to_vec()), "{release}, {status}, {bytes}");
     }
 }

@@ -83,19 +83,24 @@ pub fn symbols() -> Result<()> {
     Ok(())
 }
 
-/// Linux 5.10 counts eBPF against a limit that root's other processes may have nearly used up.
+/// Linux 5.10 counts eBPF against a limit that is often 64 KiB, and `doctor` knows what that allows.
 ///
 /// runc does not start in that guest, so this takes only the capabilities from the pods.
 pub fn locked_memory() -> Result<()> {
     let _pmu = Pmu::load("")?;
     Cgroups::mount(Layout::V1)?;
     sh("sysctl -w kernel.perf_event_paranoid=2")?;
-    let script = |name| -> Result<String> {
+    let script = |name, kib, command| -> Result<String> {
         let held = capabilities(&pod(name)?).collect::<Vec<_>>().join(",");
-        Ok(format!("ulimit -l 16; exec spe-guest confine {held} spe-exporter run"))
+        Ok(format!("ulimit -l {kib}; exec spe-guest confine {held} spe-exporter {command}"))
     };
-    crate::agent::Agent::refuses(&script("default")?, &["ulimit -l"])?;
-    crate::agent::Agent::from_script(&script("sys-resource")?)?.until_collector("spe", "")?;
+    crate::agent::Agent::refuses(&script("default", 64, "run")?, &["ulimit -l"])?;
+    ensure!(sh(&script("default", 64, "doctor")?).is_err(), "doctor sees nothing wrong");
+    for (name, kib) in [("default", 96), ("sys-resource", 64)] {
+        sh(&script(name, kib, "doctor")?)?;
+        let agent = eventually(|| crate::agent::Agent::from_script(&script(name, kib, "run")?))?;
+        agent.until_collector("spe", "")?;
+    }
     Ok(())
 }
 
