@@ -18,6 +18,22 @@ pub struct Classes {
     pub private: Bytes,
 }
 
+/// How a lock's fields lie after its atomic word. That gives it away where its code is unknown.
+struct Shape {
+    /// A 4-byte field, and the constant just after it.
+    field: u8,
+    constant: u8,
+    /// The word, and all that may look kept apart from it.
+    parts: &'static [u8],
+}
+
+/// glibc's mutex, by its count of users and its kind, and its rwlock, by its writer and whether
+/// processes share it.
+const SHAPES: [Shape; 2] = [
+    Shape { field: 12, constant: 16, parts: &[0, 12, 16] },
+    Shape { field: 24, constant: 28, parts: &[0, 24, 28, 48] },
+];
+
 #[derive(Clone, Copy)]
 pub struct Locks<'a> {
     pub line: &'a Line,
@@ -30,7 +46,7 @@ impl<'a> Locks<'a> {
         if shared.is_empty() {
             return Bytes::default();
         }
-        let in_library = self.starts(|_, it| it.is_locking);
+        let in_library = self.starts(|_, it| it.is_locking) | self.in_glibc_shape(classes);
         if (in_library & shared).is_empty() && !self.has_rust_lock(classes) {
             return Bytes::default();
         }
@@ -47,6 +63,27 @@ impl<'a> Locks<'a> {
         let futex = shared.iter().max_by_key(writes).unwrap_or_default();
         let guarded = constant.iter().filter(|&field| self.keeps_step(field, 1, writes_to(futex)));
         parts.chain(guarded).collect()
+    }
+
+    /// The fields of each shared lock that is laid out as one of glibc's.
+    fn in_glibc_shape(self, Classes { shared, constant, private }: Classes) -> Bytes {
+        let atomics = self.line.accesses().filter(|(_, access)| access.form.is_atomic());
+        let words: Bytes = atomics.flat_map(|(_, access)| access.starts.iter()).collect();
+        let common = self.line.starts().without(private);
+        let mut found = Bytes::default();
+        for word in (words & shared).iter().filter(|word| word % 8 == 0) {
+            let among = |fields: Bytes, by: u8| fields.iter().find(|&offset| offset == word + by);
+            let fits = |shape: &&Shape| {
+                // A mutex's kind is read four times for every two writes.
+                let is_in_step = |field| self.keeps_step(field, 3, writes_to(word));
+                among(common, shape.field)
+                    .and(among(constant, shape.constant))
+                    .is_some_and(is_in_step)
+            };
+            let parts = SHAPES.iter().filter(fits).flat_map(|shape| shape.parts);
+            found |= parts.filter_map(|&by| among(common, by)).collect();
+        }
+        found
     }
 
     /// Rust's `Mutex` and `RwLock` are inlined, and so can only be told by their shape.

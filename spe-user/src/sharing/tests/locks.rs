@@ -49,7 +49,7 @@ const RUST_READ_LOCK: &[Use] =
     &[(LOAD, 0, 4, false), (ATOMIC, 0, 4, false), (LOAD, 8, 1, false), (ATOMIC, 0, 4, false)];
 
 /// A line that each thread uses in its own way.
-fn line(threads: &[&[Use]]) -> Line {
+fn line(threads: &[&[Use]], has_binary: bool) -> Line {
     const LINE: u64 = 0x1000;
     let (mut rng, all) = (Rng::with_seed(1), threads.concat());
     let sample = |n: u64| {
@@ -69,21 +69,25 @@ fn line(threads: &[&[Use]]) -> Line {
         let (.., bytes, is_locking) = all[code.va as usize / 4];
         (code, Instruction { width: Some(Width::Bytes(bytes)), is_locking })
     });
-    detector.learn(measured.collect());
+    detector.learn(measured.filter(|_| has_binary).collect());
     detector.review();
     detector.lines().next().unwrap().summary()
 }
 
 /// The verdict on such a line, and the offsets that travel with its lock.
 fn judge(threads: &[&[Use]]) -> (Verdict, Vec<u8>) {
-    let judgement = line(threads).judgement;
+    let judgement = line(threads, true).judgement;
     (judgement.verdict, judgement.passengers.iter().collect())
+}
+
+fn judge_without_binary(threads: &[&[Use]]) -> Verdict {
+    line(threads, false).judgement.verdict
 }
 
 pub fn a_shared_lock_and_a_private_one() -> Line {
     let mut own = moved(GLIBC_MUTEX, 40);
     own.iter_mut().for_each(|(.., is_locking)| *is_locking = false);
-    line(&[GLIBC_MUTEX, GLIBC_MUTEX, &own])
+    line(&[GLIBC_MUTEX, GLIBC_MUTEX, &own], true)
 }
 
 /// What is left in the line of a lock that begins `by` bytes into it, or before it.
@@ -178,5 +182,36 @@ fn a_flag_beside_a_counter_is_not_taken_for_a_poison_flag() {
         &[count, count, (LOAD, 12, 1, false)],
     ] {
         assert_eq!(judge(&[both, both]), (Mixed, vec![]), "{both:?}");
+    }
+}
+
+#[test]
+fn glibcs_locks_are_known_without_the_binary_wherever_they_lie() {
+    for lock in [GLIBC_MUTEX, GLIBC_READ_LOCK] {
+        for (by, threads) in [(0, 2), (8, 8), (16, 64), (32, 250)] {
+            let mut lock = moved(lock, by);
+            lock.retain(|&(_, offset, ..)| offset < 64);
+            assert_eq!(judge_without_binary(&vec![&lock[..]; threads]), TrueSharing, "{lock:?}");
+        }
+    }
+}
+
+#[test]
+fn a_locks_shape_excuses_nothing_else() {
+    let next = moved(GLIBC_MUTEX, 40);
+    assert_eq!(judge_without_binary(&[GLIBC_MUTEX, &next]), FalseSharing);
+    let polled = [(LOAD, 16, 4, false)];
+    let constant = [GLIBC_MUTEX, &[(LOAD, 48, 8, false); 6]].concat();
+    let no_field_at_12 = [&update(8)[..], &[(ATOMIC, 0, 8, false), (LOAD, 16, 8, false)]].concat();
+    for threads in [
+        &[GLIBC_MUTEX, GLIBC_MUTEX, &update(48)][..],
+        &[GLIBC_MUTEX, GLIBC_MUTEX, &next],
+        &[GLIBC_MUTEX, GLIBC_MUTEX, &next, &next],
+        &[GLIBC_MUTEX, GLIBC_MUTEX, &polled],
+        &[&constant, &constant],
+        &[&no_field_at_12, &no_field_at_12],
+        &[&no_field_at_12, &[&no_field_at_12[..], &update(12)].concat()],
+    ] {
+        assert_eq!(judge_without_binary(threads), Mixed, "{threads:?}");
     }
 }
