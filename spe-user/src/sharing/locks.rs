@@ -18,22 +18,6 @@ pub struct Classes {
     pub private: Bytes,
 }
 
-/// How a lock's fields lie after its atomic word. That gives it away where its code is unknown.
-struct Shape {
-    /// A 4-byte field, and the constant just after it.
-    field: u8,
-    constant: u8,
-    /// The word, and all that may look kept apart from it.
-    parts: &'static [u8],
-}
-
-/// glibc's mutex, by its count of users and its kind, and its rwlock, by its writer and whether
-/// processes share it.
-const SHAPES: [Shape; 2] = [
-    Shape { field: 12, constant: 16, parts: &[0, 12, 16] },
-    Shape { field: 24, constant: 28, parts: &[0, 24, 28, 48] },
-];
-
 #[derive(Clone, Copy)]
 pub struct Locks<'a> {
     pub line: &'a Line,
@@ -46,7 +30,7 @@ impl<'a> Locks<'a> {
         if shared.is_empty() {
             return Bytes::default();
         }
-        let in_library = self.starts(|_, it| it.is_locking) | self.in_glibc_shape(classes);
+        let in_library = self.starts(|_, it| it.is_locking) | self.glibc_mutexes(classes);
         if (in_library & shared).is_empty() && !self.has_rust_lock(classes) {
             return Bytes::default();
         }
@@ -65,25 +49,27 @@ impl<'a> Locks<'a> {
         parts.chain(guarded).collect()
     }
 
-    /// The fields of each shared lock that is laid out as one of glibc's.
-    fn in_glibc_shape(self, Classes { shared, constant, private }: Classes) -> Bytes {
-        let atomics = self.line.accesses().filter(|(_, access)| access.form.is_atomic());
-        let words: Bytes = atomics.flat_map(|(_, access)| access.starts.iter()).collect();
-        let common = self.line.starts().without(private);
-        let mut found = Bytes::default();
-        for word in (words & shared).iter().filter(|word| word % 8 == 0) {
-            let among = |fields: Bytes, by: u8| fields.iter().find(|&offset| offset == word + by);
-            let fits = |shape: &&Shape| {
-                // A mutex's kind is read four times for every two writes.
-                let is_in_step = |field| self.keeps_step(field, 3, writes_to(word));
-                among(common, shape.field)
-                    .and(among(constant, shape.constant))
-                    .is_some_and(is_in_step)
-            };
-            let parts = SHAPES.iter().filter(fits).flat_map(|shape| shape.parts);
-            found |= parts.filter_map(|&by| among(common, by)).collect();
-        }
-        found
+    /// The word and the kind of each shared mutex that has glibc's layout, which gives it away
+    /// where its code is unknown. Locks that write only their word could be a count of references.
+    fn glibc_mutexes(self, Classes { shared, constant, .. }: Classes) -> Bytes {
+        const OWNER_AND_USERS: [u8; 2] = [8, 12];
+        const KIND: u8 = 16;
+        let written = |by_atomic: bool| -> Bytes {
+            let accesses = self.line.accesses().map(|(_, access)| access);
+            let writes = accesses.filter(|it| it.form.writes() && it.form.is_atomic() == by_atomic);
+            writes.fold(Bytes::default(), |starts, access| starts | access.starts) & shared
+        };
+        let (words, stored) = (written(true), written(false));
+        let is_mutex = |&word: &u8| {
+            word % 8 == 0
+                // Offsets wrap around at the end of the largest line.
+                && constant.after(word).contains(word + KIND)
+                && OWNER_AND_USERS.iter().all(|by| stored.contains(word + by))
+                // The kind is read twice for each write.
+                && self.keeps_step(word + KIND, 3, writes_to(word))
+        };
+        let in_user_space = words.iter().filter(|_| !self.line.address.is_kernel());
+        in_user_space.filter(is_mutex).flat_map(|word| [word, word + KIND]).collect()
     }
 
     /// Rust's `Mutex` and `RwLock` are inlined, and so can only be told by their shape.

@@ -186,32 +186,50 @@ fn a_flag_beside_a_counter_is_not_taken_for_a_poison_flag() {
 }
 
 #[test]
-fn glibcs_locks_are_known_without_the_binary_wherever_they_lie() {
-    for lock in [GLIBC_MUTEX, GLIBC_READ_LOCK] {
-        for (by, threads) in [(0, 2), (8, 8), (16, 64), (32, 250)] {
-            let mut lock = moved(lock, by);
-            lock.retain(|&(_, offset, ..)| offset < 64);
-            assert_eq!(judge_without_binary(&vec![&lock[..]; threads]), TrueSharing, "{lock:?}");
-        }
+fn glibcs_mutex_is_known_without_the_binary_wherever_it_lies() {
+    for (by, threads) in [(0, 2), (8, 8), (24, 64), (40, 250)] {
+        let mutex = moved(GLIBC_MUTEX, by);
+        assert_eq!(judge_without_binary(&vec![&mutex[..]; threads]), TrueSharing, "at {by}");
     }
 }
 
 #[test]
-fn a_locks_shape_excuses_nothing_else() {
-    let next = moved(GLIBC_MUTEX, 40);
-    assert_eq!(judge_without_binary(&[GLIBC_MUTEX, &next]), FalseSharing);
-    let polled = [(LOAD, 16, 4, false)];
+fn a_mutexs_layout_excuses_nothing_beside_it() {
+    let (next, polled) = (moved(GLIBC_MUTEX, 40), [(LOAD, 16, 4, false)]);
     let constant = [GLIBC_MUTEX, &[(LOAD, 48, 8, false); 6]].concat();
-    let no_field_at_12 = [&update(8)[..], &[(ATOMIC, 0, 8, false), (LOAD, 16, 8, false)]].concat();
     for threads in [
         &[GLIBC_MUTEX, GLIBC_MUTEX, &update(48)][..],
         &[GLIBC_MUTEX, GLIBC_MUTEX, &next],
         &[GLIBC_MUTEX, GLIBC_MUTEX, &next, &next],
         &[GLIBC_MUTEX, GLIBC_MUTEX, &polled],
         &[&constant, &constant],
-        &[&no_field_at_12, &no_field_at_12],
-        &[&no_field_at_12, &[&no_field_at_12[..], &update(12)].concat()],
     ] {
         assert_eq!(judge_without_binary(threads), Mixed, "{threads:?}");
+    }
+}
+
+#[test]
+fn counts_beside_constants_are_not_taken_for_a_mutex() {
+    let all = |subclass, offsets: &[u8]| {
+        Vec::from_iter(offsets.iter().map(|&at| (subclass, at, 4, false)))
+    };
+    let struct_of = |atomics, stores, loads| -> Vec<Use> {
+        [all(ATOMIC, atomics), all(STORE, stores), all(LOAD, stores), all(LOAD, loads)].concat()
+    };
+    let every_mark = struct_of(&[0, 0], &[8, 12], &[16, 16]);
+    assert_eq!(judge_without_binary(&[&every_mark, &every_mark]), TrueSharing);
+    for uses in [
+        // What `make_shared` gives for a struct of integers that nobody changes.
+        struct_of(&[8, 8], &[], &[16, 20, 24]),
+        struct_of(&[0, 0], &[], &[24, 28, 48]),
+        // Each lacks one of those marks.
+        struct_of(&[0, 0], &[8], &[12, 16, 16]),
+        struct_of(&[0, 0], &[12], &[8, 16, 16]),
+        struct_of(&[0, 0, 8, 12], &[], &[16, 16]),
+        struct_of(&[], &[0, 8, 12], &[16, 16]),
+        struct_of(&[4, 4], &[12, 16], &[20, 20]),
+    ] {
+        assert_eq!(judge_without_binary(&[&uses, &uses]), Mixed, "{uses:?}");
+        assert_eq!(judge(&[&uses, &uses]).0, Mixed, "{uses:?}");
     }
 }
