@@ -56,7 +56,7 @@ impl Host {
         if namespace.is_some_and(|namespace| namespace.ino() != HOST_PIDS) {
             return Err(Fault::ForeignPids);
         }
-        let (read_at, refusals) = (HashMap::new(), Refusals::new(Instant::now()));
+        let (read_at, refusals) = Default::default();
         Ok(Self::new(Origin::Live { procfs, read_at, refusals }, Limits::LIVE))
     }
 

@@ -2,25 +2,25 @@
 //!
 //! AppArmor and SELinux log each refusal, and every address of a process would draw its own.
 
-use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use crate::model::Pid;
+use crate::model::{Pid, Recent};
 
 use super::Fault;
 
-pub struct Refusals {
-    pids: HashSet<Pid>,
-    since: Instant,
+#[derive(Clone, Copy)]
+struct Refusal {
+    at: Instant,
+    /// Short at first, since a process that is about to exec may soon be readable.
+    wait: Duration,
 }
 
-impl Refusals {
-    /// After this long all are tried again, since an exec or a new owner of the pid may allow it.
-    const MEMORY: Duration = Duration::from_secs(60);
+#[derive(Default)]
+pub struct Refusals(Recent<Pid, Option<Refusal>, 1024>);
 
-    pub fn new(now: Instant) -> Self {
-        Self { pids: HashSet::new(), since: now }
-    }
+impl Refusals {
+    const FIRST_WAIT: Duration = Duration::from_millis(500);
+    const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
     /// Calls `read`, unless that was lately refused for this process.
     pub fn attempt<T>(
@@ -29,13 +29,14 @@ impl Refusals {
         now: Instant,
         read: impl FnOnce() -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        if now - self.since > Self::MEMORY {
-            *self = Self::new(now);
-        }
-        if self.pids.contains(&pid) {
+        let last = self.0.entry(pid);
+        if last.is_some_and(|it| now < it.at + it.wait) {
             return Err(Fault::Denied);
         }
-        read().inspect_err(|fault| self.pids.extend((*fault == Fault::Denied).then_some(pid)))
+        let wait = last.map_or(Self::FIRST_WAIT, |it| Self::LONGEST_WAIT.min(2 * it.wait));
+        let outcome = read();
+        *last = matches!(outcome, Err(Fault::Denied)).then_some(Refusal { at: now, wait });
+        outcome
     }
 }
 
@@ -43,17 +44,28 @@ impl Refusals {
 mod tests {
     use super::*;
 
+    /// The seconds at which a process is read, if each reading is asked for ten times.
+    fn readings(seconds: u64, outcome: impl Fn(u64) -> Result<(), Fault>) -> Vec<u64> {
+        let (start, mut refusals, mut read) = (Instant::now(), Refusals::default(), Vec::new());
+        for second in (0..seconds).flat_map(|second| [second; 10]) {
+            let given = refusals.attempt(Pid(1), start + Duration::from_secs(second), || {
+                read.push(second);
+                outcome(second)
+            });
+            assert_eq!(given, outcome(second), "at {second} s");
+        }
+        read
+    }
+
     #[test]
-    fn only_a_refusal_is_remembered_and_only_for_a_minute() {
-        let start = Instant::now();
-        let mut refusals = Refusals::new(start);
-        let mut attempt = |pid, seconds, outcome| {
-            refusals.attempt(Pid(pid), start + Duration::from_secs(seconds), || outcome)
-        };
-        assert_eq!(attempt(1, 0, Err(Fault::Denied)), Err(Fault::Denied));
-        assert_eq!(attempt(2, 0, Err(Fault::Missing)), Err(Fault::Missing));
-        assert_eq!(attempt(1, 59, Ok(())), Err(Fault::Denied));
-        assert_eq!(attempt(2, 59, Ok(())), Ok(()));
-        assert_eq!(attempt(1, 61, Ok(())), Ok(()));
+    fn a_lasting_refusal_comes_to_be_tried_once_a_minute() {
+        assert_eq!(readings(200, |_| Err(Fault::Denied)), [0, 1, 2, 4, 8, 16, 32, 64, 124, 184]);
+    }
+
+    #[test]
+    fn a_brief_refusal_and_other_faults_hold_nothing_up() {
+        let until_exec = |second| if second == 0 { Err(Fault::Denied) } else { Ok(()) };
+        assert_eq!(readings(2, until_exec).len(), 11);
+        assert_eq!(readings(2, |_| Err(Fault::Missing)).len(), 20);
     }
 }
