@@ -84,8 +84,10 @@ impl Inspector {
                 report::build(&evidence, query, &mut lock(&self.analyst).symbolizer)
             }
         };
-        let blind_spot = report::blind_spot(snapshot, query).filter(|_| found.sites.is_empty());
-        found.notes.extend(blind_spot.map(String::from));
+        if found.sites.is_empty() {
+            let doubts = [report::missed_filter(snapshot, query), report::blind_spot(snapshot)];
+            found.notes.extend(doubts.into_iter().flatten().map(String::from));
+        }
         Ok(Report {
             schema: report::SCHEMA,
             samples: snapshot.samples,

@@ -19,15 +19,19 @@ pub fn containers(snapshot: &Snapshot, query: &Query) -> Vec<Container> {
     containers
 }
 
-/// Why a report with no lines may not mean that there is no contention.
-pub fn blind_spot(snapshot: &Snapshot, query: &Query) -> Option<&'static str> {
-    let tallies = || snapshot.series.iter().map(|series| &series.tally);
+/// Keeps a report that its filter has emptied from reading as a clean one.
+pub fn missed_filter(snapshot: &Snapshot, query: &Query) -> Option<&'static str> {
     let is_left_out = |series: &Series| !query.matches(&series.workload);
-    if !snapshot.series.is_empty() && snapshot.series.iter().all(is_left_out) {
-        Some(
-            "No sampled container matches the filter. It may be misspelt, on another node, or gone.",
-        )
-    } else if tallies().flat_map(|tally| tally.contended).any(|cost| cost.samples > 0) {
+    (!snapshot.series.is_empty() && snapshot.series.iter().all(is_left_out)).then_some(
+        "No container matches the filter. It may be misspelt, on another node, idle, new, gone, \
+         or counted under `other`.",
+    )
+}
+
+/// Why a report with no lines may not mean that there is no contention.
+pub fn blind_spot(snapshot: &Snapshot) -> Option<&'static str> {
+    let tallies = || snapshot.series.iter().map(|series| &series.tally);
+    if tallies().flat_map(|tally| tally.contended).any(|cost| cost.samples > 0) {
         None
     } else if tallies().any(|tally| Level::VARIANTS.iter().any(|&at| tally.hitm(at).samples > 0)) {
         Some("There are HITM loads, but sharing detection is off (--no-collector.sharing).")

@@ -17,7 +17,7 @@ use std::collections::HashMap;
 use crate::model::Verdict;
 use crate::symbols::Symbolizer;
 
-pub use containers::{blind_spot, containers};
+pub use containers::{blind_spot, containers, missed_filter};
 pub use evidence::Evidence;
 pub use html::page;
 pub use query::{Age, Query};

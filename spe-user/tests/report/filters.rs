@@ -75,7 +75,7 @@ fn a_report_that_cannot_see_contention_says_so() {
     let file = both_kinds();
     for (flag, note) in [("--no-collector.sharing", "is off"), (KUNPENG_920, "not known to report")]
     {
-        let text = stdout(run(file.path(), &[flag]));
+        let text = stdout(run(file.path(), &[flag, "--pod=absent"]));
         assert!(text.contains("no contended line") && text.contains(note), "{text}");
     }
 }
@@ -90,7 +90,7 @@ fn a_filter_that_matches_no_container_is_no_clean_bill() {
         ("--cgroup=/app", false),
     ] {
         let text = stdout(run(file.path(), &[flag]));
-        assert_eq!(text.contains("No sampled container matches"), is_noted, "{text}");
+        assert_eq!(text.contains("No container matches"), is_noted, "{text}");
     }
 }
 
