@@ -74,24 +74,41 @@ pub fn paranoid(paths: &Paths) -> Finding {
     }
 }
 
-/// Before Linux 5.11, a user's eBPF counts against `ulimit -l` even with CAP_IPC_LOCK.
+/// What our own programs and maps take, in whole pages on two CPUs.
+fn own_ebpf_kib() -> usize {
+    (24 * rustix::param::page_size()) >> 10
+}
+
+/// Before Linux 5.11, all of a user's eBPF counts against `ulimit -l`, even with CAP_IPC_LOCK.
+fn ebpf_limit_kib(paths: &Paths) -> Option<usize> {
+    lock_limit_kib(paths).filter(|_| kernel::version(paths).is_some_and(|it| it < (5, 11)))
+}
+
+const MORE_FOR_EBPF: &str = "grant CAP_SYS_RESOURCE, or raise `ulimit -l`";
+
 pub fn ebpf_memory(paths: &Paths) -> Finding {
-    /// What our own programs and maps take on two CPUs, rounded up. Others share the limit.
-    const PAGES: usize = 24;
-    let needed = (PAGES * rustix::param::page_size()) >> 10;
-    let is_counted = kernel::version(paths).is_some_and(|version| version < (5, 11));
-    let shared = |limit| format!("before Linux 5.11, all of a user's eBPF must fit in {limit} KiB");
-    match lock_limit_kib(paths).filter(|_| is_counted) {
-        Some(limit) if limit < needed => fail(
-            format!("{}, and the agent's alone takes more", shared(limit)),
-            "grant CAP_SYS_RESOURCE, or raise `ulimit -l`",
+    let own = own_ebpf_kib();
+    match ebpf_limit_kib(paths) {
+        Some(limit) if limit < own => fail(
+            format!(
+                "the agent's eBPF takes {own} KiB, and before Linux 5.11 only {limit} are allowed"
+            ),
+            MORE_FOR_EBPF,
         ),
-        Some(limit) => pass(format!("{}; if it does not, raise `ulimit -l`", shared(limit))),
-        None => pass("`ulimit -l` does not hold back eBPF"),
+        _ => pass("`ulimit -l` allows the agent's own eBPF"),
     }
 }
 
 pub fn locked_memory(paths: &Paths) -> Finding {
+    /// Room for our programs and maps beside those of systemd and other users of eBPF.
+    const ALL_EBPF_KIB: usize = 8 << 10;
+    let is_tight = |limit: &usize| (own_ebpf_kib()..ALL_EBPF_KIB).contains(limit);
+    if let Some(limit) = ebpf_limit_kib(paths).filter(is_tight) {
+        return fail(
+            format!("before Linux 5.11, all of a user's eBPF must fit in the {limit} KiB allowed"),
+            MORE_FOR_EBPF,
+        );
+    }
     let cpus = paths.online_cpus().unwrap_or_default().len();
     let needed = live::planned_memory(cpus) >> 10;
     let per_cpu = read::<usize>(&paths.procfs.join("sys/kernel/perf_event_mlock_kb")).unwrap_or(0);

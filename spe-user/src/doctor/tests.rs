@@ -128,6 +128,7 @@ fn a_low_limit_on_locked_memory_stops_the_agent_only_before_linux_5_11() {
     const WITH_SYS_RESOURCE: &str = "CapEff:\t000000c001000000";
     for (release, status, bytes, ready, failed) in [
         ("5.10.0", WITH_IPC_LOCK, 64 << 10, false, &["ebpf_memory"][..]),
+        ("5.10.0", WITH_IPC_LOCK, 2 << 20, true, &["locked_memory"]),
         ("5.10.0", WITH_IPC_LOCK, 8 << 20, true, &[]),
         ("5.10.0", WITH_SYS_RESOURCE, 64 << 10, true, &[]),
         ("5.11.0", WITH_IPC_LOCK, 64 << 10, true, &[]),

@@ -99,7 +99,8 @@ pub fn locked_memory() -> Result<()> {
     for (name, kib) in [("default", 96), ("sys-resource", 64)] {
         sh(&script(name, kib, "doctor")?)?;
         let agent = eventually(|| crate::agent::Agent::from_script(&script(name, kib, "run")?))?;
-        agent.until_collector("spe", "")?;
+        let scrape = agent.until_collector("spe", "")?;
+        ensure!(scrape.count("spe_hook_up", &[]) == 2, "a hook does not fit: {scrape}");
     }
     Ok(())
 }
