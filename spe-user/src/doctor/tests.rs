@@ -141,3 +141,16 @@ fn a_low_limit_on_locked_memory_stops_the_agent_only_before_linux_5_11() {
         assert_eq!(failures(&host), (ready, failed.to_vec()), "{release}, {status}, {bytes}");
     }
 }
+
+#[test]
+fn a_low_limit_on_locked_memory_has_a_different_cure_before_linux_5_11() {
+    let host = healthy();
+    host.write("proc/self/limits", "Max locked memory  65536  65536  bytes");
+    for (release, examine, capability) in [
+        ("5.10.0", rights::ebpf_memory as Examine, "CAP_SYS_RESOURCE"),
+        ("6.6.0", rights::locked_memory, "CAP_IPC_LOCK"),
+    ] {
+        host.write("proc/sys/kernel/osrelease", release);
+        assert!(examine(&host.paths).fix.unwrap().contains(capability));
+    }
+}

@@ -75,8 +75,10 @@ fn a_report_that_cannot_see_contention_says_so() {
     let file = both_kinds();
     for (flag, note) in [("--no-collector.sharing", "is off"), (KUNPENG_920, "not known to report")]
     {
-        let text = stdout(run(file.path(), &[flag, "--pod=absent"]));
-        assert!(text.contains("no contended line") && text.contains(note), "{text}");
+        for flags in [&[flag][..], &[flag, "--pod=absent"]] {
+            let text = stdout(run(file.path(), flags));
+            assert!(text.contains("no contended line") && text.contains(note), "{text}");
+        }
     }
 }
 
