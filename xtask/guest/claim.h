@@ -5,7 +5,7 @@
 
 #define REMOTE_SOCKET_HITM 7
 
-static void claim(const uint32_t *pc, const char *operation, void *address)
+static void claim(const uint32_t *pc, const char *operation, volatile void *address)
 {
 	FILE *accesses = fopen("/proc/vspe/accesses", "w");
 

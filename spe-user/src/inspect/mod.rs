@@ -84,8 +84,10 @@ impl Inspector {
                 report::build(&evidence, query, &mut lock(&self.analyst).symbolizer)
             }
         };
+        let containers = report::containers(snapshot, query);
         if found.sites.is_empty() {
-            let doubts = [report::missed_filter(snapshot, query), report::blind_spot(snapshot)];
+            let doubts =
+                [report::missed_filter(snapshot, &containers), report::blind_spot(snapshot)];
             found.notes.extend(doubts.into_iter().flatten().map(String::from));
         }
         Ok(Report {
@@ -93,7 +95,7 @@ impl Inspector {
             samples: snapshot.samples,
             c2c: snapshot.c2c,
             line_size: self.line_size.bytes(),
-            containers: report::containers(snapshot, query),
+            containers,
             ..found
         })
     }

@@ -20,9 +20,8 @@ pub fn containers(snapshot: &Snapshot, query: &Query) -> Vec<Container> {
 }
 
 /// Keeps a report that its filter has emptied from reading as a clean one.
-pub fn missed_filter(snapshot: &Snapshot, query: &Query) -> Option<&'static str> {
-    let is_left_out = |series: &Series| !query.matches(&series.workload);
-    (!snapshot.series.is_empty() && snapshot.series.iter().all(is_left_out)).then_some(
+pub fn missed_filter(snapshot: &Snapshot, matching: &[Container]) -> Option<&'static str> {
+    (matching.is_empty() && !snapshot.series.is_empty()).then_some(
         "No container matches the filter. It may be misspelt, on another node, idle, new, gone, \
          or counted under `other`.",
     )

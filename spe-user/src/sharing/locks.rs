@@ -54,6 +54,9 @@ impl<'a> Locks<'a> {
     fn glibc_mutexes(self, Classes { shared, constant, .. }: Classes) -> Bytes {
         const OWNER_AND_USERS: [u8; 2] = [8, 12];
         const KIND: u8 = 16;
+        if constant.is_empty() || self.line.address.is_kernel() {
+            return Bytes::default();
+        }
         let written = |by_atomic: bool| -> Bytes {
             let accesses = self.line.accesses().map(|(_, access)| access);
             let writes = accesses.filter(|it| it.form.writes() && it.form.is_atomic() == by_atomic);
@@ -68,8 +71,7 @@ impl<'a> Locks<'a> {
                 // The kind is read twice for each write.
                 && self.keeps_step(word + KIND, 3, writes_to(word))
         };
-        let in_user_space = words.iter().filter(|_| !self.line.address.is_kernel());
-        in_user_space.filter(is_mutex).flat_map(|word| [word, word + KIND]).collect()
+        words.iter().filter(is_mutex).flat_map(|word| [word, word + KIND]).collect()
     }
 
     /// Rust's `Mutex` and `RwLock` are inlined, and so can only be told by their shape.

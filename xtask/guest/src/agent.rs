@@ -5,10 +5,11 @@ use std::process::{Child, Command};
 
 use anyhow::{Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
 
-use crate::eventually;
 use crate::pmu::Pmu;
 use crate::scrape::{self, Scrape};
+use crate::{eventually, sh};
 
 pub const ADDRESS: &str = "127.0.0.1:10912";
 const RIVAL_ADDRESS: &str = "127.0.0.1:10999";
@@ -75,11 +76,7 @@ impl Agent {
 
     /// Scrapes until `is_reached` holds.
     pub fn until(&self, goal: &str, is_reached: impl Fn(&Scrape) -> bool) -> Result<Scrape> {
-        eventually(|| {
-            let scrape = self.scrape()?;
-            ensure!(is_reached(&scrape), "not reached: {goal}\n{scrape}");
-            Ok(scrape)
-        })
+        Scrape::until(|| self.scrape(), goal, is_reached)
     }
 
     /// Silences the PMU, and waits until every record that it ever wrote is counted.
@@ -127,6 +124,11 @@ impl Agent {
             None => bail!("the agent still runs"),
         })
     }
+}
+
+/// What `spe-exporter report FLAGS` gives.
+pub fn report(flags: &str) -> Result<Value> {
+    Ok(serde_json::from_str(&sh(&format!("spe-exporter report --format json {flags}"))?)?)
 }
 
 fn log_file(address: &str) -> String {

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
 
-use crate::agent::Agent;
+use crate::agent::{Agent, report};
 use crate::pmu::{Entry, Pmu};
 use crate::scrape::Scrape;
 use crate::sh;
@@ -112,7 +111,7 @@ pub fn check_sampled_time(agent: &Agent, pmu: &Pmu) -> Result<f64> {
 /// Checks the thread of each sample in the agent's report, which each workload's PC gives away.
 /// Returns how many samples that was.
 pub fn check_threads(threads: &[u32]) -> Result<u64> {
-    let report: Value = serde_json::from_str(&sh("spe-exporter report --format json --top 0")?)?;
+    let report = report("--top 0")?;
     let (mut right, mut wrong) = (0, 0);
     for line in report["lines"].as_array().context("no lines")? {
         for access in line["accesses"].as_array().context("no accesses")? {

@@ -24,6 +24,19 @@ impl Scrape {
             .map(Self)
     }
 
+    /// Takes readings until `is_reached` holds.
+    pub fn until(
+        take: impl Fn() -> Result<Self>,
+        goal: &str,
+        is_reached: impl Fn(&Self) -> bool,
+    ) -> Result<Self> {
+        crate::eventually(|| {
+            let scrape = take()?;
+            ensure!(is_reached(&scrape), "not reached: {goal}\n{scrape}");
+            Ok(scrape)
+        })
+    }
+
     /// The series of a metric that have all these labels.
     pub fn select(&self, metric: &str, labels: &[(&str, &str)]) -> Vec<(&str, f64)> {
         let labels: Vec<_> =

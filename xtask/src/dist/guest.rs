@@ -58,7 +58,7 @@ pub fn server(sh: &Shell, _: Kernel, root: &Path) -> Result<()> {
 fn workload(sh: &Shell, folder: &Path) -> Result<()> {
     let gcc = tools::gcc(sh, Arch::Arm64)?;
     let compile =
-        cmd!(sh, "{gcc} -g -O1 -Wall -Werror -static -fno-pie -pthread deploy/tests/workload.c");
+        cmd!(sh, "{gcc} -g -O1 -Wall -Werror -static -fno-pie -pthread xtask/guest/workload.c");
     Ok(compile.arg("-o").arg(folder.join("workload")).quiet().run()?)
 }
 

@@ -8,10 +8,10 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::agent::Agent;
+use crate::agent::{Agent, report};
 use crate::cgroups::{Cgroups, Layout};
+use crate::eventually;
 use crate::pmu::Pmu;
-use crate::{eventually, sh};
 
 const SOURCE: &str = include_str!("../../counters.c");
 
@@ -32,10 +32,6 @@ fn stop(cgroups: &Cgroups, build: &str, mut container: Child) -> Result<()> {
     std::fs::write(cgroups.folder(&cgroup).join("cgroup.kill"), "1")?;
     container.wait()?;
     eventually(|| cgroups.remove(&cgroup))
-}
-
-fn report(flags: &str) -> Result<Value> {
-    Ok(serde_json::from_str(&sh(&format!("spe-exporter report --format json {flags}"))?)?)
 }
 
 /// `counters.c:LINE`, for a statement of the program.

@@ -6,7 +6,7 @@ use std::fs;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::agent::ADDRESS;
+use crate::agent::{ADDRESS, report};
 use crate::pmu::Pmu;
 use crate::scrape::Scrape;
 use crate::{eventually, kernel_address, sh};
@@ -52,7 +52,7 @@ fn names_all_code() -> Result<()> {
 
     restart_with("RestrictSUIDSGID=yes")?;
     eventually(|| {
-        let notes = report("native")?["notes"].to_string();
+        let notes = report_on("native")?["notes"].to_string();
         ensure!(notes.contains("openat2"), "a stricter sandbox is not explained: {notes}");
         Ok(())
     })
@@ -75,22 +75,17 @@ fn restart_with(setting: &str) -> Result<()> {
     fs::create_dir_all(OVERRIDES)?;
     fs::write(format!("{OVERRIDES}/override.conf"), format!("[Service]\n{setting}"))?;
     sh("systemctl daemon-reload; systemctl restart spe-exporter")?;
-    eventually(|| {
-        let scrape = Scrape::take(ADDRESS)?;
-        let (hooks, samples) =
-            (scrape.count("spe_hook_up", &[]), scrape.count("spe_samples_total", &[]));
-        ensure!(hooks == 2 && samples > 0, "{scrape}");
-        Ok(())
-    })
+    let is_sampling =
+        |it: &Scrape| it.count("spe_hook_up", &[]) == 2 && it.count("spe_samples_total", &[]) > 0;
+    Scrape::until(|| Scrape::take(ADDRESS), "samples", is_sampling).map(drop)
 }
 
-fn report(service: &str) -> Result<Value> {
-    let ask = format!("spe-exporter report --format json --cgroup /system.slice/{service}.service");
-    Ok(serde_json::from_str(&sh(&ask)?)?)
+fn report_on(service: &str) -> Result<Value> {
+    report(&format!("--cgroup /system.slice/{service}.service"))
 }
 
 fn has_functions(service: &str, functions: [&str; 2]) -> Result<()> {
-    let report = report(service)?;
+    let report = report_on(service)?;
     let accesses = report["lines"][0]["accesses"].as_array().context("no line")?;
     let named: BTreeSet<_> = accesses.iter().map(|access| access["function"].as_str()).collect();
     ensure!(named == functions.map(Some).into(), "{named:?}: {}", report["notes"]);

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use self::node::{Agent, Container, Node, items, strings};
+use crate::agent::report;
 use crate::cgroups::{Cgroups, Layout};
 use crate::pmu::Pmu;
 use crate::{eventually, kernel_address, sh};
@@ -200,9 +201,7 @@ fn functions(node: &Node, pod: &Value) -> Result<Vec<String>> {
     agent.until("a verdict", |it| it.count("spe_false_sharing_lines", &labels) == 1)?;
     // From outside, which spares the runtime's slow `exec`. A busy agent may refuse.
     let socket = format!("/proc/{}/root/run/spe-exporter/control.sock", agent.container.pid);
-    let ask =
-        format!("spe-exporter report --pod checkout-0 --format json --control.socket {socket}");
-    let report: Value = serde_json::from_str(&eventually(|| sh(&ask))?)?;
+    let report = eventually(|| report(&format!("--pod checkout-0 --control.socket {socket}")))?;
     let accesses = items(&report["lines"][0]["accesses"]);
     let mut names: Vec<_> =
         accesses.filter_map(|access| Some(access["function"].as_str()?.to_owned())).collect();

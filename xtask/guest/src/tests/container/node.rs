@@ -206,11 +206,7 @@ impl Agent {
 
     /// Scrapes until `is_reached` holds.
     pub fn until(&self, goal: &str, is_reached: impl Fn(&Scrape) -> bool) -> Result<Scrape> {
-        eventually(|| {
-            let scrape = self.in_network(|| Scrape::take(&self.address))?;
-            ensure!(is_reached(&scrape), "not reached: {goal}\n{scrape}");
-            Ok(scrape)
-        })
+        Scrape::until(|| self.in_network(|| Scrape::take(&self.address)), goal, is_reached)
     }
 
     /// What `kubectl exec` would print.

@@ -1,37 +1,27 @@
 /*
- * The workload of the guest's container tests: two threads that falsely share a cache line.
+ * The workload of the guest's tests of the packages: two threads that falsely share a cache line.
  *
  * Each tells the virtual PMU that count() loads its own counter from the other socket and stores
  * to it, and that the kernel reads it too, at the address that is given in hex as the argument.
  */
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "claim.h"
+
 static volatile long counters[2] __attribute__((aligned(64)));
-static unsigned long kernel_pc;
+static const uint32_t *kernel_pc;
 /* The two instructions in count(), from which the agent reads the width of an access. */
-extern const char load[] asm(".Lload"), store[] asm(".Lstore");
-
-static void claim(unsigned long pc, volatile long *counter, const char *operation)
-{
-	FILE *accesses = fopen("/proc/vspe/accesses", "w");
-
-	if (!accesses)
-		abort();
-	fprintf(accesses, "%lx %lx %s 7 400", pc, (unsigned long)counter, operation);
-	if (fclose(accesses))
-		abort();
-}
+extern const uint32_t load[] asm(".Lload"), store[] asm(".Lstore");
 
 static void *count(void *argument)
 {
 	volatile long *counter = argument;
 
-	claim((unsigned long)load, counter, "load");
-	claim((unsigned long)store, counter, "store");
-	claim(kernel_pc, counter, "load");
+	claim(load, "load", counter);
+	claim(store, "store", counter);
+	claim(kernel_pc, "load", counter);
 	/* Spinning all the time would slow the emulated runtime beside it. */
 	for (;;) {
 		long value;
@@ -50,7 +40,7 @@ int main(int argc, char **argv)
 
 	if (argc != 2)
 		return 2;
-	kernel_pc = strtoul(argv[1], NULL, 16);
+	kernel_pc = (const uint32_t *)strtoul(argv[1], NULL, 16);
 	if (pthread_create(&other, NULL, count, (void *)&counters[1]))
 		return 1;
 	count((void *)&counters[0]);
