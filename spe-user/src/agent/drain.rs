@@ -8,9 +8,9 @@ use tokio::sync::{oneshot, watch};
 
 use super::Pipeline;
 use crate::export::{Exposition, Mode};
-use crate::governor::{Governor, Load};
-use crate::model::{Cpu, Loss};
-use crate::source::{FLUSH_INTERVAL, Progress, Sampler};
+use crate::governor::{Load, Node, Pacer};
+use crate::model::{Cpu, CpuStatus, Loss, Period};
+use crate::source::{FLUSH_INTERVAL, Limits, Progress, Sampler};
 
 /// Who chooses the periods.
 #[derive(Clone, Copy, Debug)]
@@ -25,34 +25,17 @@ pub enum Pacing {
 pub struct Pause(pub Duration, pub oneshot::Sender<()>);
 
 pub struct Drain {
-    sampler: Box<dyn Sampler + Send>,
-    pipeline: Pipeline,
+    rig: Rig,
     mode: Mode,
-    governor: Option<Governor>,
-    window: Window,
+    pacer: Option<Pacer>,
     started: Instant,
     resume_at: Option<Instant>,
 }
 
-/// The counts at the start of the time that the governor will judge.
-struct Window {
-    start: Instant,
-    operations: Vec<u64>,
-    /// These two restart at every step, also at one within the window.
-    samples: u64,
-    truncations: u64,
-}
-
-impl Window {
-    fn open(pipeline: &Pipeline, cpus: impl Iterator<Item = Cpu>) -> Self {
-        let cpus = (0..cpus.max().map_or(0, |last| last.0 + 1)).map(Cpu);
-        Self {
-            start: Instant::now(),
-            operations: cpus.map(|cpu| pipeline.intake().operations(cpu)).collect(),
-            samples: pipeline.intake().samples(),
-            truncations: pipeline.losses(Loss::Truncated),
-        }
-    }
+/// A sampler, and the pipeline that it feeds.
+struct Rig {
+    sampler: Box<dyn Sampler + Send>,
+    pipeline: Pipeline,
 }
 
 impl Drain {
@@ -62,20 +45,22 @@ impl Drain {
         mode: Mode,
         pacing: Pacing,
     ) -> Self {
-        let governor = match pacing {
+        let rig = Rig { sampler, pipeline };
+        let pacer = match pacing {
             Pacing::Pinned => None,
-            Pacing::Budget(max_rate) => Some(Governor::new(max_rate, sampler.limits())),
+            Pacing::Budget(max_rate) => Some(Pacer::new(max_rate)),
         };
-        let window = Window::open(&pipeline, [].into_iter());
-        Self { sampler, pipeline, mode, governor, window, started: Instant::now(), resume_at: None }
+        Self { rig, mode, pacer, started: Instant::now(), resume_at: None }
     }
 
     /// Runs until the other end of `pauses` is dropped.
     pub fn run(mut self, pauses: &Receiver<Pause>, published: &watch::Sender<Arc<Exposition>>) {
         let mut last_published = Instant::now();
         loop {
-            let progress = self.sampler.poll(&mut self.pipeline);
-            self.govern(progress);
+            let progress = self.rig.sampler.poll(&mut self.rig.pipeline);
+            if let (Some(pacer), None) = (&mut self.pacer, self.resume_at) {
+                pacer.review(&mut self.rig, progress, self.started.elapsed());
+            }
             let answer = match pauses.try_recv() {
                 Ok(Pause(duration, answer)) => {
                     self.pause(duration);
@@ -86,8 +71,7 @@ impl Drain {
             };
             if self.resume_at.take_if(|at| *at <= Instant::now()).is_some() {
                 tracing::info!("the pause is over");
-                self.sampler.resume();
-                self.restart_window();
+                self.rig.sampler.resume();
             }
             // A sampler with nothing to flush still has a status to tell.
             let is_overdue = last_published.elapsed() > FLUSH_INTERVAL * 3 / 2;
@@ -106,52 +90,42 @@ impl Drain {
         let pause_remaining = self.resume_at.map(|at| at.saturating_duration_since(Instant::now()));
         Arc::new(Exposition {
             mode: self.mode,
-            snapshot: self.pipeline.tick(self.started.elapsed()),
-            status: self.sampler.status(),
+            snapshot: self.rig.pipeline.tick(self.started.elapsed()),
+            status: self.rig.sampler.status(),
             pause_remaining: pause_remaining.unwrap_or_default(),
         })
     }
 
     fn pause(&mut self, duration: Duration) {
         if self.resume_at.is_none() {
-            self.sampler.pause(&mut self.pipeline);
+            self.rig.sampler.pause(&mut self.rig.pipeline);
         }
         self.resume_at = Some(Instant::now() + duration);
     }
+}
 
-    fn restart_window(&mut self) {
-        self.window =
-            Window::open(&self.pipeline, self.sampler.status().cpus.iter().map(|cpu| cpu.cpu));
+impl Node for Rig {
+    fn samples(&self) -> u64 {
+        self.pipeline.intake().samples()
     }
 
-    /// Takes a step after each flush, and sooner if a burst has already spent the budget.
-    fn govern(&mut self, progress: Progress) {
-        let Some(governor) = self.governor.as_mut().filter(|_| self.resume_at.is_none()) else {
-            return;
-        };
-        let (intake, window) = (self.pipeline.intake(), &mut self.window);
-        if progress == Progress::Drained
-            && !governor.is_overspent(intake.samples() - window.samples)
-        {
-            return;
-        }
-        let cpus = self.sampler.status().cpus;
-        let loads = cpus.iter().filter_map(|status| {
-            let before = window.operations.get(status.cpu.index()).copied().unwrap_or(0);
-            let operations = intake.operations(status.cpu).wrapping_sub(before);
-            Some(Load { cpu: status.cpu, period: status.period?, operations })
-        });
-        let truncated = self.pipeline.losses(Loss::Truncated) > window.truncations;
-        let changes = governor.step(&loads.collect::<Vec<_>>(), window.start.elapsed(), truncated);
+    fn truncations(&self) -> u64 {
+        self.pipeline.losses(Loss::Truncated)
+    }
 
-        if progress == Progress::Flushed {
-            *window = Window::open(&self.pipeline, cpus.iter().map(|status| status.cpu));
-        }
-        if !changes.is_empty() {
-            self.sampler.set_periods(&changes, &mut self.pipeline);
-        }
-        // What the change flushed out was sampled at the old periods, and says nothing of the new.
-        self.window.samples = self.pipeline.intake().samples();
-        self.window.truncations = self.pipeline.losses(Loss::Truncated);
+    fn loads(&self) -> Vec<Load> {
+        let load = |CpuStatus { cpu, period, time, .. }| {
+            let operations = self.pipeline.intake().operations(cpu);
+            Some(Load { cpu, period: period?, operations, time })
+        };
+        self.sampler.status().cpus.into_iter().filter_map(load).collect()
+    }
+
+    fn limits(&self) -> Limits {
+        self.sampler.limits()
+    }
+
+    fn set_periods(&mut self, periods: &[(Cpu, Period)]) {
+        self.sampler.set_periods(periods, &mut self.pipeline);
     }
 }

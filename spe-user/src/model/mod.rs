@@ -22,5 +22,5 @@ pub use period::{Period, Weight};
 pub use recent::Recent;
 pub use record::{Events, Fields, Operation, Record};
 pub use sample::{Cost, Run, Sample};
-pub use status::{CollectorStatus, CpuState, CpuStatus, Status};
+pub use status::{CollectorStatus, CpuState, CpuStatus, CpuTime, Status};
 pub use task::{Comm, Task, Workload, escape};

@@ -1,5 +1,6 @@
 //! How a source is doing.
 
+use std::ops::AddAssign;
 use std::time::Duration;
 
 use strum::IntoStaticStr;
@@ -26,6 +27,28 @@ pub struct CpuStatus {
     pub state: CpuState,
     /// The period in force, while sampling.
     pub period: Option<Period>,
+    /// How it has spent the time in which it was sampled, as far as that has been drained.
+    pub time: CpuTime,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CpuTime {
+    pub total: Duration,
+    pub idle: Duration,
+}
+
+impl CpuTime {
+    /// Nothing if the count has begun again, as it does on a CPU that has been offline.
+    pub fn since(self, earlier: Self) -> Self {
+        let times = self.total.checked_sub(earlier.total).zip(self.idle.checked_sub(earlier.idle));
+        times.map_or_else(Self::default, |(total, idle)| Self { total, idle: idle.min(total) })
+    }
+}
+
+impl AddAssign for CpuTime {
+    fn add_assign(&mut self, more: Self) {
+        *self = Self { total: self.total + more.total, idle: self.idle + more.idle };
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr)]

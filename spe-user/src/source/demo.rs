@@ -195,6 +195,7 @@ impl Sampler for Demo {
             midr: Some(Midr::HIP12),
             state,
             period: (!self.paused).then_some(period),
+            time: self.timelines[cpu as usize].time,
         });
         let collectors = [
             ("spe", true),

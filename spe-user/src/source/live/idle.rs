@@ -18,8 +18,13 @@ impl Idle {
         let wants_spe = collectors.iter().any(|collector| collector.name == super::SPE);
         let cpus = paths.present_cpus().ok().filter(|_| wants_spe).unwrap_or_default();
         let state = CpuState::Unsupported;
-        let cpus =
-            cpus.iter().map(|cpu| CpuStatus { cpu, midr: paths.midr(cpu), state, period: None });
+        let cpus = cpus.iter().map(|cpu| CpuStatus {
+            cpu,
+            midr: paths.midr(cpu),
+            state,
+            period: None,
+            time: Default::default(),
+        });
         let status = Status { cpus: cpus.collect(), collectors, ..Status::default() };
         Self { status, next_flush: Instant::now() }
     }

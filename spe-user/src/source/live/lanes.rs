@@ -195,7 +195,8 @@ impl Lanes {
         }
         if collectors.iter().any(|collector| collector.name == SPE) {
             cpus.extend(self.slots.values().map(|slot @ &Slot { cpu, midr, state, .. }| {
-                CpuStatus { cpu, midr, state, period: slot.period_in_force() }
+                let time = slot.lane.as_ref().map(|lane| lane.timeline.time).unwrap_or_default();
+                CpuStatus { cpu, midr, state, period: slot.period_in_force(), time }
             }));
         }
         if let Some(set) = &config.counting {

@@ -143,10 +143,8 @@ impl Sampler for Live {
     }
 
     fn resume(&mut self) {
-        self.lanes.is_paused = false;
-        if self.lanes.mend() {
-            self.directory.distrust();
-        }
+        // The flush first clears out the switches of the pause, and then takes the PMU.
+        (self.lanes.is_paused, self.next_flush) = (false, Instant::now());
     }
 
     fn status(&self) -> Status {

@@ -6,13 +6,15 @@
 //! | time: 8 | size: 4 | Switch: 32 | [readings: 8 each] | padding: 4 | [v1 cgroup: 8] |
 //! ```
 
+use std::time::Duration;
+
 use perf_event_open_sys::bindings::{PERF_RECORD_CGROUP, PERF_RECORD_LOST, PERF_RECORD_SAMPLE};
 use spe_common::Switch;
 
 use super::meter::Meter;
 use super::ring::{Bodies, SERIES, field, for_each_series};
 use crate::model::{
-    CgroupId, Comm, Cpu, Input, Interval, Loss, Owner, PerfTime, Pid, Sink, Task, Tid,
+    CgroupId, Comm, Cpu, CpuTime, Input, Interval, Loss, Owner, PerfTime, Pid, Sink, Task, Tid,
 };
 
 /// Where the program's data starts.
@@ -29,12 +31,22 @@ pub struct Timeline {
     pub end: PerfTime,
     /// Unset while no trace needs intervals.
     pub yields_intervals: bool,
+    /// The sum of the intervals that were yielded.
+    pub time: CpuTime,
     pub meter: Option<Meter>,
 }
 
 impl Timeline {
     pub fn new(cpu: Cpu, is_v1: bool) -> Self {
-        Self { cpu, is_v1, is_broken: true, end: PerfTime(0), yields_intervals: true, meter: None }
+        Self {
+            cpu,
+            is_v1,
+            is_broken: true,
+            end: PerfTime(0),
+            yields_intervals: true,
+            time: CpuTime::default(),
+            meter: None,
+        }
     }
 
     /// Yields what the whole records in `bytes` say, and returns their length.
@@ -82,9 +94,25 @@ impl Timeline {
                 meter.read(interval.owner.cgroup(), &body[READINGS..]);
             }
         }
-        self.end = intervals.last()?.end;
+        let start = std::mem::replace(&mut self.end, intervals.last()?.end);
+        if self.yields_intervals {
+            self.time += time_of(intervals, start);
+        }
         Some(intervals)
     }
+}
+
+/// Without a `start`, the first interval is left out.
+#[inline]
+fn time_of(intervals: &[Interval], start: PerfTime) -> CpuTime {
+    let start = intervals.first().filter(|_| start == PerfTime(0)).map_or(start, |first| first.end);
+    let (mut now, mut idle) = (start.0, 0);
+    for Interval { end, owner } in intervals {
+        let length = end.0.saturating_sub(now);
+        idle += if owner.tid() == Some(Tid(0)) { length } else { 0 };
+        now += length;
+    }
+    CpuTime { total: Duration::from_nanos(now - start.0), idle: Duration::from_nanos(idle) }
 }
 
 #[inline]
@@ -168,6 +196,23 @@ mod tests {
         let expected: Vec<_> =
             (0..200).map(|n| format!("until {n}: Some(1) in Some(101)")).collect();
         assert_eq!(parse(false, &ring), expected);
+    }
+
+    #[test]
+    fn time_is_counted_from_the_first_switch_and_only_while_it_is_sampled() {
+        let mut timeline = Timeline::new(Cpu(0), false);
+        let mut run = |is_sampled, switches: &[(u64, u32)]| {
+            let mut ring = Vec::new();
+            for &(time, tid) in switches {
+                write_switch(&mut ring, PerfTime(time), &switch(tid));
+            }
+            timeline.yields_intervals = is_sampled;
+            timeline.parse(&ring, &mut |_: Input<'_>| {});
+            (timeline.time.total.as_nanos(), timeline.time.idle.as_nanos())
+        };
+        assert_eq!(run(true, &[(1000, 0), (1010, 7), (1040, 0)]), (40, 30));
+        assert_eq!(run(false, &[(2000, 0)]), (40, 30));
+        assert_eq!(run(true, &[(2005, 0), (2006, 7)]), (46, 35));
     }
 
     #[test]

@@ -15,7 +15,7 @@ pub use error::Error;
 pub use records::Cut;
 
 use crate::model::{
-    Chunk, Cpu, CpuState, CpuStatus, Input, Midr, Origin, Owner, Period, Sink, Weight,
+    Chunk, Cpu, CpuState, CpuStatus, CpuTime, Input, Midr, Origin, Owner, Period, Sink, Weight,
 };
 use metadata::Metadata;
 use records::Records;
@@ -110,8 +110,13 @@ impl<'a> Recording<'a> {
                 Chunk { origin, weight, owner: Some(Owner::default()), bytes: &[] },
                 sink,
             )?;
-            let cpu =
-                CpuStatus { cpu: Cpu(0), midr: origin.midr, state: CpuState::Sampling, period };
+            let cpu = CpuStatus {
+                cpu: Cpu(0),
+                midr: origin.midr,
+                state: CpuState::Sampling,
+                period,
+                time: CpuTime::default(),
+            };
             return Ok(Summary { cpus: vec![cpu], cut: None });
         }
 
@@ -148,6 +153,7 @@ fn status(metadata: &Metadata, cpu: Cpu) -> CpuStatus {
         cpu,
         midr: metadata.origin(Some(cpu)).midr,
         state: if has_spe { CpuState::Sampling } else { CpuState::Unsupported },
+        time: CpuTime::default(),
         period: metadata.sampling(Some(cpu)).filter(|_| has_spe).map(|sampling| sampling.period),
     }
 }

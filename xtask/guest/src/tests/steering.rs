@@ -9,34 +9,85 @@ use rustix::process::Signal;
 use crate::agent::Agent;
 use crate::cgroups::{Cgroups, Layout};
 use crate::pmu::Pmu;
+use crate::scrape::Scrape;
 use crate::workload::Workload;
 use crate::{eventually, score, sh};
+
+/// Two CPUs keep to it at an interval of a 500th of the operations that each runs in a second.
+const BUDGET: &str = "--sampling.max-rate 1000";
+const FAST: u64 = 200_000_000;
+const BOTH_CPUS: &str = "busy:7@0 busy:5@1";
 
 /// The governor's periods reach the hardware, and each sample is weighted by its own.
 pub fn period_change() -> Result<()> {
     let mut cgroups = Cgroups::mount(Layout::V2)?;
     let pmu = Pmu::load("")?;
-    let agent = Agent::start("--sampling.max-rate 1000")?;
-    let _workload = Workload::start(&mut cgroups, "/busy", "busy:7@0 busy:5@1")?;
+    let agent = Agent::start(BUDGET)?;
+    let _workload = Workload::start(&mut cgroups, "/busy", BOTH_CPUS)?;
 
-    let totals = || -> Result<(u64, u64)> {
-        let ledger = pmu.ledger(&cgroups)?;
-        Ok(ledger.iter().fold((0, 0), |sum, it| (sum.0 + it.records, sum.1 + it.operations)))
-    };
-    // Two CPUs keep to the budget at an interval of a 500th of the operations that each runs.
-    for operations in [2_000_000, 200_000_000] {
+    for operations in [FAST / 100, FAST] {
         pmu.set("operations", operations)?;
         let interval = eventually(|| {
-            let before = totals()?;
-            pmu.wait_for(300, "records")?;
-            let after = totals()?;
-            let interval = (after.1 - before.1) / (after.0 - before.0);
+            let interval = Totals::of(&pmu, &cgroups)?.interval_of_next(300, &pmu, &cgroups)?;
             ensure!((operations / 2000..operations / 200).contains(&interval), "at {interval}");
             Ok(interval)
         })?;
         println!("note: at {operations} operations a second, the PMU's interval is {interval}");
     }
     score::check(&agent.settle(&pmu)?, &pmu, &pmu.ledger(&cgroups)?)
+}
+
+/// Neither a CPU that has just begun to sample nor an idle one is taken for a slow one, and flooded.
+pub fn gentle_start() -> Result<()> {
+    let mut cgroups = Cgroups::mount(Layout::V2)?;
+    let pmu = Pmu::load(&format!("operations={FAST}"))?;
+    let workload = Workload::start(&mut cgroups, "/busy", BOTH_CPUS)?;
+    let keeps_budget = |who, since: Totals, cgroups: &Cgroups| {
+        let interval = since.interval_of_next(1500, &pmu, cgroups)?;
+        ensure!(interval > FAST / 2000, "{who} began at an interval of {interval}");
+        Ok(())
+    };
+
+    let before = Totals::of(&pmu, &cgroups)?;
+    let first = Agent::rival(BUDGET)?;
+    keeps_budget("a new agent", before, &cgroups)?;
+
+    let second = Agent::start(BUDGET)?;
+    second.until_cpus(2, "busy")?;
+    let before = Totals::of(&pmu, &cgroups)?;
+    drop(first);
+    keeps_budget("an agent that had to wait", before, &cgroups)?;
+
+    drop(workload);
+    let flushes = |scrape: &Scrape| scrape.count("spe_flushes_total", &[]);
+    let goal = flushes(&second.scrape()?) + 20;
+    second.until("some idle seconds", |scrape| flushes(scrape) > goal)?;
+    let before = Totals::of(&pmu, &cgroups)?;
+    let _workload = Workload::start(&mut cgroups, "/later", BOTH_CPUS)?;
+    keeps_budget("a job on idle CPUs", before, &cgroups)
+}
+
+/// What the PMU has written so far.
+struct Totals {
+    records: u64,
+    operations: u64,
+}
+
+impl Totals {
+    fn of(pmu: &Pmu, cgroups: &Cgroups) -> Result<Self> {
+        let ledger = pmu.ledger(cgroups)?;
+        Ok(Self {
+            records: ledger.iter().map(|entry| entry.records).sum(),
+            operations: ledger.iter().map(|entry| entry.operations).sum(),
+        })
+    }
+
+    /// Waits for more records, and gives the mean interval of all since these totals.
+    fn interval_of_next(self, records: u64, pmu: &Pmu, cgroups: &Cgroups) -> Result<u64> {
+        pmu.wait_for(records, "records")?;
+        let now = Self::of(pmu, cgroups)?;
+        Ok((now.operations - self.operations) / (now.records - self.records))
+    }
 }
 
 /// Estimates use the period in force, and not the one that was asked for.

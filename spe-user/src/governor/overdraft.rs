@@ -1,0 +1,43 @@
+//! Keeps the mean rate within the budget where estimates keep falling short, as they do of CPUs
+//! whose speed jumps about. What is overspent is a debt, and periods are longer until it is paid.
+//!
+//! Samples are counted in seconds here: one is what the budget allows in a second.
+
+/// The share of the budget that may be spent with no debt.
+const CEILING: f64 = 0.9;
+
+/// The debt that doubles every period.
+const DOUBLING: f64 = 8.0;
+
+/// Bounds the time that paying takes, and a debt that no period can pay.
+const MAX_DEBT: f64 = 6.0 * DOUBLING;
+
+/// A burst after this long a calm is a change of load, which the estimates will learn...
+const CALM: f64 = 30.0;
+/// ...so it runs up no debt for this long.
+const PARDON: f64 = 2.0;
+
+#[derive(Default)]
+pub struct Overdraft {
+    debt: f64,
+    calm_needed: f64,
+    pardon_left: f64,
+}
+
+impl Overdraft {
+    pub fn update(&mut self, spent: f64, seconds: f64) {
+        if spent > seconds && std::mem::replace(&mut self.calm_needed, CALM) <= 0.0 {
+            self.pardon_left = PARDON;
+        }
+        if self.pardon_left <= 0.0 {
+            self.debt = (self.debt + spent - CEILING * seconds).clamp(0.0, MAX_DEBT);
+        }
+        self.calm_needed -= seconds;
+        self.pardon_left -= seconds;
+    }
+
+    /// The factor by which periods must be longer than the estimates say.
+    pub fn excess(&self) -> f64 {
+        (self.debt / DOUBLING).exp2()
+    }
+}
