@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Instant;
 
-use super::lane::SLOWEST_LOOK;
+use super::lookout::SLOWEST_LOOK;
 use crate::host::Paths;
 use crate::model::{CollectorStatus, Cpu, CpuState, CpuStatus, Period, Sink, Status};
 use crate::source::{FLUSH_INTERVAL, Limits, Progress, Sampler};

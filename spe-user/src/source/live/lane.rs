@@ -1,6 +1,6 @@
 //! All that is open on one online CPU.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use perf_event_open_sys::bindings::{
     PERF_COUNT_SW_BPF_OUTPUT, PERF_SAMPLE_CGROUP, PERF_SAMPLE_RAW, PERF_SAMPLE_TIME,
@@ -8,6 +8,7 @@ use perf_event_open_sys::bindings::{
 
 use super::Error;
 use super::hooks::Hooks;
+use super::lookout::Gauge;
 use super::meter::Meter;
 use super::ring::Ring;
 use super::sys::{self, Event};
@@ -16,11 +17,6 @@ use super::timeline::Timeline;
 use super::trace::Trace;
 use crate::host::{Cgroups, EventCode};
 use crate::model::{Clock, Cpu, Sink};
-
-/// The switch hook wakes nobody, so we look at its ring: this often when it fills slowly...
-pub const SLOWEST_LOOK: Duration = Duration::from_millis(100);
-/// ...and at most this often.
-const FASTEST_LOOK: Duration = Duration::from_millis(4);
 
 pub struct Lane {
     cpu: Cpu,
@@ -33,9 +29,8 @@ pub struct Lane {
     pub trace: Option<Trace>,
     /// A pinned group, its leader first.
     counters: Vec<Event>,
-    pub next_look: Instant,
-    /// The time of the last look, and the ring's head then.
-    last_look: (Instant, u64),
+    /// The ring's head at the last look.
+    seen: u64,
 }
 
 /// The lane's events will never run again, because its CPU has been offline.
@@ -60,7 +55,6 @@ impl Lane {
         let output = Event::open(attr, cpu, None)?;
         let ring = Ring::map(&output, size)?;
         output.enable()?;
-        let now = Instant::now();
         Ok(Self {
             cpu,
             output,
@@ -69,8 +63,7 @@ impl Lane {
             timeline: Timeline::new(cpu, cgroups.is_v1),
             trace: None,
             counters: Vec::new(),
-            next_look: now,
-            last_look: (now, 0),
+            seen: 0,
         })
     }
 
@@ -110,17 +103,13 @@ impl Lane {
         self.counters.first().filter(|_| is_stalled).map_or(Ok(()), Event::enable)
     }
 
-    /// Returns whether the ring of switches needs draining, and plans the next look for when it
-    /// will have filled by another quarter.
-    pub fn look(&mut self, now: Instant) -> bool {
-        let (head, size) = (self.ring.head(), self.ring.size() as u64);
-        let (then, head_then) = std::mem::replace(&mut self.last_look, (now, head));
-        let quarters = ((head - head_then) * 4) as f64 / size as f64;
-        // The shortest wait also follows an overflow, which hides the true rate.
-        let wait =
-            if quarters > 2.0 { Duration::ZERO } else { (now - then).div_f64(quarters.max(1e-3)) };
-        self.next_look = now + wait.clamp(FASTEST_LOOK, SLOWEST_LOOK);
-        head - self.ring.tail() > size / 3
+    /// How the ring of switches has filled.
+    pub fn look(&mut self) -> Gauge {
+        let head = self.ring.head();
+        let share = |from: u64| (head - from) as f64 / self.ring.size() as f64;
+        let gauge = Gauge { written: share(self.seen), unread: share(self.ring.tail()) };
+        self.seen = head;
+        gauge
     }
 
     /// Yields what the kernel has published, while sampling goes on. Returns whether it does not.

@@ -8,7 +8,8 @@ use rustix::event::{Timespec, epoll};
 use rustix::param::page_size;
 
 use super::hooks::Hooks;
-use super::lane::SLOWEST_LOOK;
+use super::lane::Lane;
+use super::lookout::{Gauge, Lookout};
 use super::meter::Sums;
 use super::sizes::RingSizes;
 use super::slot::{Shared, Slot};
@@ -25,6 +26,7 @@ pub struct Lanes {
     slots: BTreeMap<Cpu, Slot>,
     shared: Shared,
     online: CpuList,
+    lookout: Lookout,
 }
 
 /// The PMUs to sample with, each with its event. There are none only if none were asked for.
@@ -76,7 +78,8 @@ impl Lanes {
             flushes: 0,
         };
         let slots = present.iter().map(|cpu| (cpu, Slot::new(cpu, &shared))).collect();
-        let mut lanes = Self { is_paused: false, slots, shared, online };
+        let lookout = Lookout::new(Instant::now());
+        let mut lanes = Self { is_paused: false, slots, shared, online, lookout };
         lanes.open_all()?;
         Ok(lanes)
     }
@@ -102,9 +105,8 @@ impl Lanes {
 
     /// Waits for a ring to fill, at the latest until `deadline`, and drains those that need it.
     pub fn drain(&mut self, deadline: Instant, sink: &mut impl Sink) {
-        let looks = self.slots.values().filter_map(|slot| Some(slot.lane.as_ref()?.next_look));
-        let wait = looks.fold(deadline, Ord::min).saturating_duration_since(Instant::now());
-        let wait = Timespec::try_from(wait.min(SLOWEST_LOOK)).unwrap_or_default();
+        let wait = deadline.min(self.lookout.next()).saturating_duration_since(Instant::now());
+        let wait = Timespec::try_from(wait).unwrap_or_default();
         let mut room = [MaybeUninit::uninit(); 64];
         // It fails only when a signal cuts the wait short.
         let (woken, _) =
@@ -119,31 +121,45 @@ impl Lanes {
                 slot.flush(shared, true, sink);
             }
         }
-        // Intervals are yielded with their trace, so that nothing downstream has to hoard them.
+        self.look_if_due(sink);
+    }
+
+    fn look_if_due(&mut self, sink: &mut impl Sink) {
         let now = Instant::now();
+        if now < self.lookout.next() {
+            return;
+        }
+        let mut worst = Gauge::default();
         for slot in self.slots.values_mut() {
-            if slot.lane.as_mut().is_some_and(|lane| lane.next_look <= now && lane.look(now)) {
-                slot.flush(shared, true, sink);
+            let gauge = slot.lane.as_mut().map(Lane::look).unwrap_or_default();
+            worst = worst.max(gauge);
+            // Intervals are yielded with their trace, so that nothing downstream has to hoard them.
+            if gauge.needs_draining() {
+                slot.flush(&mut self.shared, true, sink);
             }
         }
+        self.lookout.plan(now, worst);
     }
 
     /// Yields all that every CPU has sampled and counted so far.
     pub fn flush(&mut self, sink: &mut impl Sink) {
-        let shared = &mut self.shared;
-        shared.timebase.refresh();
+        self.shared.timebase.refresh();
         // Without a fresh list the old one serves: a lane notices by itself that it is detached.
-        if let Ok(online) = shared.config.paths.online_cpus() {
+        if let Ok(online) = self.shared.config.paths.online_cpus() {
             self.online = online;
         }
         let mut horizon = PerfTime::MAX;
-        for slot in self.slots.values_mut() {
-            let sampled_until = slot.flush(shared, !self.is_paused, sink);
+        for cpu in self.slots.keys().copied().collect::<Vec<_>>() {
+            // Going round hundreds of CPUs can take longer than a busy ring lasts.
+            self.look_if_due(sink);
+            let slot = self.slots.get_mut(&cpu).expect("no slot is ever removed");
+            let sampled_until = slot.flush(&mut self.shared, !self.is_paused, sink);
             horizon = horizon.min(sampled_until.unwrap_or(PerfTime::MAX));
-            if !self.online.contains(slot.cpu) {
-                slot.close(shared);
+            if !self.online.contains(cpu) {
+                slot.close(&self.shared);
             }
         }
+        let shared = &mut self.shared;
         if horizon != PerfTime::MAX {
             sink.accept(Input::Horizon(horizon));
         }
@@ -178,6 +194,7 @@ impl Lanes {
         slot.period = self.shared.allowed_period(cpu, period);
         if slot.period_in_force().is_some_and(|in_force| in_force != slot.period) {
             slot.flush(&mut self.shared, true, sink);
+            self.look_if_due(sink);
         }
     }
 

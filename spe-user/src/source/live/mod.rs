@@ -6,6 +6,7 @@ mod hooks;
 mod idle;
 mod lane;
 mod lanes;
+mod lookout;
 mod meter;
 mod ring;
 mod rlimits;
