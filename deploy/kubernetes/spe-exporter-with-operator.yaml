@@ -385,6 +385,9 @@ spec:
         summary: An agent keeps losing data.
       expr: |
         60 * rate(spe_losses_total{reason!="collision"}[5m]) > 1
+        unless
+        rate(spe_losses_total{reason="side_band"}[5m])
+          < ignoring (reason) group_left () rate(spe_intervals_total[5m]) / 100
       for: 15m
       labels:
         severity: warning

@@ -198,12 +198,17 @@ tests:
               description: The topdown collector on well does not work (no_width).
               runbook_url: docs/runbooks.md#speexportercollectordown
 
-  - name: steady loss fires, and a burst or collisions do not
+  - name: steady loss fires, and a burst, collisions or a small share of the switches do not
     interval: 1m
     input_series:
       - { series: 'spe_losses_total{instance="steady", reason="truncated"}', values: 0+30x30 }
       - { series: 'spe_losses_total{instance="steady", reason="collision"}', values: 0+3000x30 }
       - { series: 'spe_losses_total{instance="burst", reason="side_band"}', values: 0x15 90000x15 }
+      - { series: 'spe_losses_total{instance="cron", reason="side_band"}', values: 0+9000x30 }
+      - { series: 'spe_intervals_total{instance="cron"}', values: 0+6e6x30 }
+      - { series: 'spe_losses_total{instance="slow", reason="side_band"}', values: 0+90000x30 }
+      - { series: 'spe_intervals_total{instance="slow"}', values: 0+6e6x30 }
+      - { series: 'spe_intervals_total{instance="steady"}', values: 0+6e6x30 }
     alert_rule_test:
       - { eval_time: 10m, alertname: SpeExporterLosingSamples, exp_alerts: [] }
       - eval_time: 20m
@@ -213,6 +218,11 @@ tests:
             exp_annotations:
               summary: An agent keeps losing data.
               description: spe-exporter on steady has 30 losses a minute (truncated), so its estimates are low.
+              runbook_url: docs/runbooks.md#speexporterlosingsamples
+          - exp_labels: { severity: warning, instance: slow, reason: side_band }
+            exp_annotations:
+              summary: An agent keeps losing data.
+              description: spe-exporter on slow has 90k losses a minute (side_band), so its estimates are low.
               runbook_url: docs/runbooks.md#speexporterlosingsamples
 
   - name: a large unknown share fires, and a small one or an idle node does not

@@ -213,9 +213,13 @@ groups:
           runbook_url: docs/runbooks.md#speexportercollectordown
 
       # Collisions come with slow loads, the very thing being measured, and no setting ends them.
+      # Switches are lost by the thousand when a storm of them begins, which is only a moment.
       - alert: SpeExporterLosingSamples
         expr: |
           60 * rate(spe_losses_total{reason!="collision"}[5m]) > 1 # lossesPerMinute
+          unless
+          rate(spe_losses_total{reason="side_band"}[5m])
+            < ignoring (reason) group_left () rate(spe_intervals_total[5m]) / 100
         for: 15m
         labels:
           severity: warning
