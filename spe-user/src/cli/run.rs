@@ -12,9 +12,9 @@ use crate::counting;
 use crate::export::Mode;
 use crate::host::{CpuList, Paths};
 use crate::inspect;
+use crate::model::CollectorStatus;
 use crate::sharing::{LineSize, Span};
-use crate::source::Sampler;
-use crate::source::live::{Config, Idle, Live, Sampling};
+use crate::source::live::{Collectors, Config, Sampling};
 use crate::symbols::Source;
 
 #[derive(clap::Args)]
@@ -32,7 +32,7 @@ pub struct Args {
     #[arg(default_value_t = true, default_missing_value = "true")]
     #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     physical_addresses: bool,
-    /// Stay up on a host that cannot be sampled, and export the cause
+    /// Stay up on a host that cannot be sampled, export the cause, and keep trying
     #[arg(long = "sampling.optional", env = "SPE_SAMPLING_OPTIONAL")]
     #[arg(action = ArgAction::Set, num_args = 0..=1, value_name = "BOOL")]
     #[arg(default_value_t = false, default_missing_value = "true")]
@@ -55,7 +55,9 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let listeners = args.listen.bind(Mode::Live)?;
     let paths = args.paths.paths();
-    let sampler = start(args.config(&paths), args.is_optional)?;
+    let (config, absent) = args.config(&paths);
+    let collectors = Collectors::start(config, absent, args.is_optional);
+    let sampler = Box::new(collectors.context("cannot collect on this host")?);
 
     let own_line_size = || LineSize::new(paths.cache_line_size()?).ok();
     let (observer, inspector) = inspect::start(inspect::Options {
@@ -74,13 +76,13 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 impl Args {
-    fn config(&self, paths: &Paths) -> Config {
+    /// What to collect, and the collectors that this host has no events for.
+    fn config(&self, paths: &Paths) -> (Config, Vec<CollectorStatus>) {
         let mut config = Config {
             paths: paths.clone(),
             cpus: self.cpus.clone(),
             sampling: None,
             counting: None,
-            unavailable: Vec::new(),
         };
         // Starting reports a list that cannot be read.
         let online = paths.online_cpus().unwrap_or_default();
@@ -96,25 +98,17 @@ impl Args {
             self.topdown.is_on().then(|| (counting::TOPDOWN, counting::topdown(paths))),
             self.l2_prefetch.is_on().then(|| (counting::L2_PREFETCH, counting::l2_prefetch(paths))),
         ];
+        let mut absent = Vec::new();
         for (name, set) in sets.into_iter().flatten() {
             match set {
                 Ok(set) => config.counting = Some(set),
-                Err(error) => config.go_without(name, error.reason(), &error),
+                Err(error) => {
+                    absent.push(CollectorStatus { name, fault: Some(error.reason()) });
+                    let error: &dyn std::error::Error = &error;
+                    tracing::warn!(collector = name, error, "going on without a collector");
+                }
             }
         }
-        config
+        (config, absent)
     }
-}
-
-/// Starts the collectors. If they are optional, those that cannot start are reported instead.
-fn start(mut config: Config, is_optional: bool) -> Result<Box<dyn Sampler + Send>> {
-    while config.collects() {
-        match Live::start(config.clone()) {
-            Ok(live) => return Ok(Box::new(live)),
-            Err(error) if is_optional => config.give_up_one(&error),
-            Err(error) => return Err(error).context("cannot collect on this host"),
-        }
-    }
-    tracing::warn!("no collector is running; restart the agent once the cause is put right");
-    Ok(Box::new(Idle::new(&config.paths, config.unavailable)))
 }

@@ -83,7 +83,6 @@ fn sample(paths: &Paths, pair: [Cpu; 2]) -> Result<Sightings, Error> {
         cpus: Some(pair.into_iter().collect()),
         sampling: Some(sampling),
         counting: None,
-        unavailable: Vec::new(),
     })?;
     if live.status().cpus.iter().any(|cpu| cpu.state == CpuState::Busy) {
         return Err(Error::Busy);

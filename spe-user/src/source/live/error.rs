@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::host::{self, NoSpe};
 
@@ -64,6 +65,15 @@ impl Error {
 
     pub(super) fn is_errno(&self, errno: i32) -> bool {
         matches!(self, Self::Call { source, .. } if source.raw_os_error() == Some(errno))
+    }
+
+    /// The longest wait before another try. An operator can put the first two right at any time,
+    /// and they are met early. The rest may come after the kprobe, whose attaching stops every CPU.
+    pub(super) fn longest_wait(&self) -> Duration {
+        match self {
+            Self::NoSpe(_) | Self::Denied(_) => Duration::from_mins(1),
+            _ => Duration::from_hours(1),
+        }
     }
 
     /// One word, for a label.

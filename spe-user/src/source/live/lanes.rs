@@ -198,6 +198,10 @@ impl Lanes {
         }
     }
 
+    pub fn config(&self) -> &Config {
+        &self.shared.config
+    }
+
     pub fn limits(&self) -> Limits {
         let min_periods = self.shared.pmus.iter().map(|(pmu, _)| pmu.min_period);
         let min_period = min_periods.max().unwrap_or(Period::MIN);
@@ -206,11 +210,9 @@ impl Lanes {
 
     pub fn status(&self) -> Status {
         let Shared { config, hooks, sampled, flushes, .. } = &self.shared;
-        let (mut cpus, mut collectors) = (Vec::new(), config.unavailable.clone());
+        let (mut cpus, mut collectors) = (Vec::new(), Vec::new());
         if config.sampling.is_some() {
             collectors.push(CollectorStatus { name: SPE, fault: self.sampling_fault() });
-        }
-        if collectors.iter().any(|collector| collector.name == SPE) {
             cpus.extend(self.slots.values().map(|slot @ &Slot { cpu, midr, state, .. }| {
                 let time = slot.lane.as_ref().map(|lane| lane.timeline.time).unwrap_or_default();
                 CpuStatus { cpu, midr, state, period: slot.period_in_force(), time }

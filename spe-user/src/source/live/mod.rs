@@ -1,9 +1,9 @@
 //! Samples this host. docs/kernel.md tells how.
 
+mod collectors;
 mod directory;
 mod error;
 mod hooks;
-mod idle;
 mod lane;
 mod lanes;
 mod lookout;
@@ -19,14 +19,14 @@ mod trace;
 
 use std::time::Instant;
 
+pub use self::collectors::Collectors;
 use self::directory::Directory;
 pub use self::error::Error;
-pub use self::idle::Idle;
 use self::lanes::Lanes;
 use super::{DEFAULT_MAX_RATE, FLUSH_INTERVAL, Limits, Progress, Sampler};
 use crate::counting::EventSet;
 use crate::host::{CpuList, EventCode, Paths};
-use crate::model::{CollectorStatus, Cpu, Input, Period, Sink, Status};
+use crate::model::{Cpu, Input, Period, Sink, Status};
 
 /// The name of the collector that samples.
 pub const SPE: &str = "spe";
@@ -38,32 +38,11 @@ pub struct Config {
     pub cpus: Option<CpuList>,
     pub sampling: Option<Sampling>,
     pub counting: Option<EventSet>,
-    /// Collectors that were asked for and cannot run, to be reported with the others.
-    pub unavailable: Vec<CollectorStatus>,
 }
 
 impl Config {
-    pub fn collects(&self) -> bool {
-        self.sampling.is_some() || self.counting.is_some()
-    }
-
-    /// Blames one collector for a failure to start. Counting needs less, so it is the last to go.
-    pub fn give_up_one(&mut self, error: &Error) {
-        let sampling = self.sampling.take().map(|_| SPE);
-        if let Some(name) = sampling.or_else(|| Some(self.counting.take()?.collector)) {
-            self.go_without(name, error.reason(), error);
-        }
-    }
-
-    /// Logs why a collector cannot run, and has the metrics give the `reason`.
-    pub fn go_without(
-        &mut self,
-        name: &'static str,
-        reason: &'static str,
-        error: &(dyn std::error::Error + 'static),
-    ) {
-        tracing::warn!(collector = name, error, "going on without a collector");
-        self.unavailable.push(CollectorStatus { name, fault: Some(reason) });
+    fn collectors(&self) -> usize {
+        usize::from(self.sampling.is_some()) + usize::from(self.counting.is_some())
     }
 
     pub fn selects(&self, cpu: Cpu) -> bool {
@@ -109,6 +88,15 @@ impl Live {
             directory: Directory::new(cgroups),
             next_flush: Instant::now(),
         })
+    }
+
+    /// Takes the place of one that did less, whose cgroups the sink still has.
+    fn succeeding(mut self, earlier: Option<Self>) -> Self {
+        if let Some(earlier) = earlier {
+            self.directory = earlier.directory;
+            self.directory.distrust();
+        }
+        self
     }
 
     fn flush(&mut self, sink: &mut dyn Sink) {

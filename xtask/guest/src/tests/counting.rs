@@ -36,11 +36,14 @@ pub fn without_spe() -> Result<()> {
     agrees_with_the_scheduler(&agent, &mut cgroups)
 }
 
+/// Counting runs alone until the driver is loaded.
 pub fn beside_spe() -> Result<()> {
     let mut cgroups = Cgroups::mount(Layout::V2)?;
-    let pmu = Pmu::load("context=0")?;
     offer_topdown()?;
-    let agent = Agent::start("--collector.topdown --sampling.period 1024")?;
+    let agent = Agent::start("--collector.topdown --sampling.period 1024 --sampling.optional")?;
+    agent.until_collector("topdown", "")?;
+    let pmu = Pmu::load("context=0")?;
+    agent.until_collector("spe", "")?;
     agent.until_collector("topdown", "")?;
     agrees_with_the_scheduler(&agent, &mut cgroups)?;
     score::check(&agent.settle(&pmu)?, &pmu, &pmu.ledger(&cgroups)?)

@@ -12,13 +12,25 @@ use crate::workload::Workload;
 use crate::{score, sh};
 
 pub fn without_spe() -> Result<()> {
-    Cgroups::mount(Layout::V2)?;
+    let mut cgroups = Cgroups::mount(Layout::V2)?;
     Agent::refuses("exec spe-exporter run", &["no arm_spe PMU", "virtual machine", "bare metal"])?;
 
-    let agent = Agent::start("--sampling.optional")?;
+    sh("sysctl -w kernel.perf_event_paranoid=3")?;
+    let run = "exec spe-guest confine BPF,PERFMON,IPC_LOCK spe-exporter run --sampling.optional";
+    let agent = Agent::from_script(run)?;
     agent.until_cpus(2, "unsupported")?;
     let scrape = agent.until_collector("spe", "virtual_machine")?;
     ensure!(!scrape.0.keys().any(|series| series.contains("cgroup=")), "zeros are exported");
+
+    // Each cause is told in its turn, and sampling begins once the last is put right.
+    let pmu = Pmu::load("")?;
+    agent.until_collector("spe", "permission")?;
+    sh("sysctl -w kernel.perf_event_paranoid=2")?;
+    ensure!(agent.until_cpus(2, "sampling")?.count("spe_cpus", &[]) == 2, "CPUs are left over");
+    agent.until_collector("spe", "")?;
+    let _workload = Workload::start(&mut cgroups, "/busy", "busy:7")?;
+    pmu.wait_for(2000, "records")?;
+    score::check(&agent.settle(&pmu)?, &pmu, &pmu.ledger(&cgroups)?)?;
     agent.stop(Signal::TERM)
 }
 
