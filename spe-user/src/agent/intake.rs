@@ -190,8 +190,9 @@ impl Intake {
         self.c2c
     }
 
-    pub fn reports_hitm(&self) -> bool {
-        self.classifiers.iter().any(|classifier| classifier.model().reports_hitm())
+    /// Each kind of CPU that has written trace.
+    pub fn models(&self) -> impl Iterator<Item = Model> {
+        self.classifiers.iter().map(Classifier::model)
     }
 }
 

@@ -7,6 +7,7 @@ use strum::{EnumCount, VariantArray};
 use super::Intake;
 use crate::aggregate::{Latencies, Ledger, Snapshot, Wait, add_counts};
 use crate::attribute::{Output, Patience};
+use crate::classify::Model;
 use crate::inspect::Observer;
 use crate::model::{CgroupId, Input, Level, Loss, Run, Sink};
 use crate::naming::{Names, Namespaces};
@@ -78,7 +79,7 @@ impl Pipeline {
     fn snapshot(&mut self, wait: Wait) -> Snapshot {
         self.books.settle(wait);
         let losses = std::array::from_fn(|loss| self.losses(Loss::VARIANTS[loss]));
-        let Books { ledger, observer, latencies, .. } = &mut self.books;
+        let Books { ledger, observer, latencies, sharing, .. } = &mut self.books;
         observer.tick(&|cgroup| ledger.workload(cgroup));
         let series = ledger.series(observer.false_sharing_lines());
         let saw_hitm = || {
@@ -87,8 +88,12 @@ impl Pipeline {
             })
         };
         let c2c = self.intake.c2c();
+        let reports_hitm =
+            self.intake.models().any(Model::reports_hitm) || c2c.tot_hitm > 0 || saw_hitm();
         Snapshot {
-            reports_hitm: self.intake.reports_hitm() || c2c.tot_hitm > 0 || saw_hitm(),
+            reports_hitm,
+            reports_contention: reports_hitm || self.intake.models().any(Model::reports_peers),
+            detects_sharing: *sharing,
             series,
             samples: self.intake.samples(),
             retired: ledger.retired(),

@@ -60,7 +60,7 @@ pub async fn serve(listeners: Listeners, feed: Feed, inspector: Inspector) -> io
         let published = published.clone();
         move |query: &Query| -> Result<_, Busy> {
             let exposition = published.borrow().clone();
-            let mut report = inspector.report(query, &exposition.snapshot)?;
+            let mut report = inspector.report(query, &exposition.snapshot, &exposition.status)?;
             if exposition.mode == Mode::Demo {
                 report.notes.insert(0, "This host is simulated. Nothing here is measured.".into());
             }

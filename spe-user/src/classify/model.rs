@@ -26,6 +26,10 @@ impl Model {
             || self.encoding.is_some_and(|encoding| encoding.hitm_levels().next().is_some())
     }
 
+    pub fn reports_peers(self) -> bool {
+        self.encoding.is_some_and(|encoding| encoding.rows().iter().any(|row| row.peer))
+    }
+
     /// Our reading of a record and, for a load or a store, perf's.
     pub fn classify(self, record: &Record) -> (Class, Option<DataSrc>) {
         let (op, events) = (record.operation.op(), record.events);

@@ -35,7 +35,7 @@ pub struct Args {
     /// List what the agent found in this much of the past, such as 90m. It remembers 24h
     #[arg(long, value_name = "DURATION", conflicts_with = "file")]
     since: Option<Age>,
-    /// Exit with status 1 if a site has this kind of sharing. A mixed site has both
+    /// Exit with status 1 if a site has this kind of sharing, or if that could not be seen
     #[arg(long, value_enum, value_name = "KIND", value_delimiter = ',', ignore_case = true)]
     fail_on: Vec<Kind>,
     #[command(flatten)]
@@ -65,7 +65,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let report = match &args.file {
         Some(file) => {
             let (exposition, inspector) = args.replaying.replay(file, true)?;
-            inspector.context("no evidence was kept")?.report(&query, &exposition.snapshot)?
+            let inspector = inspector.context("no evidence was kept")?;
+            inspector.report(&query, &exposition.snapshot, &exposition.status)?
         }
         None => match args.control.ask(&Request::Report(query))? {
             Reply::Report(report) => *report,
@@ -75,6 +76,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     // A reader that has gone, such as `head`, must not turn a failed check into a pass.
     let written = args.format.write(&report);
     args.fail_on.iter().try_for_each(|kind| kind.forbid(report.matched.sites))?;
+    if let Some(spot) = report.blind_spots.first().filter(|_| !args.fail_on.is_empty()) {
+        bail!("cannot rule out sharing (--fail-on). {spot}");
+    }
     written?;
     Ok(ExitCode::SUCCESS)
 }

@@ -18,7 +18,8 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use crate::aggregate::Snapshot;
-use crate::report::{self, Evidence, Query, Report};
+use crate::model::Status;
+use crate::report::{self, BlindSpot, Evidence, Query, Report};
 use crate::sharing::{Detector, LineSize, Span};
 use crate::symbols::Source;
 
@@ -75,29 +76,31 @@ impl Inspector {
     const PATIENCE: Duration = Duration::from_secs(10);
 
     /// Blocks until the observer's next tick, and while symbols are read.
-    pub fn report(&self, query: &Query, snapshot: &Snapshot) -> Result<Report, Busy> {
+    pub fn report(
+        &self,
+        query: &Query,
+        snapshot: &Snapshot,
+        status: &Status,
+    ) -> Result<Report, Busy> {
         // A recording's verdicts cover all of it, so it has no separate past.
-        let mut found = match query.since.filter(|_| self.span == Span::Recent) {
+        let found = match query.since.filter(|_| self.span == Span::Recent) {
             Some(since) => lock(&self.analyst).findings.report(query, since.0, SystemTime::now()),
             None => {
                 let evidence = self.evidence().ok_or(Busy)?;
                 report::build(&evidence, query, &mut lock(&self.analyst).symbolizer)
             }
         };
-        let containers = report::containers(snapshot, query);
-        if found.sites.is_empty() {
-            let doubts =
-                [report::missed_filter(snapshot, &containers), report::blind_spot(snapshot)];
-            found.notes.extend(doubts.into_iter().flatten().map(String::from));
-        }
-        Ok(Report {
+        let mut report = Report {
             schema: report::SCHEMA,
             samples: snapshot.samples,
             c2c: snapshot.c2c,
             line_size: self.line_size.bytes(),
-            containers,
+            containers: report::containers(snapshot, query),
             ..found
-        })
+        };
+        report.blind_spots.extend(BlindSpot::of_source(&report, snapshot, status));
+        report.notes.extend(report.blind_spots.iter().map(BlindSpot::to_string));
+        Ok(report)
     }
 
     fn evidence(&self) -> Option<Arc<Evidence>> {

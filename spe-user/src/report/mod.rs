@@ -1,6 +1,7 @@
 //! Turns the detector's evidence into a report, and a report into text or a page.
 
 mod advice;
+mod blind;
 mod containers;
 mod evidence;
 mod html;
@@ -17,7 +18,8 @@ use std::collections::HashMap;
 use crate::model::Verdict;
 use crate::symbols::Symbolizer;
 
-pub use containers::{blind_spot, containers, missed_filter};
+pub use blind::BlindSpot;
+pub use containers::containers;
 pub use evidence::Evidence;
 pub use html::page;
 pub use query::{Age, Query};
@@ -49,6 +51,7 @@ pub fn build(evidence: &Evidence, query: &Query, symbolizer: &mut Symbolizer) ->
         sites: groups.iter().take(query.limit()).map(|group| group.describe(&selection)).collect(),
         lines: selection.lines.iter().take(query.limit()).map(describe).collect(),
         notes,
+        blind_spots: BlindSpot::of_lines(&selection.lines).into_iter().collect(),
         ..Report::default()
     }
 }

@@ -10,6 +10,8 @@ use crate::model::{Cpu, Level, Pid, Tid, Verdict, Workload};
 use crate::sharing::{Doubt, Tally};
 use crate::symbols::Code;
 
+use super::BlindSpot;
+
 /// Changes when a field goes away or changes its meaning.
 pub const SCHEMA: u32 = 1;
 
@@ -27,6 +29,8 @@ pub struct Report {
     pub lines: Vec<Line>,
     /// What the report lacks, and why.
     pub notes: Vec<String>,
+    /// With any of these, a lack of verdicts proves nothing. Each has a note too.
+    pub blind_spots: Vec<BlindSpot>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

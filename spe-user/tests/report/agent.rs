@@ -90,6 +90,16 @@ fn the_agent_reports_by_pod_and_namespace_on_both_listeners() {
 }
 
 #[test]
+fn a_paused_agent_passes_no_check() {
+    let demo = Demo::start();
+    let socket = demo.folder.path().join("socket");
+    stdout(exporter("pause").arg("1h").arg("--control.socket").arg(socket).output().unwrap());
+    let check = demo.run(&["--fail-on=false-sharing", "--pod=inventory-0"]);
+    assert_eq!(check.status.code(), Some(1));
+    assert_eq!(demo.json(&[])["blind_spots"], serde_json::json!(["not_sampling"]));
+}
+
+#[test]
 fn a_finding_is_logged_once_without_addresses_and_can_be_asked_for_later() {
     let demo = Demo::start();
     let past = || demo.json(&["--since=1h", "--pod", CHECKOUT]);

@@ -70,33 +70,6 @@ fn flags_for_a_file_and_for_an_agent_do_not_mix() {
 }
 
 #[test]
-fn a_report_that_cannot_see_contention_says_so() {
-    const KUNPENG_920: &str = "--midr=481fd010";
-    let file = both_kinds();
-    for (flag, note) in [("--no-collector.sharing", "is off"), (KUNPENG_920, "not known to report")]
-    {
-        for flags in [&[flag][..], &[flag, "--pod=absent"]] {
-            let text = stdout(run(file.path(), flags));
-            assert!(text.contains("no contended line") && text.contains(note), "{text}");
-        }
-    }
-}
-
-#[test]
-fn a_filter_that_matches_no_container_is_no_clean_bill() {
-    let file = both_kinds();
-    for (flag, is_noted) in [
-        ("--pod=absent", true),
-        ("--namespace=absent", true),
-        ("--cgroup=/ap", true),
-        ("--cgroup=/app", false),
-    ] {
-        let text = stdout(run(file.path(), &[flag]));
-        assert_eq!(text.contains("No container matches"), is_noted, "{text}");
-    }
-}
-
-#[test]
 fn names_cannot_drive_the_terminal() {
     let process = Process { cgroup: "/a\x1b]0;x\x07\n", comm: "\x1b[2J\r\u{9b}", ..APP };
     let file = Scene::of(&[updater(process, 0, 0), updater(process, 0, 8)]).record();

@@ -1,6 +1,7 @@
 //! `report` and the inspect page, through the binary.
 
 mod agent;
+mod blind;
 mod browser;
 mod filters;
 mod flood;

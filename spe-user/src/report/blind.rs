@@ -1,0 +1,56 @@
+//! Why a report may show no sharing where there is some.
+
+use serde::{Deserialize, Serialize};
+
+use crate::aggregate::Snapshot;
+use crate::model::{CpuState, Status};
+use crate::sharing::{Doubt, Line};
+
+use super::Report;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum BlindSpot {
+    #[strum(to_string = "Sharing detection is off (--no-collector.sharing).")]
+    DetectionOff,
+    #[strum(to_string = "No CPU is being sampled: the agent is paused, or cannot have the PMU.")]
+    NotSampling,
+    #[strum(to_string = "A verdict needs samples of both loads and stores, with their addresses.")]
+    MissingSamples,
+    #[strum(to_string = "These CPUs are not known to report HITM, or loads from a peer's cache.")]
+    CpuModel,
+    #[strum(to_string = "The samples of the contended lines have no known threads.")]
+    UnknownThreads,
+    #[strum(to_string = "No container matches the filter. It may be misspelt, on another node, \
+                         idle, new, gone, or counted under `other`.")]
+    Filter,
+}
+
+impl BlindSpot {
+    pub(super) fn of_lines(lines: &[&Line]) -> Option<Self> {
+        let doubts = lines.iter().map(|line| line.judgement.doubt);
+        let mut doubts = doubts.filter(|&doubt| doubt != Some(Doubt::LittleContention)).peekable();
+        let is_blind =
+            doubts.peek().is_some() && doubts.all(|doubt| doubt == Some(Doubt::UnknownThreads));
+        is_blind.then_some(Self::UnknownThreads)
+    }
+
+    /// Those of the source of a report that has its sites and its containers.
+    pub fn of_source(report: &Report, snapshot: &Snapshot, status: &Status) -> Vec<Self> {
+        let Snapshot { c2c, series, samples, .. } = snapshot;
+        let sites = report.matched.sites;
+        let has_verdict = sites.total() > sites.undetermined;
+        let is_stopped =
+            !status.cpus.is_empty() && status.cpus.iter().all(|it| it.state != CpuState::Sampling);
+        let lacks_a_kind = c2c.load == c2c.ld_noadrs || c2c.store == c2c.st_noadrs;
+        let is_filtered_out = report.containers.is_empty() && sites.total() == 0;
+        let spots = [
+            (Self::DetectionOff, !snapshot.detects_sharing),
+            (Self::NotSampling, is_stopped),
+            (Self::MissingSamples, lacks_a_kind && !has_verdict),
+            (Self::CpuModel, *samples > 0 && !snapshot.reports_contention),
+            (Self::Filter, is_filtered_out && !series.is_empty()),
+        ];
+        spots.into_iter().filter_map(|(spot, applies)| applies.then_some(spot)).collect()
+    }
+}
