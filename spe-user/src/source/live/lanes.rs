@@ -138,7 +138,7 @@ impl Lanes {
                 slot.flush(&mut self.shared, true, sink);
             }
         }
-        self.lookout.plan(now, worst);
+        self.lookout.plan(now..Instant::now(), worst);
     }
 
     /// Yields all that every CPU has sampled and counted so far.
