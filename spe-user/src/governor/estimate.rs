@@ -8,27 +8,31 @@ use super::Load;
 /// The loads and stores a second of code that has not been measured.
 pub const BUSY_SPEED: f64 = 1e9;
 
-/// A CPU is taken to have run such code for this share of its idle time. So the less it has run,
-/// the less its own speed counts.
-const PRIOR: f64 = 0.01;
+/// A CPU that runs for this share of the time is as likely to get new code as to go on with its own.
+const SELDOM: f64 = 0.01;
 
 /// A speed rises at once, but falls by at most this factor in a step.
 const DECAY: f64 = 4.0;
 
-/// One sample in less time than this, in seconds, would make a wild speed.
+/// The memory of having been busy fades by this factor in a second, so a thread may pause.
+const FADING: f64 = 1.1;
+
+/// A sample from before a change of period would make a wild speed of fewer seconds than this.
 const MIN_TIME: f64 = 0.01;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Estimate {
-    /// Operations in a second of running.
-    pub speed: f64,
-    /// The share of the time that its operations take at that speed.
-    pub duty: f64,
+    /// Operations in a second of running, and in a second.
+    speed: f64,
+    rate: f64,
+    /// The share of the time that it ran, and the most that it has lately.
+    busy: f64,
+    peak: f64,
 }
 
 impl Default for Estimate {
     fn default() -> Self {
-        Self { speed: BUSY_SPEED, duty: 0.0 }
+        Self { speed: BUSY_SPEED, rate: 0.0, busy: 0.0, peak: 0.0 }
     }
 }
 
@@ -38,15 +42,83 @@ impl Estimate {
         if load.time.total.is_zero() {
             return;
         }
-        let rate = load.operations as f64 / load.time.total.as_secs_f64().max(MIN_TIME);
-        let idle = load.time.idle.div_duration_f64(load.time.total);
-        let prior = PRIOR * idle;
-        let speed = (rate + prior * BUSY_SPEED) / (1.0 - idle + prior);
-        // Interrupts run in idle time too, and would make a CPU that serves them seem far too fast.
-        let speed = speed.min(BUSY_SPEED).max(rate);
+        let seconds = load.time.total.as_secs_f64().max(MIN_TIME);
+        self.rate = load.operations as f64 / seconds;
+        self.busy = 1.0 - load.time.idle.div_duration_f64(load.time.total);
+        self.peak = self.busy.max(self.peak / FADING.powf(seconds));
 
-        let least = if is_whole { Self { speed: self.speed / DECAY, duty: 0.0 } } else { *self };
-        self.speed = speed.max(least.speed).max(1.0);
-        self.duty = (rate / self.speed).max(least.duty);
+        // The count of samples is right to within one.
+        let doubt = f64::from(load.period.get()) / seconds;
+        let (least, most) = (self.rate - doubt, self.rate + doubt);
+        if is_whole && self.busy > 0.0 {
+            // What runs in a pause says little of the thread that is expected back.
+            let decay = DECAY.powf(self.busy / self.peak);
+            self.speed = (most / self.busy).clamp(self.speed / decay, self.speed);
+        }
+        // Interrupts run in idle time too, and would make a CPU that serves them seem far too fast.
+        let plausible = BUSY_SPEED.max(4.0 * least);
+        self.speed = self.speed.max((least / self.busy.max(SELDOM)).min(plausible));
+    }
+
+    /// The operations that its next second of running is expected to bring.
+    pub fn speed(&self) -> f64 {
+        self.speed + vacancy(self.peak) * (BUSY_SPEED - self.speed).max(0.0)
+    }
+
+    /// The speed that its ring must be ready for, should its own threads not be the next to run.
+    pub fn threat(&self) -> f64 {
+        vacancy(self.busy) * BUSY_SPEED
+    }
+
+    /// Whether it has lately had work of its own, beyond a daemon's odd moment.
+    pub fn is_at_work(&self) -> bool {
+        self.peak > 5.0 * SELDOM
+    }
+
+    /// The share of the time that its operations take at the expected speed.
+    pub fn duty(&self) -> f64 {
+        (self.rate / self.speed()).min(1.0)
+    }
+}
+
+/// How far a CPU that is so `busy` counts as free for new code, from 0 to 1.
+fn vacancy(busy: f64) -> f64 {
+    let idle = SELDOM * (1.0 - busy);
+    idle / (idle + busy)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::model::{Cpu, CpuTime, Period};
+
+    #[test]
+    fn a_speed_rises_at_once_and_falls_by_degrees_on_whole_evidence() {
+        let mut estimate = Estimate::default();
+        let mut speed_after = |operations, micros, is_whole| {
+            let time = CpuTime { total: Duration::from_micros(micros), idle: Duration::ZERO };
+            estimate.update(&Load { cpu: Cpu(0), period: Period::MIN, operations, time }, is_whole);
+            estimate.speed()
+        };
+        assert_eq!(speed_after(0, 1_000_000, true), BUSY_SPEED / 4.0);
+        assert_eq!(speed_after(4_000_000_256, 1_000_000, true), 4e9);
+        assert_eq!(speed_after(0, 1_000_000, false), 4e9);
+        assert_eq!(speed_after(1_000_000, 10, false), 4e9, "one sample of a longer period");
+        assert_eq!(speed_after(0, 1_000_000, true), 1e9);
+    }
+
+    #[test]
+    fn a_cpu_is_expected_to_keep_its_own_speed_unless_it_hardly_runs() {
+        for (speed, millis, expected) in [(4e9, 500, 4e9), (1e8, 500, 1.09e8), (1e7, 1, 9.1e8)] {
+            let total = Duration::from_secs(1);
+            let time = CpuTime { total, idle: total - Duration::from_millis(millis) };
+            let operations = speed as u64 * millis / 1000;
+            let load = Load { cpu: Cpu(0), period: Period::MIN, operations, time };
+            let mut estimate = Estimate::default();
+            (0..5).for_each(|_| estimate.update(&load, true));
+            assert!((estimate.speed() / expected - 1.0).abs() < 0.01, "{estimate:?}");
+        }
     }
 }

@@ -33,11 +33,16 @@ const TOLERANCE: f64 = 1.0 / TARGET;
 /// Even a stalled CPU has thousands of samples a second at this period.
 const FLOOR: u64 = 1024;
 
-/// After a loss or a busy spell, the share of each CPU grows back by this factor in a second.
-const RECOVERY: f64 = 1.1;
+/// The driver restarts its countdown at a change, so estimates lose half a sample on average. A
+/// period gives this many before it is shortened, unless a CPU at work is being starved.
+const WORTH_A_CHANGE: f64 = 20.0;
 
-/// A loss halves the budget, down to this share.
+/// After a busy spell, the node's work is taken to fall by at most this factor in a second.
+const COOLING: f64 = 1.03;
+
+/// A loss halves the budget, down to this share, and each second without one wins back a tenth.
 const MIN_TRUST: f64 = 1.0 / 64.0;
+const RECOVERY: f64 = 1.1;
 
 /// The period for all CPUs to start at.
 pub fn initial_period(max_rate: u32, cpus: usize) -> Period {
@@ -66,7 +71,7 @@ struct Window {
 
 struct Governor {
     max_rate: f64,
-    estimates: Vec<Estimate>,
+    cores: Vec<Core>,
     /// The CPUs' worth of work on the node. It falls slowly, so a lull does not invite a burst.
     work: f64,
     overdraft: Overdraft,
@@ -74,16 +79,17 @@ struct Governor {
     trust: f64,
 }
 
+#[derive(Clone, Copy, Default)]
+struct Core {
+    estimate: Estimate,
+    /// The samples that its period has given.
+    yielded: f64,
+}
+
 impl Governor {
     fn new(max_rate: u32) -> Self {
         let max_rate = max_rate.into();
-        Self {
-            max_rate,
-            estimates: Vec::new(),
-            work: 0.0,
-            overdraft: Overdraft::default(),
-            trust: 1.0,
-        }
+        Self { max_rate, cores: Vec::new(), work: 0.0, overdraft: Overdraft::default(), trust: 1.0 }
     }
 
     /// Whether this many samples call for a step before the next flush.
@@ -94,36 +100,42 @@ impl Governor {
     /// The periods that should change.
     fn step(&mut self, window: &Window, limits: Limits) -> Vec<(Cpu, Period)> {
         self.learn(window);
-        let share = (self.max_rate / self.work.max(1.0)).min(limits.max_cpu_rate.into());
+        let max_cpu_rate = f64::from(limits.max_cpu_rate);
+        let share = (self.max_rate / self.work.max(1.0)).min(max_cpu_rate);
         let share = share * TARGET * self.trust / self.overdraft.excess();
-        let floor = Period::new(FLOOR).max(limits.min_period);
+        let floor = f64::from(Period::new(FLOOR).max(limits.min_period).get());
 
         let change = |load: &Load| {
-            let ideal = (self.estimates[load.cpu.index()].speed / share).max(floor.get().into());
-            let period = Period::new((ideal as u64).saturating_add(255));
+            let Core { estimate, yielded } = &mut self.cores[load.cpu.index()];
+            let ideal = (estimate.speed() / share).max(estimate.threat() / max_cpu_rate).max(floor);
             let ratio = f64::from(load.period.get()) / ideal;
-            let is_off = ratio < 1.0 / TOLERANCE || ratio > TOLERANCE && window.tells_all_of(load);
-            (is_off && period != load.period).then_some((load.cpu, period))
+            let is_starved = ratio > 2.0 && estimate.is_at_work();
+            let is_too_long = ratio > TOLERANCE && *yielded >= WORTH_A_CHANGE || is_starved;
+            let is_off = ratio < 1.0 / TOLERANCE || is_too_long && window.tells_all_of(load);
+            let period = Period::new((ideal as u64).saturating_add(255));
+            (is_off && period != load.period).then(|| {
+                *yielded = 0.0;
+                (load.cpu, period)
+            })
         };
         window.loads.iter().filter_map(change).collect()
     }
 
     fn learn(&mut self, window: &Window) {
         let seconds = window.length.as_secs_f64();
-        let recovery = RECOVERY.powf(seconds);
-        let trust = self.trust * if window.is_truncated { 0.5 } else { recovery };
+        let trust = self.trust * if window.is_truncated { 0.5 } else { RECOVERY.powf(seconds) };
         self.trust = trust.clamp(MIN_TRUST, 1.0);
         self.overdraft.update(window.samples as f64 / self.max_rate, seconds);
 
         let mut work = 0.0;
         for load in &window.loads {
-            let cpus = self.estimates.len().max(load.cpu.index() + 1);
-            self.estimates.resize(cpus, Estimate::default());
-            let estimate = &mut self.estimates[load.cpu.index()];
+            self.cores.resize(self.cores.len().max(load.cpu.index() + 1), Core::default());
+            let Core { estimate, yielded } = &mut self.cores[load.cpu.index()];
             estimate.update(load, window.tells_all_of(load));
-            work += estimate.duty;
+            *yielded += load.operations as f64 / f64::from(load.period.get());
+            work += estimate.duty();
         }
-        self.work = work.max(self.work / recovery);
+        self.work = work.max(self.work / COOLING.powf(seconds));
     }
 }
 

@@ -12,7 +12,7 @@ const DOUBLING: f64 = 8.0;
 /// Bounds the time that paying takes, and a debt that no period can pay.
 const MAX_DEBT: f64 = 6.0 * DOUBLING;
 
-/// A burst after this long a calm is a change of load, which the estimates will learn...
+/// A burst of twice the budget after this long a calm is a change of load, which the estimates will learn...
 const CALM: f64 = 30.0;
 /// ...so it runs up no debt for this long.
 const PARDON: f64 = 2.0;
@@ -26,7 +26,7 @@ pub struct Overdraft {
 
 impl Overdraft {
     pub fn update(&mut self, spent: f64, seconds: f64) {
-        if spent > seconds && std::mem::replace(&mut self.calm_needed, CALM) <= 0.0 {
+        if spent > 2.0 * seconds && std::mem::replace(&mut self.calm_needed, CALM) <= 0.0 {
             self.pardon_left = PARDON;
         }
         if self.pardon_left <= 0.0 {
@@ -39,5 +39,33 @@ impl Overdraft {
     /// The factor by which periods must be longer than the estimates say.
     pub fn excess(&self) -> f64 {
         (self.debt / DOUBLING).exp2()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The excess after some calm seconds, and then one in which so much is spent.
+    fn after(overdraft: &mut Overdraft, calm: usize, spent: f64) -> f64 {
+        (0..calm).for_each(|_| overdraft.update(CEILING, 1.0));
+        overdraft.update(spent, 1.0);
+        overdraft.excess()
+    }
+
+    #[test]
+    fn a_burst_is_pardoned_only_after_a_calm() {
+        let overdraft = &mut Overdraft::default();
+        assert_eq!(after(overdraft, 0, CEILING + DOUBLING), 1.0);
+        assert_eq!(after(overdraft, 40, CEILING + DOUBLING), 1.0);
+        assert_eq!(after(overdraft, 10, CEILING + DOUBLING), 2.0);
+        assert_eq!(after(overdraft, 10, 1e9), 64.0);
+    }
+
+    #[test]
+    fn a_slight_overspending_does_not_use_up_the_pardon() {
+        let overdraft = &mut Overdraft::default();
+        let slight = after(overdraft, 0, 1.5);
+        assert!(slight < 1.1 && after(overdraft, 10, 50.0) == slight);
     }
 }

@@ -24,10 +24,8 @@ pub struct Pacer {
     time: Duration,
     loads: HashMap<Cpu, Load>,
     samples: u64,
-    /// The totals once its periods were in force. What the change flushed out was sampled at the
-    /// old ones, and says nothing of the new.
-    settled_samples: u64,
-    settled_truncations: u64,
+    /// Read once its periods were in force, since a change can bring the old ones' losses to light.
+    truncations: u64,
 }
 
 impl Pacer {
@@ -37,15 +35,14 @@ impl Pacer {
             time: Duration::ZERO,
             loads: HashMap::default(),
             samples: 0,
-            settled_samples: 0,
-            settled_truncations: 0,
+            truncations: 0,
         }
     }
 
     /// Takes a step after each flush, and sooner if a burst has already spent the budget.
     pub fn review(&mut self, node: &mut impl Node, progress: Progress, now: Duration) {
         let samples = node.samples();
-        let is_urgent = self.governor.is_overspent(samples - self.settled_samples);
+        let is_urgent = self.governor.is_overspent(samples - self.samples);
         if progress != Progress::Flushed && !is_urgent {
             return;
         }
@@ -53,13 +50,13 @@ impl Pacer {
             loads: node.loads().into_iter().map(|total| self.growth(total)).collect(),
             length: now - std::mem::replace(&mut self.time, now),
             samples: samples - std::mem::replace(&mut self.samples, samples),
-            is_truncated: node.truncations() > self.settled_truncations,
+            is_truncated: node.truncations() > self.truncations,
         };
         let changes = self.governor.step(&window, node.limits());
         if !changes.is_empty() {
             node.set_periods(&changes);
         }
-        (self.settled_samples, self.settled_truncations) = (node.samples(), node.truncations());
+        self.truncations = node.truncations();
     }
 
     fn growth(&mut self, total: Load) -> Load {

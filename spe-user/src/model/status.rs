@@ -73,3 +73,19 @@ pub struct CollectorStatus {
     /// Why it does not work, as one snake_case word from a fixed set.
     pub fault: Option<&'static str>,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_that_was_counted_afresh_tells_nothing() {
+        let time = |total, idle| CpuTime {
+            total: Duration::from_secs(total),
+            idle: Duration::from_secs(idle),
+        };
+        assert_eq!(time(5, 3).since(time(2, 1)), time(3, 2));
+        assert_eq!(time(1, 1).since(time(2, 1)), time(0, 0));
+        assert_eq!(time(5, 0).since(time(2, 1)), time(0, 0));
+    }
+}

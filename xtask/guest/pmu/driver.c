@@ -216,9 +216,11 @@ static void start_event(struct perf_event *event, int flags)
 
 	event->hw.state = 0;
 	core->config = event->attr.config;
-	core->interval = period + (core->config & JITTER ? 128 : 1);
-	/* The countdown survives a stop, but a shorter period must not release a burst. */
-	core->progress %= core->interval * NSEC_PER_SEC;
+	period += core->config & JITTER ? 128 : 1;
+	/* The countdown survives a stop, but not a change of period. */
+	if (period != core->interval)
+		core->progress = 0;
+	core->interval = period;
 	core->last_tick = ktime_get_ns();
 	if (open_window(core, event))
 		hrtimer_start(&core->timer, TICK_NS, HRTIMER_MODE_REL_PINNED_HARD);

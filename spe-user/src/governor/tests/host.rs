@@ -1,5 +1,6 @@
 //! A host whose load changes within a second, and whose rings are drained as the kernel's are.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use crate::governor::{Load, Node, Pacer, initial_period};
@@ -94,7 +95,8 @@ impl Node for Host {
         self.changes += periods.len();
         for &(cpu, period) in periods {
             self.drain(cpu.index());
-            self.cores[cpu.index()].drained.period = period;
+            let core = &mut self.cores[cpu.index()];
+            (core.drained.period, core.progress) = (period, 0.0);
         }
     }
 }
@@ -117,7 +119,11 @@ pub struct Outcome {
 
 impl Trial {
     pub fn new(cpus: u32) -> Self {
-        let period = initial_period(BUDGET as u32, cpus as usize);
+        Self::with_budget(cpus, BUDGET as u32)
+    }
+
+    pub fn with_budget(cpus: u32, budget: u32) -> Self {
+        let period = initial_period(budget, cpus as usize);
         let core = |cpu| Core {
             is_sampling: true,
             progress: 0.0,
@@ -133,7 +139,7 @@ impl Trial {
             truncations: 0,
             changes: 0,
         };
-        Self { host, pacer: Pacer::new(BUDGET as u32), ticks: 0 }
+        Self { host, pacer: Pacer::new(budget), ticks: 0 }
     }
 
     /// Has `plan` say, from the time in seconds, what each CPU does. They are idle by default.
@@ -161,6 +167,13 @@ impl Trial {
         let [samples, first, truncations, changes] =
             std::array::from_fn(|n| (after[n] - before[n]) as f64 / f64::from(seconds));
         Outcome { samples: samples as u64, first: first as u64, truncations, changes }
+    }
+
+    /// The samples that some CPUs have taken, and the operations that those stand for.
+    pub fn totals(&self, cpus: Range<usize>) -> (u64, f64) {
+        let cores = &self.host.cores[cpus];
+        let operations: u64 = cores.iter().map(|core| core.drained.operations).sum();
+        (cores.iter().map(|core| core.samples).sum(), operations as f64)
     }
 
     pub fn set_sampling(&mut self, is_sampling: bool) {

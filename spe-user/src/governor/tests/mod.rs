@@ -7,6 +7,8 @@ const FAST: Work = Work::flat_out(2e9);
 const BUSY: Work = Work::flat_out(1e9);
 const STALLED: Work = Work::flat_out(1e7);
 
+type Plan<'a> = &'a dyn Fn(f64, &mut [Work]);
+
 fn all(each: Work) -> impl Fn(f64, &mut [Work]) + Copy {
     move |_, work| work.fill(each)
 }
@@ -26,12 +28,11 @@ fn dice(lane: usize, length: f64, now: f64) -> fastrand::Rng {
 }
 
 #[test]
-fn a_hundredfold_step_is_met_within_a_second_and_periods_then_stay() {
+fn a_hundredfold_step_is_met_within_two_seconds_and_periods_then_stay() {
     for before in [STALLED, Work { rate: 1e7, idle: 0.99 }] {
         let mut trial = Trial::new(384);
         let step = |now, work: &mut [Work]| work.fill(if now < 40.5 { before } else { BUSY });
-        trial.run(40, step);
-        assert!(trial.run(1, step).samples > BUDGET);
+        trial.run(42, step);
         for _ in 0..30 {
             let second = trial.run(1, step);
             assert!((140_000..=BUDGET).contains(&second.samples), "{second:?}");
@@ -63,6 +64,61 @@ fn a_stalled_cpu_that_sleeps_half_of_the_time_is_not_taken_for_an_idle_one() {
 }
 
 #[test]
+fn two_stalled_threads_have_enough_samples_for_a_verdict_though_they_pause_or_move() {
+    const ASLEEP: Work = Work { rate: 0.0, idle: 1.0 };
+    let pausing = |now: f64, work: &mut [Work]| {
+        work[..2].fill(if now % 3.0 < 0.5 { STALLED } else { ASLEEP });
+        work[2..].fill(FAST);
+    };
+    let moving = |now, work: &mut [Work]| {
+        work[..192].fill(ASLEEP);
+        (0..2).for_each(|thread| work[dice(thread, 0.1, now).usize(..192)] = STALLED);
+        work[192..].fill(BUSY);
+    };
+    for (plan, cpus) in [(&pausing as Plan, 0..2), (&moving, 0..192)] {
+        let mut trial = Trial::new(384);
+        trial.run(12, plan);
+        let before = trial.totals(cpus.clone()).0;
+        trial.run(10, plan);
+        assert!(trial.totals(cpus).0 - before > 150);
+    }
+}
+
+#[test]
+fn estimates_of_a_light_load_do_not_suffer_from_changes_of_period() {
+    for (budget, rate) in [(200_000, 1e5), (20_000, 1e6)] {
+        let plan = |now: f64, work: &mut [Work]| {
+            for (cpu, work) in work[..300].iter_mut().enumerate() {
+                *work = Work { rate: rate * (0.5 + cpu as f64 / 299.0), idle: 1.0 - rate / 1e8 };
+            }
+            work[300..].fill(if now % 20.0 < 5.0 { BUSY } else { Work::IDLE });
+        };
+        let mut trial = Trial::with_budget(384, budget);
+        trial.run(60, plan);
+        let before = trial.totals(0..300).1;
+        trial.run(120, plan);
+        let ratio = (trial.totals(0..300).1 - before) / (300.0 * rate * 120.0);
+        assert!((0.95..1.05).contains(&ratio), "{ratio} at {rate}");
+    }
+}
+
+#[test]
+fn a_budget_of_under_a_sample_a_second_for_each_cpu_makes_no_period_hunt() {
+    let mut trial = Trial::with_budget(384, 300);
+    trial.run(10, all(BUSY));
+    let mean = trial.run(30, all(BUSY));
+    assert!((200..=300).contains(&mean.samples) && mean.changes == 0.0, "{mean:?}");
+}
+
+#[test]
+fn a_job_fills_no_ring_on_a_cpu_that_a_stalled_thread_has_left() {
+    let mut trial = Trial::new(8);
+    trial.run(6, all(STALLED));
+    trial.run(2, all(Work::IDLE));
+    assert_eq!(trial.run(1, one_among(BUSY, Work::IDLE)).truncations, 0.0);
+}
+
+#[test]
 fn a_cpu_that_serves_interrupts_while_idle_has_its_samples() {
     let mut trial = Trial::new(384);
     let plan = one_among(Work { rate: 2e8, idle: 1.0 }, FAST);
@@ -83,10 +139,11 @@ fn what_idle_cpus_leave_goes_to_the_busy_ones_within_their_rings() {
 
 #[test]
 fn jobs_that_start_on_idle_cpus_neither_pass_the_budget_nor_fill_a_ring() {
-    for (jobs, length) in [(1, 1.0), (8, 0.1), (8, 10.0), (40, 1.0), (150, 1.0)] {
+    let mixes = [(1, 1.0), (8, 0.1), (8, 10.0), (40, 1.0), (150, 1.0)];
+    for ((jobs, length), job_work) in mixes.into_iter().flat_map(|mix| [(mix, BUSY), (mix, FAST)]) {
         let mut trial = Trial::new(384);
         let plan = |now, work: &mut [Work]| {
-            (0..jobs).for_each(|job| work[dice(job, length, now).usize(..384)] = BUSY);
+            (0..jobs).for_each(|job| work[dice(job, length, now).usize(..384)] = job_work);
             work[0] = STALLED;
         };
         trial.run(4, plan);
@@ -119,21 +176,18 @@ fn a_burst_shortens_no_period_of_a_cpu_that_has_not_been_drained() {
 }
 
 #[test]
-fn a_speed_falls_by_degrees_and_only_on_whole_evidence() {
-    let limits = Limits { min_period: Period::MIN, max_cpu_rate: u32::MAX };
-    let mut governor = Governor::new(BUDGET as u32);
-    let mut speed_after = |operations, millis, is_truncated| {
+fn a_cpu_without_samples_is_slow_only_if_it_had_time_and_room_for_them() {
+    for (millis, is_truncated, is_slow) in
+        [(1000, false, true), (5, false, false), (1000, true, false)]
+    {
         let length = Duration::from_millis(millis);
         let time = CpuTime { total: length, idle: Duration::ZERO };
-        let loads = vec![Load { cpu: Cpu(0), period: Period::MAX, operations, time }];
-        governor.step(&Window { loads, length, samples: 0, is_truncated }, limits);
-        governor.estimates[0].speed
-    };
-    assert_eq!(speed_after(0, 1000, false), BUSY_SPEED / 4.0);
-    assert_eq!(speed_after(4_000_000_000, 1000, false), 4e9);
-    assert_eq!(speed_after(0, 1000, true), 4e9);
-    assert_eq!(speed_after(0, 100, false), 4e9);
-    assert_eq!(speed_after(0, 1000, false), 1e9);
+        let period = initial_period(BUDGET as u32, 384);
+        let loads = vec![Load { cpu: Cpu(0), period, operations: 0, time }];
+        let limits = Limits { min_period: Period::MIN, max_cpu_rate: 40_000 };
+        let window = Window { loads, length, samples: 0, is_truncated };
+        assert_eq!(Governor::new(BUDGET as u32).step(&window, limits).len(), usize::from(is_slow));
+    }
 }
 
 #[test]
@@ -146,7 +200,7 @@ fn the_mean_keeps_to_the_budget_where_speeds_jump_about() {
             *work = Work::flat_out(1e7 * 200f64.powf(dice(cpu, 1.0, now).f64()));
         }
     };
-    for plan in [&in_step as &dyn Fn(f64, &mut [Work]), &at_random] {
+    for plan in [&in_step as Plan, &at_random] {
         let mut trial = Trial::new(384);
         trial.run(53, plan);
         let mean = trial.run(53, plan);
@@ -179,6 +233,15 @@ fn loss_backs_the_rate_off_and_quiet_brings_it_back() {
     assert!(trial.run(1, all(BUSY)).samples < 100_000);
     trial.run(20, all(BUSY));
     assert!(trial.run(1, all(BUSY)).samples > 120_000);
+}
+
+#[test]
+fn losses_that_no_period_ends_leave_some_samples() {
+    let mut trial = Trial::new(8);
+    let plan = one_among(BUSY, Work::flat_out(1e18));
+    trial.run(20, plan);
+    let second = trial.run(1, plan);
+    assert!(second.truncations > 0.0 && second.first > 0, "{second:?}");
 }
 
 #[test]
