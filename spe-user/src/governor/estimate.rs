@@ -14,7 +14,7 @@ const SELDOM: f64 = 0.01;
 /// A speed rises at once, but falls by at most this factor in a step.
 const DECAY: f64 = 4.0;
 
-/// The memory of having been busy fades by this factor in a second, so a thread may pause.
+/// The memory of having been busy, or idle, fades by this factor in a second.
 const FADING: f64 = 1.1;
 
 /// A sample from before a change of period would make a wild speed of fewer seconds than this.
@@ -25,14 +25,14 @@ pub struct Estimate {
     /// Operations in a second of running, and in a second.
     speed: f64,
     rate: f64,
-    /// The share of the time that it ran, and the most that it has lately.
-    busy: f64,
+    /// The greatest share of the time that it has lately run, and the greatest [`vacancy`].
     peak: f64,
+    openness: f64,
 }
 
 impl Default for Estimate {
     fn default() -> Self {
-        Self { speed: BUSY_SPEED, rate: 0.0, busy: 0.0, peak: 0.0 }
+        Self { speed: BUSY_SPEED, rate: 0.0, peak: 0.0, openness: 0.0 }
     }
 }
 
@@ -44,20 +44,22 @@ impl Estimate {
         }
         let seconds = load.time.total.as_secs_f64().max(MIN_TIME);
         self.rate = load.operations as f64 / seconds;
-        self.busy = 1.0 - load.time.idle.div_duration_f64(load.time.total);
-        self.peak = self.busy.max(self.peak / FADING.powf(seconds));
+        let busy = 1.0 - load.time.idle.div_duration_f64(load.time.total);
+        let fading = FADING.powf(seconds);
+        self.peak = busy.max(self.peak / fading);
+        self.openness = vacancy(busy).max(self.openness / fading);
 
         // The count of samples is right to within one.
         let doubt = f64::from(load.period.get()) / seconds;
         let (least, most) = (self.rate - doubt, self.rate + doubt);
-        if is_whole && self.busy > 0.0 {
-            // What runs in a pause says little of the thread that is expected back.
-            let decay = DECAY.powf(self.busy / self.peak);
-            self.speed = (most / self.busy).clamp(self.speed / decay, self.speed);
+        // What runs in a pause says little of the thread that is expected back.
+        if is_whole && busy > 0.0 {
+            let decay = DECAY.powf(busy / self.peak);
+            self.speed = (most / busy).clamp(self.speed / decay, self.speed);
         }
         // Interrupts run in idle time too, and would make a CPU that serves them seem far too fast.
         let plausible = BUSY_SPEED.max(4.0 * least);
-        self.speed = self.speed.max((least / self.busy.max(SELDOM)).min(plausible));
+        self.speed = self.speed.max((least / self.peak.max(SELDOM)).min(plausible));
     }
 
     /// The operations that its next second of running is expected to bring.
@@ -67,12 +69,7 @@ impl Estimate {
 
     /// The speed that its ring must be ready for, should its own threads not be the next to run.
     pub fn threat(&self) -> f64 {
-        vacancy(self.busy) * BUSY_SPEED
-    }
-
-    /// Whether it has lately had work of its own, beyond a daemon's odd moment.
-    pub fn is_at_work(&self) -> bool {
-        self.peak > 5.0 * SELDOM
+        self.openness * BUSY_SPEED
     }
 
     /// The share of the time that its operations take at the expected speed.
@@ -107,6 +104,21 @@ mod tests {
         assert_eq!(speed_after(0, 1_000_000, false), 4e9);
         assert_eq!(speed_after(1_000_000, 10, false), 4e9, "one sample of a longer period");
         assert_eq!(speed_after(0, 1_000_000, true), 1e9);
+    }
+
+    #[test]
+    fn a_cpu_forgets_within_two_minutes_that_it_was_busy_or_idle() {
+        let (mut estimate, total) = (Estimate::default(), Duration::from_secs(1));
+        let mut spend = |operations, idle| {
+            let time = CpuTime { total, idle };
+            let load = Load { cpu: Cpu(0), period: Period::MIN, operations, time };
+            (0..120).for_each(|_| estimate.update(&load, true));
+            (estimate.speed() > BUSY_SPEED / 2.0, estimate.threat() > BUSY_SPEED / 100.0)
+        };
+        for _ in 0..2 {
+            assert_eq!(spend(10_000_000, Duration::ZERO), (false, false));
+            assert_eq!(spend(0, total), (true, true));
+        }
     }
 
     #[test]

@@ -34,8 +34,9 @@ const TOLERANCE: f64 = 1.0 / TARGET;
 const FLOOR: u64 = 1024;
 
 /// The driver restarts its countdown at a change, so estimates lose half a sample on average. A
-/// period gives this many before it is shortened, unless a CPU at work is being starved.
+/// period gives this many before it is shortened, unless its CPU has been starved for so long.
 const WORTH_A_CHANGE: f64 = 20.0;
+const STARVATION: Duration = Duration::from_millis(400);
 
 /// After a busy spell, the node's work is taken to fall by at most this factor in a second.
 const COOLING: f64 = 1.03;
@@ -82,8 +83,9 @@ struct Governor {
 #[derive(Clone, Copy, Default)]
 struct Core {
     estimate: Estimate,
-    /// The samples that its period has given.
+    /// The samples that its period has given, and the time that it has run at that period.
     yielded: f64,
+    ran: Duration,
 }
 
 impl Governor {
@@ -106,15 +108,15 @@ impl Governor {
         let floor = f64::from(Period::new(FLOOR).max(limits.min_period).get());
 
         let change = |load: &Load| {
-            let Core { estimate, yielded } = &mut self.cores[load.cpu.index()];
+            let Core { estimate, yielded, ran } = &mut self.cores[load.cpu.index()];
             let ideal = (estimate.speed() / share).max(estimate.threat() / max_cpu_rate).max(floor);
             let ratio = f64::from(load.period.get()) / ideal;
-            let is_starved = ratio > 2.0 && estimate.is_at_work();
+            let is_starved = ratio > 2.0 && *ran >= STARVATION;
             let is_too_long = ratio > TOLERANCE && *yielded >= WORTH_A_CHANGE || is_starved;
             let is_off = ratio < 1.0 / TOLERANCE || is_too_long && window.tells_all_of(load);
             let period = Period::new((ideal as u64).saturating_add(255));
             (is_off && period != load.period).then(|| {
-                *yielded = 0.0;
+                (*yielded, *ran) = Default::default();
                 (load.cpu, period)
             })
         };
@@ -130,9 +132,10 @@ impl Governor {
         let mut work = 0.0;
         for load in &window.loads {
             self.cores.resize(self.cores.len().max(load.cpu.index() + 1), Core::default());
-            let Core { estimate, yielded } = &mut self.cores[load.cpu.index()];
+            let Core { estimate, yielded, ran } = &mut self.cores[load.cpu.index()];
             estimate.update(load, window.tells_all_of(load));
             *yielded += load.operations as f64 / f64::from(load.period.get());
+            *ran += load.time.total - load.time.idle;
             work += estimate.duty();
         }
         self.work = work.max(self.work / COOLING.powf(seconds));

@@ -111,11 +111,44 @@ fn a_budget_of_under_a_sample_a_second_for_each_cpu_makes_no_period_hunt() {
 }
 
 #[test]
-fn a_job_fills_no_ring_on_a_cpu_that_a_stalled_thread_has_left() {
-    let mut trial = Trial::new(8);
-    trial.run(6, all(STALLED));
+fn estimates_of_rare_short_jobs_do_not_either() {
+    let plan = |now: f64, work: &mut [Work]| {
+        work.fill(BUSY);
+        for (cpu, work) in work[..150].iter_mut().enumerate() {
+            let is_on = (now + 0.005 + 0.37 * cpu as f64) % 10.0 < 0.1;
+            *work =
+                if is_on { Work::flat_out(1e7 * (0.5 + cpu as f64 / 149.0)) } else { Work::IDLE };
+        }
+    };
+    let mut trial = Trial::new(384);
+    trial.run(60, plan);
+    let before = trial.totals(0..150).1;
+    trial.run(120, plan);
+    let truth = 150.0 * 120.0 * (0.01 * 1e7 + 0.99 * Work::IDLE.rate);
+    assert!(trial.totals(0..150).1 - before > 0.93 * truth);
+}
+
+#[test]
+fn a_job_fills_no_ring_on_a_cpu_that_a_stalled_thread_has_just_left() {
+    let plan = |now, work: &mut [Work]| {
+        for (job, kind) in [STALLED, STALLED, BUSY].into_iter().cycle().take(6).enumerate() {
+            work[dice(job, 2.0, now).usize(..16)] = kind;
+        }
+    };
+    let mut trial = Trial::new(16);
     trial.run(2, all(Work::IDLE));
-    assert_eq!(trial.run(1, one_among(BUSY, Work::IDLE)).truncations, 0.0);
+    assert_eq!(trial.run(120, plan).truncations, 0.0);
+}
+
+#[test]
+fn other_work_in_a_pause_does_not_starve_the_thread_that_comes_back() {
+    const DAEMON: Work = Work { rate: 5e6, idle: 0.995 };
+    let mut trial = Trial::new(384);
+    for _ in 0..4 {
+        trial.run(1, one_among(STALLED, FAST));
+        trial.run(2, one_among(DAEMON, FAST));
+    }
+    assert!(trial.run(1, one_among(STALLED, FAST)).first > 100);
 }
 
 #[test]
@@ -159,8 +192,8 @@ fn jobs_that_start_on_idle_cpus_neither_pass_the_budget_nor_fill_a_ring() {
 fn a_lull_does_not_invite_a_burst() {
     let mut trial = Trial::new(384);
     trial.run(3, all(BUSY));
-    trial.run(2, all(Work::IDLE));
-    assert!(trial.run(1, all(BUSY)).samples < BUDGET * 5 / 4);
+    trial.run(5, all(Work::IDLE));
+    assert!(trial.run(1, all(BUSY)).samples <= BUDGET);
 }
 
 #[test]

@@ -22,8 +22,8 @@ const BOTH_CPUS: &str = "busy:7@0 busy:5@1";
 pub fn period_change() -> Result<()> {
     let mut cgroups = Cgroups::mount(Layout::V2)?;
     let pmu = Pmu::load("")?;
-    let agent = Agent::start(BUDGET)?;
     let _workload = Workload::start(&mut cgroups, "/busy", BOTH_CPUS)?;
+    let agent = Agent::start(BUDGET)?;
 
     for operations in [FAST / 100, FAST] {
         pmu.set("operations", operations)?;
