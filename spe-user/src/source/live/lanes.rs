@@ -55,14 +55,15 @@ impl Lanes {
         let (present, online) = (config.paths.present_cpus()?, config.paths.online_cpus()?);
         let first = online.iter().find(|&cpu| config.selects(cpu)).or(online.iter().next());
         rlimits::raise(present.len() * (2 + config.counters().len()))?;
-        let mut hooks = Hooks::attach(config.counters().len())?;
+        // This comes first, so that a try which perf refuses has disturbed nothing.
         let timebase = match config.sampling {
-            Some(_) => {
-                hooks.attach_to_trace();
-                Timebase::find(first.ok_or(Error::NoCpus)?)?
-            }
+            Some(_) => Timebase::find(first.ok_or(Error::NoCpus)?)?,
             None => Timebase::Unused,
         };
+        let mut hooks = Hooks::attach(config.counters().len())?;
+        if config.sampling.is_some() {
+            hooks.attach_to_trace();
+        }
         let max_rate = config.sampling.map_or(0, |sampling| sampling.max_rate);
         let shared = Shared {
             sizes: RingSizes::plan(present.len(), page_size(), max_rate),
