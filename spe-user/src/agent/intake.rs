@@ -190,9 +190,12 @@ impl Intake {
         self.c2c
     }
 
-    /// Each kind of CPU that has written trace.
-    pub fn models(&self) -> impl Iterator<Item = Model> {
-        self.classifiers.iter().map(Classifier::model)
+    pub fn reports_hitm(&self) -> bool {
+        self.classifiers.iter().any(|classifier| classifier.model().reports_hitm())
+    }
+
+    pub fn can_show_contention(&self) -> bool {
+        self.classifiers.iter().any(Classifier::can_show_contention)
     }
 }
 

@@ -7,7 +7,6 @@ use strum::{EnumCount, VariantArray};
 use super::Intake;
 use crate::aggregate::{Latencies, Ledger, Snapshot, Wait, add_counts};
 use crate::attribute::{Output, Patience};
-use crate::classify::Model;
 use crate::inspect::Observer;
 use crate::model::{CgroupId, Input, Level, Loss, Run, Sink};
 use crate::naming::{Names, Namespaces};
@@ -88,11 +87,10 @@ impl Pipeline {
             })
         };
         let c2c = self.intake.c2c();
-        let reports_hitm =
-            self.intake.models().any(Model::reports_hitm) || c2c.tot_hitm > 0 || saw_hitm();
+        let has_hitm = c2c.tot_hitm > 0 || saw_hitm();
         Snapshot {
-            reports_hitm,
-            reports_contention: reports_hitm || self.intake.models().any(Model::reports_peers),
+            reports_hitm: has_hitm || self.intake.reports_hitm(),
+            can_show_contention: has_hitm || self.intake.can_show_contention(),
             detects_sharing: *sharing,
             series,
             samples: self.intake.samples(),

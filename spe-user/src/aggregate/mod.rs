@@ -32,7 +32,7 @@ pub struct Snapshot {
     pub losses: [u64; Loss::COUNT],
     /// Whether a CPU is known to report HITM, or has done so.
     pub reports_hitm: bool,
-    /// The same, or that it tells of loads from a peer's cache.
-    pub reports_contention: bool,
+    /// Whether loads have told where their data came from, well enough to show contention.
+    pub can_show_contention: bool,
     pub detects_sharing: bool,
 }

@@ -100,6 +100,11 @@ impl Classifier {
         }
     }
 
+    /// Whether any of the cases that it has lately met would have shown contention.
+    pub fn can_show_contention(&self) -> bool {
+        self.slots.iter().any(|slot| self.model.can_show_contention(&slot.case.example()))
+    }
+
     pub fn drain_into(&mut self, c2c: &mut C2c) {
         for slot in self.slots.iter_mut() {
             slot.drain_into(self.model, c2c);

@@ -1,7 +1,7 @@
 //! The rules that give a record its meaning: the CPU's table first, then event bits.
 
 use super::data_src::{DataSrc, Lvl, LvlNum, Snoop, Tlb};
-use super::tables::Encoding;
+use super::tables::{Encoding, Row};
 use crate::model::{Class, Events, Level, Marks, Op, Origin, Record};
 
 /// What decides the meaning of a CPU's records.
@@ -26,16 +26,19 @@ impl Model {
             || self.encoding.is_some_and(|encoding| encoding.hitm_levels().next().is_some())
     }
 
-    pub fn reports_peers(self) -> bool {
-        self.encoding.is_some_and(|encoding| encoding.rows().iter().any(|row| row.peer))
+    /// Whether this record would have shown contention, had there been any.
+    pub fn can_show_contention(self, record: &Record) -> bool {
+        record.operation.op() == Op::Load && (self.snoop_event || self.row(record).is_some())
+    }
+
+    fn row(self, record: &Record) -> Option<&'static Row> {
+        self.encoding?.row(record.source()?)
     }
 
     /// Our reading of a record and, for a load or a store, perf's.
     pub fn classify(self, record: &Record) -> (Class, Option<DataSrc>) {
         let (op, events) = (record.operation.op(), record.events);
-        let row =
-            self.encoding.zip(record.source()).and_then(|(encoding, code)| encoding.row(code));
-        let row = row.filter(|_| op == Op::Load);
+        let row = self.row(record).filter(|_| op == Op::Load);
         let ((level, lvl, lvl_num), snoop) = match (op, row) {
             (Op::Branch | Op::Other, _) => {
                 return (Class::new(op, Level::Unknown, Marks::empty()), None);

@@ -98,7 +98,7 @@ impl Inspector {
             containers: report::containers(snapshot, query),
             ..found
         };
-        report.blind_spots.extend(BlindSpot::of_source(&report, snapshot, status));
+        report.blind_spots.extend(BlindSpot::of_source(&report, query, snapshot, status));
         report.notes.extend(report.blind_spots.iter().map(BlindSpot::to_string));
         Ok(report)
     }

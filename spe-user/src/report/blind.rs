@@ -6,7 +6,10 @@ use crate::aggregate::Snapshot;
 use crate::model::{CpuState, Status};
 use crate::sharing::{Doubt, Line};
 
-use super::Report;
+use super::{Query, Report};
+
+/// With fewer samples than this, even a line that has them all may get no verdict.
+const MIN_SAMPLES: u64 = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -17,8 +20,10 @@ pub enum BlindSpot {
     NotSampling,
     #[strum(to_string = "A verdict needs samples of both loads and stores, with their addresses.")]
     MissingSamples,
-    #[strum(to_string = "These CPUs are not known to report HITM, or loads from a peer's cache.")]
-    CpuModel,
+    #[strum(to_string = "No load has a data source code that is known for its CPU model.")]
+    NoSources,
+    #[strum(to_string = "There are too few samples for a verdict.")]
+    FewSamples,
     #[strum(to_string = "The samples of the contended lines have no known threads.")]
     UnknownThreads,
     #[strum(to_string = "No container matches the filter. It may be misspelt, on another node, \
@@ -36,20 +41,28 @@ impl BlindSpot {
     }
 
     /// Those of the source of a report that has its sites and its containers.
-    pub fn of_source(report: &Report, snapshot: &Snapshot, status: &Status) -> Vec<Self> {
-        let Snapshot { c2c, series, samples, .. } = snapshot;
+    pub fn of_source(
+        report: &Report,
+        query: &Query,
+        snapshot: &Snapshot,
+        status: &Status,
+    ) -> Vec<Self> {
+        let Snapshot { c2c, series, .. } = snapshot;
         let sites = report.matched.sites;
-        let has_verdict = sites.total() > sites.undetermined;
         let is_stopped =
             !status.cpus.is_empty() && status.cpus.iter().all(|it| it.state != CpuState::Sampling);
-        let lacks_a_kind = c2c.load == c2c.ld_noadrs || c2c.store == c2c.st_noadrs;
-        let is_filtered_out = report.containers.is_empty() && sites.total() == 0;
+        let is_filtered_out = report.containers.is_empty() && !series.is_empty();
+        let matching = series.iter().filter(|series| query.matches(&series.workload));
+        let samples: u64 = matching.map(|series| series.tally.samples()).sum();
+        let are_few = snapshot.samples > 0 && !is_filtered_out && samples < MIN_SAMPLES;
+        let has_no_verdict = sites.total() == sites.undetermined;
         let spots = [
             (Self::DetectionOff, !snapshot.detects_sharing),
             (Self::NotSampling, is_stopped),
-            (Self::MissingSamples, lacks_a_kind && !has_verdict),
-            (Self::CpuModel, *samples > 0 && !snapshot.reports_contention),
-            (Self::Filter, is_filtered_out && !series.is_empty()),
+            (Self::MissingSamples, c2c.load == c2c.ld_noadrs || c2c.store == c2c.st_noadrs),
+            (Self::NoSources, c2c.load > 0 && !snapshot.can_show_contention),
+            (Self::FewSamples, are_few && has_no_verdict),
+            (Self::Filter, is_filtered_out && has_no_verdict),
         ];
         spots.into_iter().filter_map(|(spot, applies)| applies.then_some(spot)).collect()
     }

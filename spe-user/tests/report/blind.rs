@@ -7,7 +7,7 @@ use fastrand::Rng;
 use spe_sim::{Record, hip12};
 use tempfile::NamedTempFile;
 
-use crate::scene::{APP, Scene, updater};
+use crate::scene::{APP, DATA, SECOND, Scene, TEXT, Updater, updater};
 use crate::{items, json, run};
 
 #[track_caller]
@@ -36,32 +36,49 @@ fn flags_can_blind_a_report() {
 }
 
 #[test]
-fn a_clean_bill_takes_a_cpu_that_can_report_contention() {
-    let mut calm = updater(APP, 0x10, 0);
-    calm.miss = (hip12::L2, 12);
+fn a_clean_bill_takes_enough_loads_whose_codes_are_known() {
+    let calm = Updater { miss: (hip12::LOCAL_MEM, 200), ..updater(APP, 0x10, 0) };
     let file = Scene::of(&[calm]).record();
     for (model, spots) in [
         ("--midr=480fd060", &[][..]),
         ("--midr=410fd0c0", &[]),
-        ("--midr=481fd010", &["cpu_model"]),
+        ("--midr=481fd010", &["no_sources"]),
     ] {
         check(file.path(), &[model], spots);
     }
+    check(Scene { samples: 50, ..Scene::of(&[calm]) }.record().path(), &[], &["few_samples"]);
 }
 
 #[test]
-fn bare_bytes_need_threads_and_stores() {
-    let bytes = |is_kept: fn(&Record) -> bool| {
+fn bare_bytes_need_threads_stores_and_sources() {
+    let check = |edit: fn(Record) -> Option<Record>, spots| {
         let (mut rng, mut trace) = (Rng::with_seed(1), Vec::new());
         let threads = [updater(APP, 0x10, 0), updater(APP, 0x20, 8)];
         let records = (1..600).map(|n| threads[n % 2].sample(&mut rng).at(1000 * n as u64));
-        records.filter(is_kept).for_each(|record| record.encode(&mut trace));
+        records.filter_map(edit).for_each(|record| record.encode(&mut trace));
         let mut file = NamedTempFile::new().unwrap();
         file.write_all(&trace).unwrap();
-        file
+        check(file.path(), &["--raw", "--midr=480fd060"], spots);
     };
-    let flags = ["--raw", "--midr=480fd060"];
-    check(bytes(|_| true).path(), &flags, &["unknown_threads"]);
-    check(bytes(|it| it.source.is_none()).path(), &flags, &["missing_samples"]);
-    check(bytes(|it| it.source == Some(hip12::L2)).path(), &flags, &["missing_samples"]);
+    check(Some, &["unknown_threads"]);
+    check(|it| it.source.is_none().then_some(it), &["missing_samples"]);
+    check(|it| (it.source == Some(hip12::L2)).then_some(it), &["missing_samples"]);
+    check(|it| Some(Record { source: None, ..it }), &["no_sources"]);
+}
+
+#[test]
+fn a_verdict_on_atomics_does_not_make_up_for_the_lack_of_stores() {
+    let mut file = NamedTempFile::new().unwrap();
+    let mut out = Scene::of(&[updater(APP, 0, 0); 2]).begin(&mut file, false);
+    for cpu in 0..2 {
+        let add = Record::load(TEXT, DATA, hip12::PEER_CLUSTER_HITM, 150);
+        let add = Record { operation: Some((1, 0b110)), context: Some(101 + cpu), ..add };
+        let mut trace = Vec::new();
+        (1..300).for_each(|n| add.at(SECOND + 1000 * n + u64::from(cpu)).encode(&mut trace));
+        out.trace(cpu, &trace).unwrap();
+    }
+    out.finish().unwrap();
+    let report = json(file.path(), &[]);
+    assert_eq!(report["matched"]["sites"]["true_sharing"], 1);
+    assert_eq!(items(&report["blind_spots"]), ["missing_samples"]);
 }
