@@ -66,11 +66,17 @@ pub fn surge(agent: &Path) -> Result<()> {
 
     let mut over = steps.clone().filter(|(from, to)| to.rate(from, "spe_records_total") > BUDGET);
     let back = over.next_back().context("the step never passed the budget")?.1.seconds();
-    judge(format!("within budget for good after {:.1} s", back - STEP), "5 s", back - STEP <= 5.0);
     let periods = |scrape: &Scrape| scrape.sum("spe_sampling_period");
-    let later = steps.clone().filter(|(from, _)| from.seconds() >= back);
-    let changes = later.filter(|(from, to)| periods(from) != periods(to)).count();
-    judge(format!("{changes} changes of period after that"), "none", changes == 0);
+    let later = steps.clone().filter(|(_, to)| to.seconds() > STEP);
+    let changes: Vec<_> = later.filter(|(from, to)| periods(from) != periods(to)).collect();
+    let settled = changes.last().map_or(back, |(_, to)| back.max(to.seconds())) - STEP;
+    judge(
+        format!("within budget, at periods that stay, after {settled:.1} s"),
+        "5 s",
+        settled <= 5.0,
+    );
+    let reversals = changes.iter().filter(|(from, to)| periods(to) < periods(from)).count();
+    judge(format!("{reversals} times that periods were shortened again"), "none", reversals == 0);
 
     let truth = |time: f64| CPUS * spe_sim::FLEET_RATE * (time - 0.99 * time.min(STEP));
     let error = |(from, to): (&Scrape, &Scrape)| {
