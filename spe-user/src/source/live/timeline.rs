@@ -6,6 +6,7 @@
 //! | time: 8 | size: 4 | Switch: 32 | [readings: 8 each] | padding: 4 | [v1 cgroup: 8] |
 //! ```
 
+use std::hint::select_unpredictable;
 use std::time::Duration;
 
 use perf_event_open_sys::bindings::{PERF_RECORD_CGROUP, PERF_RECORD_LOST, PERF_RECORD_SAMPLE};
@@ -82,8 +83,14 @@ impl Timeline {
         batch: &'a mut [Interval; SERIES],
     ) -> Option<&'a [Interval]> {
         let intervals = &mut batch[..bodies.iter().len()];
+        // The very first interval has no known start, and so no length.
+        let start = if self.end.0 == 0 { field(bodies.iter().next()?, 0)? } else { self.end.0 };
+        let (mut now, mut idle) = (start, 0u64);
         for (slot, body) in intervals.iter_mut().zip(bodies.iter()) {
             *slot = interval(body, self.is_v1)?;
+            let length = slot.end.0.wrapping_sub(std::mem::replace(&mut now, slot.end.0));
+            let is_idle = slot.owner.tid() == Some(Tid(0));
+            idle = idle.wrapping_add(select_unpredictable(is_idle, length, 0));
         }
         // After a loss, others may have run since the last interval that we know of.
         if std::mem::take(&mut self.is_broken) {
@@ -94,25 +101,13 @@ impl Timeline {
                 meter.read(interval.owner.cgroup(), &body[READINGS..]);
             }
         }
-        let start = std::mem::replace(&mut self.end, intervals.last()?.end);
+        self.end = PerfTime(now);
         if self.yields_intervals {
-            self.time += time_of(intervals, start);
+            let total = Duration::from_nanos(now.saturating_sub(start));
+            self.time += CpuTime { total, idle: Duration::from_nanos(idle).min(total) };
         }
         Some(intervals)
     }
-}
-
-/// Without a `start`, the first interval is left out.
-#[inline]
-fn time_of(intervals: &[Interval], start: PerfTime) -> CpuTime {
-    let start = intervals.first().filter(|_| start == PerfTime(0)).map_or(start, |first| first.end);
-    let (mut now, mut idle) = (start.0, 0);
-    for Interval { end, owner } in intervals {
-        let length = end.0.saturating_sub(now);
-        idle += if owner.tid() == Some(Tid(0)) { length } else { 0 };
-        now += length;
-    }
-    CpuTime { total: Duration::from_nanos(now - start.0), idle: Duration::from_nanos(idle) }
 }
 
 #[inline]
