@@ -12,7 +12,8 @@ const DOUBLING: f64 = 8.0;
 /// Bounds the time that paying takes, and a debt that no period can pay.
 const MAX_DEBT: f64 = 6.0 * DOUBLING;
 
-/// A burst of twice the budget after this long a calm is a change of load, which the estimates will learn...
+/// A burst of twice the budget after this long a calm is a change of load, which the estimates
+/// will learn...
 const CALM: f64 = 30.0;
 /// ...so it runs up no debt for this long.
 const PARDON: f64 = 2.0;

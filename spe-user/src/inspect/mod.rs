@@ -98,8 +98,9 @@ impl Inspector {
             containers: report::containers(snapshot, query),
             ..found
         };
-        report.blind_spots.extend(BlindSpot::of_source(&report, query, snapshot, status));
+        report.blind_spots.extend(BlindSpot::of_source(&report, snapshot, status));
         report.notes.extend(report.blind_spots.iter().map(BlindSpot::to_string));
+        report.containers.truncate(query.limit());
         Ok(report)
     }
 

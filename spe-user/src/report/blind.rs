@@ -6,7 +6,7 @@ use crate::aggregate::Snapshot;
 use crate::model::{CpuState, Status};
 use crate::sharing::{Doubt, Line};
 
-use super::{Query, Report};
+use super::Report;
 
 /// With fewer samples than this, even a line that has them all may get no verdict.
 const MIN_SAMPLES: u64 = 100;
@@ -40,20 +40,14 @@ impl BlindSpot {
         is_blind.then_some(Self::UnknownThreads)
     }
 
-    /// Those of the source of a report that has its sites and its containers.
-    pub fn of_source(
-        report: &Report,
-        query: &Query,
-        snapshot: &Snapshot,
-        status: &Status,
-    ) -> Vec<Self> {
+    /// Those of the source of a report that has its sites, and all of its containers.
+    pub fn of_source(report: &Report, snapshot: &Snapshot, status: &Status) -> Vec<Self> {
         let Snapshot { c2c, series, .. } = snapshot;
         let sites = report.matched.sites;
         let is_stopped =
             !status.cpus.is_empty() && status.cpus.iter().all(|it| it.state != CpuState::Sampling);
         let is_filtered_out = report.containers.is_empty() && !series.is_empty();
-        let matching = series.iter().filter(|series| query.matches(&series.workload));
-        let samples: u64 = matching.map(|series| series.tally.samples()).sum();
+        let samples: u64 = report.containers.iter().map(|container| container.samples).sum();
         let are_few = snapshot.samples > 0 && !is_filtered_out && samples < MIN_SAMPLES;
         let has_no_verdict = sites.total() == sites.undetermined;
         let spots = [

@@ -10,12 +10,11 @@ use crate::model::Level;
 use super::Query;
 use super::schema::{Container, LevelMix};
 
-/// The workloads that match the query, costliest first.
+/// All the workloads that match the query, costliest first.
 pub fn containers(snapshot: &Snapshot, query: &Query) -> Vec<Container> {
     let matching = snapshot.series.iter().filter(|series| query.matches(&series.workload));
     let mut containers: Vec<_> = matching.map(describe).collect();
     containers.sort_by_key(|c| Reverse((c.contended_cycles, c.load_cycles, c.samples)));
-    containers.truncate(query.limit());
     containers
 }
 

@@ -169,11 +169,23 @@ impl Trial {
         Outcome { samples: samples as u64, first: first as u64, truncations, changes }
     }
 
-    /// The samples that some CPUs have taken, and the operations that those stand for.
-    pub fn totals(&self, cpus: Range<usize>) -> (u64, f64) {
-        let cores = &self.host.cores[cpus];
-        let operations: u64 = cores.iter().map(|core| core.drained.operations).sum();
-        (cores.iter().map(|core| core.samples).sum(), operations as f64)
+    /// Runs, and returns the samples that some CPUs took, and the operations that those stand for.
+    pub fn measure(
+        &mut self,
+        seconds: u32,
+        cpus: Range<usize>,
+        plan: impl FnMut(f64, &mut [Work]),
+    ) -> (u64, f64) {
+        let totals = |host: &Host| {
+            let add = |sum: (u64, u64), core: &Core| {
+                (sum.0 + core.samples, sum.1 + core.drained.operations)
+            };
+            host.cores[cpus.clone()].iter().fold((0, 0), add)
+        };
+        let before = totals(&self.host);
+        self.run(seconds, plan);
+        let after = totals(&self.host);
+        (after.0 - before.0, (after.1 - before.1) as f64)
     }
 
     pub fn set_sampling(&mut self, is_sampling: bool) {

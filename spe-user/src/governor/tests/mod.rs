@@ -21,6 +21,13 @@ fn one_among(one: Work, rest: Work) -> impl Fn(f64, &mut [Work]) + Copy {
     }
 }
 
+/// The samples a second of one CPU among 383 fast ones, after some seconds.
+fn samples_among_fast(one: Work, seconds: u32) -> u64 {
+    let (mut trial, plan) = (Trial::new(384), one_among(one, FAST));
+    trial.run(seconds, plan);
+    trial.run(1, plan).first
+}
+
 /// Throws the same for `length` seconds. Each `lane` changes at a time of its own.
 fn dice(lane: usize, length: f64, now: f64) -> fastrand::Rng {
     let turn = (now / length + lane as f64 * 0.618) as u64;
@@ -57,10 +64,7 @@ fn a_cpu_that_stalls_soon_gets_as_many_samples_as_a_fast_one() {
 
 #[test]
 fn a_stalled_cpu_that_sleeps_half_of_the_time_is_not_taken_for_an_idle_one() {
-    let mut trial = Trial::new(384);
-    let plan = one_among(Work { rate: 5e6, idle: 0.5 }, FAST);
-    trial.run(4, plan);
-    assert!(trial.run(1, plan).first > 80);
+    assert!(samples_among_fast(Work { rate: 5e6, idle: 0.5 }, 4) > 80);
 }
 
 #[test]
@@ -78,9 +82,7 @@ fn two_stalled_threads_have_enough_samples_for_a_verdict_though_they_pause_or_mo
     for (plan, cpus) in [(&pausing as Plan, 0..2), (&moving, 0..192)] {
         let mut trial = Trial::new(384);
         trial.run(12, plan);
-        let before = trial.totals(cpus.clone()).0;
-        trial.run(10, plan);
-        assert!(trial.totals(cpus).0 - before > 150);
+        assert!(trial.measure(10, cpus, plan).0 > 150);
     }
 }
 
@@ -95,9 +97,7 @@ fn estimates_of_a_light_load_do_not_suffer_from_changes_of_period() {
         };
         let mut trial = Trial::with_budget(384, budget);
         trial.run(60, plan);
-        let before = trial.totals(0..300).1;
-        trial.run(120, plan);
-        let ratio = (trial.totals(0..300).1 - before) / (300.0 * rate * 120.0);
+        let ratio = trial.measure(120, 0..300, plan).1 / (300.0 * rate * 120.0);
         assert!((0.95..1.05).contains(&ratio), "{ratio} at {rate}");
     }
 }
@@ -111,7 +111,7 @@ fn a_budget_of_under_a_sample_a_second_for_each_cpu_makes_no_period_hunt() {
 }
 
 #[test]
-fn estimates_of_rare_short_jobs_do_not_either() {
+fn estimates_of_rare_short_jobs_suffer_little_from_changes_of_period() {
     let plan = |now: f64, work: &mut [Work]| {
         work.fill(BUSY);
         for (cpu, work) in work[..150].iter_mut().enumerate() {
@@ -122,10 +122,8 @@ fn estimates_of_rare_short_jobs_do_not_either() {
     };
     let mut trial = Trial::new(384);
     trial.run(60, plan);
-    let before = trial.totals(0..150).1;
-    trial.run(120, plan);
     let truth = 150.0 * 120.0 * (0.01 * 1e7 + 0.99 * Work::IDLE.rate);
-    assert!(trial.totals(0..150).1 - before > 0.93 * truth);
+    assert!(trial.measure(120, 0..150, plan).1 > 0.93 * truth);
 }
 
 #[test]
@@ -153,10 +151,7 @@ fn other_work_in_a_pause_does_not_starve_the_thread_that_comes_back() {
 
 #[test]
 fn a_cpu_that_serves_interrupts_while_idle_has_its_samples() {
-    let mut trial = Trial::new(384);
-    let plan = one_among(Work { rate: 2e8, idle: 1.0 }, FAST);
-    trial.run(3, plan);
-    assert!(trial.run(1, plan).first > 60);
+    assert!(samples_among_fast(Work { rate: 2e8, idle: 1.0 }, 3) > 60);
 }
 
 #[test]

@@ -46,8 +46,8 @@ impl Collectors {
 
     /// What is running goes on, unless more than that starts.
     fn start_more(&mut self) {
-        let running = self.live.as_ref().map_or(0, |live| live.lanes.config().collectors());
         let (mut config, known) = (self.wanted.clone(), std::mem::take(&mut self.failed));
+        let running = if self.live.is_some() { config.collectors() - known.len() } else { 0 };
         let mut longest_wait = Duration::MAX;
         while config.collectors() > running {
             let error = match Live::start(config.clone()) {

@@ -199,10 +199,6 @@ impl Lanes {
         }
     }
 
-    pub fn config(&self) -> &Config {
-        &self.shared.config
-    }
-
     pub fn limits(&self) -> Limits {
         let min_periods = self.shared.pmus.iter().map(|(pmu, _)| pmu.min_period);
         let min_period = min_periods.max().unwrap_or(Period::MIN);
