@@ -8,7 +8,7 @@ use spe_sim::{Record, hip12};
 use tempfile::NamedTempFile;
 
 use crate::scene::{APP, DATA, SECOND, Scene, TEXT, Updater, updater};
-use crate::{items, json, run};
+use crate::{items, json, run, stdout};
 
 #[track_caller]
 fn check(file: &Path, flags: &[&str], spots: &[&str]) {
@@ -32,6 +32,19 @@ fn flags_can_blind_a_report() {
         (&["--no-collector.sharing", "--pod=absent"], &["detection_off", "filter"]),
     ] {
         check(file.path(), flags, spots);
+    }
+}
+
+#[test]
+fn the_text_names_the_blind_spot_with_or_without_a_filter() {
+    const KUNPENG_920: &str = "--midr=481fd010";
+    let file = Scene::of(&[updater(APP, 0x10, 0), updater(APP, 0x20, 8)]).record();
+    for (flag, note) in [("--no-collector.sharing", "is off"), (KUNPENG_920, "data source code")] {
+        for (filter, is_missed) in [("--cgroup=/app", false), ("--pod=absent", true)] {
+            let text = stdout(run(file.path(), &[flag, filter]));
+            assert!(text.contains("no contended line") && text.contains(note), "{text}");
+            assert_eq!(text.contains("No container matches"), is_missed, "{text}");
+        }
     }
 }
 

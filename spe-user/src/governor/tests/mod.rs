@@ -36,10 +36,11 @@ fn dice(lane: usize, length: f64, now: f64) -> fastrand::Rng {
 
 #[test]
 fn a_hundredfold_step_is_met_within_two_seconds_and_periods_then_stay() {
-    for before in [STALLED, Work { rate: 1e7, idle: 0.99 }] {
+    for (before, seconds) in [(STALLED, 1), (Work { rate: 1e7, idle: 0.99 }, 2)] {
         let mut trial = Trial::new(384);
         let step = |now, work: &mut [Work]| work.fill(if now < 40.5 { before } else { BUSY });
-        trial.run(42, step);
+        trial.run(40, step);
+        assert!(trial.run(seconds, step).samples > BUDGET);
         for _ in 0..30 {
             let second = trial.run(1, step);
             assert!((140_000..=BUDGET).contains(&second.samples), "{second:?}");
@@ -255,12 +256,22 @@ fn a_cpu_that_has_only_just_begun_is_not_taken_for_a_slow_one() {
 
 #[test]
 fn loss_backs_the_rate_off_and_quiet_brings_it_back() {
-    let mut trial = Trial::new(8);
-    trial.run(5, one_among(STALLED, BUSY));
-    assert!(trial.run(1, all(BUSY)).truncations > 0.0);
-    assert!(trial.run(1, all(BUSY)).samples < 100_000);
-    trial.run(20, all(BUSY));
-    assert!(trial.run(1, all(BUSY)).samples > 120_000);
+    for (losses, most) in [(1, 100_000), (2, 50_000)] {
+        let stalled = |count: usize| {
+            move |_, work: &mut [Work]| {
+                work.fill(BUSY);
+                work[..count].fill(STALLED);
+            }
+        };
+        let mut trial = Trial::new(8);
+        trial.run(5, stalled(losses));
+        for left in (0..losses).rev() {
+            assert!(trial.run(1, stalled(left)).truncations > 0.0);
+        }
+        assert!(trial.run(1, all(BUSY)).samples < most);
+        trial.run(20, all(BUSY));
+        assert!(trial.run(1, all(BUSY)).samples > 120_000);
+    }
 }
 
 #[test]
