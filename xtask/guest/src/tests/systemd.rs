@@ -41,27 +41,32 @@ fn names_all_code() -> Result<()> {
     restart_with("")?;
 
     sh("chown 1000 /deploy/workload*; chmod 500 /deploy/workload*")?;
-    for (name, pc) in [("native", &*kernel_address("ksys_read")?), ("jit", JITTED)] {
-        // systemd-run would take each `$$` for an escaped `$`.
-        let script = format!("echo {JITTED} 4 Cart::add > /tmp/perf-$$.map; exec /deploy/workload");
-        fs::write(format!("/deploy/{name}"), format!("{script} {pc}"))?;
-        sh(&format!("systemd-run --unit {name} -p PrivateTmp=yes /bin/sh /deploy/{name}"))?;
-    }
-    eventually(|| has_functions("native", ["count", "ksys_read"]))?;
-    eventually(|| has_functions("jit", ["count", "Cart::add"]))?;
+    let kernel = kernel_address("ksys_read")?;
+    beside("native", &kernel, |name| has_functions(name, ["count", "ksys_read"]))?;
+    beside("jit", JITTED, |name| has_functions(name, ["count", "Cart::add"]))?;
 
     restart_with("RestrictSUIDSGID=yes")?;
-    eventually(|| {
-        let notes = report_on("native")?["notes"].to_string();
+    beside("hidden", &kernel, |name| {
+        let notes = report_on(name)?["notes"].to_string();
         ensure!(notes.contains("openat2"), "a stricter sandbox is not explained: {notes}");
         Ok(())
     })
 }
 
+/// Runs the workload as a service until `check` holds, and no longer, since it slows all else.
+fn beside(service: &str, pc: &str, check: impl Fn(&str) -> Result<()>) -> Result<()> {
+    // systemd-run would take each `$$` for an escaped `$`.
+    let script = format!("echo {JITTED} 4 Cart::add > /tmp/perf-$$.map; exec /deploy/workload");
+    fs::write(format!("/deploy/{service}"), format!("{script} {pc}"))?;
+    sh(&format!("systemd-run --unit {service} -p PrivateTmp=yes /bin/sh /deploy/{service}"))?;
+    eventually(|| check(service))?;
+    sh(&format!("systemctl stop {service}")).map(drop)
+}
+
 /// A stop leaves nothing behind, and a wrong setting is not tried again and again.
 fn stops() -> Result<()> {
     let state = || sh("systemctl show --value -p ActiveState spe-exporter");
-    sh("systemctl stop native jit spe-exporter; test ! -e /run/spe-exporter")?;
+    sh("systemctl stop spe-exporter; test ! -e /run/spe-exporter")?;
     ensure!(state()?.trim() == "inactive", "it did not exit cleanly");
 
     fs::write(SETTINGS, "SPE_SAMPLING_PERIOD=often")?;

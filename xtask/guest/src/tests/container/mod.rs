@@ -7,7 +7,7 @@ use std::fs;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use self::node::{Agent, Container, Node, items, strings};
+use self::node::{Agent, Node, Workload, items, strings};
 use crate::agent::report;
 use crate::cgroups::{Cgroups, Layout};
 use crate::pmu::Pmu;
@@ -65,21 +65,22 @@ pub fn cgroup_v1() -> Result<()> {
 pub fn symbols() -> Result<()> {
     let _pmu = Pmu::load("")?;
     let node = node(Layout::V2)?;
-    let _workload = workload(&node)?;
+    let workload = workload(&node)?;
     let (default, symbols) = (pod("default")?, pod("symbols")?);
+    let functions = |pod: &Value| functions(node.agent(pod)?, &workload);
 
-    let named = functions(&node, &symbols)?;
+    let named = functions(&symbols)?;
     ensure!(named == ["count", KERNEL_FUNCTION], "{named:?}");
 
     let is_added = |name: &&str| capabilities(&default).all(|other| other != *name);
     for capability in capabilities(&symbols).filter(is_added) {
-        let named = functions(&node, &without(&symbols, capability))?;
+        let named = functions(&without(&symbols, capability))?;
         let left = if capability == "SYSLOG" { "count" } else { KERNEL_FUNCTION };
         ensure!(named == [left], "without {capability}: {named:?}");
     }
     let mut own_pids = symbols.clone();
     own_pids["hostPID"] = false.into();
-    let named = functions(&node, &own_pids)?;
+    let named = functions(&own_pids)?;
     ensure!(!named.contains(&"count".into()), "without hostPID: {named:?}");
     Ok(())
 }
@@ -118,7 +119,7 @@ fn node(layout: Layout) -> Result<Node> {
     Node::start()
 }
 
-fn workload(node: &Node) -> Result<Container> {
+fn workload(node: &Node) -> Result<Workload> {
     node.workload(&kernel_address(KERNEL_FUNCTION)?)
 }
 
@@ -160,15 +161,17 @@ fn is_confined(agent: &Agent) -> Result<()> {
     Ok(())
 }
 
-fn names_the_pod(agent: &Agent, workload: &Container) -> Result<()> {
+fn names_the_pod(agent: &Agent, workload: &Workload) -> Result<()> {
     let labels = [
-        ("cgroup", workload.cgroup.as_str()),
+        ("cgroup", workload.cgroup()),
         ("namespace", "shop"),
         ("pod", "checkout-0"),
         ("container", "api"),
         ("level", "remote_socket"),
     ];
-    let scrape = agent.until("the pod's HITM", |it| it.sum("spe_hitm_total", &labels) > 0.0)?;
+    let scrape = workload.run_during(|| {
+        agent.until("the pod's HITM", |it| it.sum("spe_hitm_total", &labels) > 0.0)
+    })?;
     let all = scrape.sum("spe_hitm_total", &[]);
     ensure!(all == scrape.sum("spe_hitm_total", &labels), "others have HITM too: {scrape}");
     ensure!(scrape.count("spe_hook_up", &[]) == 2, "a hook is down: {scrape}");
@@ -194,14 +197,15 @@ fn ring_bytes(agent: &Agent) -> Result<u64> {
     Ok(maps.lines().filter(|line| line.ends_with("[perf_event]")).filter_map(size).sum())
 }
 
-/// The functions that such a pod's agent names on the workload's line, in order.
-fn functions(node: &Node, pod: &Value) -> Result<Vec<String>> {
-    let agent = node.agent(pod)?;
+/// The functions that the agent names on the workload's line, in order.
+fn functions(agent: Agent, workload: &Workload) -> Result<Vec<String>> {
     let labels = [("pod", "checkout-0")];
-    agent.until("a verdict", |it| it.count("spe_false_sharing_lines", &labels) == 1)?;
     // From outside, which spares the runtime's slow `exec`. A busy agent may refuse.
     let socket = format!("/proc/{}/root/run/spe-exporter/control.sock", agent.container.pid);
-    let report = eventually(|| report(&format!("--pod checkout-0 --control.socket {socket}")))?;
+    let report = workload.run_during(|| {
+        agent.until("a verdict", |it| it.count("spe_false_sharing_lines", &labels) == 1)?;
+        eventually(|| report(&format!("--pod checkout-0 --control.socket {socket}")))
+    })?;
     let accesses = items(&report["lines"][0]["accesses"]);
     let mut names: Vec<_> =
         accesses.filter_map(|access| Some(access["function"].as_str()?.to_owned())).collect();

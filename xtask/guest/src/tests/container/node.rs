@@ -40,7 +40,7 @@ impl Node {
     /// Starts `/deploy/workload` as the container `api` of the pod `shop/checkout-0`.
     ///
     /// Its binary is private to its own user, and is deleted once it runs, as an upgrade would.
-    pub fn workload(&self, kernel_pc: &str) -> Result<Container> {
+    pub fn workload(&self, kernel_pc: &str) -> Result<Workload> {
         sh("mkdir /tmp/rootfs; install -o 1000 -m 500 /deploy/workload /tmp/rootfs")?;
         let options = ["--rootfs", "--user=1000:1000"].map(String::from);
         let container = Container::start(&options, "/tmp/rootfs", &["/workload", kernel_pc])?;
@@ -52,7 +52,8 @@ impl Node {
         })?;
         sh("rm /tmp/rootfs/workload")?;
         container.link("checkout-0_shop_api")?;
-        Ok(container)
+        container.signal(Signal::STOP)?;
+        Ok(Workload(container))
     }
 
     /// Starts the agent as a pod's specification describes it, and waits for its probes to pass.
@@ -149,7 +150,7 @@ fn text(value: &Value) -> Result<&str> {
 pub struct Container {
     ctr: Child,
     id: String,
-    pub cgroup: String,
+    cgroup: String,
     pub pid: i32,
 }
 
@@ -189,6 +190,22 @@ impl Drop for Container {
         if matches!(self.ctr.try_wait(), Ok(None)) && self.signal(Signal::KILL).is_ok() {
             let _ = self.ctr.wait();
         }
+    }
+}
+
+/// Runs only when asked to, since it would take half of the emulator's time from the runtime.
+pub struct Workload(Container);
+
+impl Workload {
+    pub fn cgroup(&self) -> &str {
+        &self.0.cgroup
+    }
+
+    pub fn run_during<T>(&self, watch: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.0.signal(Signal::CONT)?;
+        let seen = watch()?;
+        self.0.signal(Signal::STOP)?;
+        Ok(seen)
     }
 }
 
