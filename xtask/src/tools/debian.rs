@@ -1,6 +1,8 @@
 //! Debian's packages: installed on this machine, or unpacked in private from any suite.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
@@ -28,9 +30,20 @@ pub fn install(sh: &Shell, packages: &[&str]) -> Result<()> {
     let apt = ["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", "-oDPkg::Lock::Timeout=600"];
     let apt = || as_root(sh, Path::new("env")).args(apt);
     let install = apt().args(["install", "-y", "--no-remove", "--no-install-recommends"]);
-    (apt().arg("update").run())
-        .and_then(|()| install.args(&missing).ignore_stdout().run())
+    update("this machine's", apt())
+        .and_then(|()| Ok(install.args(&missing).ignore_stdout().run()?))
         .with_context(|| format!("cannot install Debian's {}", missing.join(", ")))
+}
+
+/// Has `apt` update these lists of packages, unless this run already has.
+fn update(lists: &str, apt: Cmd) -> Result<()> {
+    static FRESH: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let mut fresh = FRESH.lock().expect("an update does not panic");
+    if !fresh.contains(lists) {
+        apt.arg("update").run()?;
+        fresh.insert(lists.into());
+    }
+    Ok(())
 }
 
 /// Unpacks packages of any suite and architecture into one private tree, and returns its root.
@@ -76,7 +89,7 @@ impl<'a> Archive<'a> {
     pub fn open(sh: &'a Shell, suite: &'a str, arch: Arch) -> Result<Self> {
         let name = format!("apt-{suite}-{}", arch.name());
         let _lock = lock(&name)?;
-        let state = cache()?.join(name);
+        let state = cache()?.join(&name);
         let mirror = mirror(sh)?;
         let source = |suite| format!("deb [signed-by={KEYRING}] {mirror} {suite} main\n");
         let suites = suite.strip_suffix("-backports").into_iter().chain([suite]);
@@ -92,6 +105,9 @@ impl<'a> Archive<'a> {
             "-oAcquire::IndexTargets::deb::DEP-11::DefaultEnabled=false".into(),
             "-oAcquire::Languages=none".into(),
             format!("-oDir::Cache={state}"),
+            // Container images turn these off, and each command then parses every list again.
+            "-oDir::Cache::pkgcache=pkgcache.bin".into(),
+            "-oDir::Cache::srcpkgcache=srcpkgcache.bin".into(),
             format!("-oDir::Etc::SourceList={state}/sources.list"),
             "-oDir::Etc::SourceParts=-".into(),
             format!("-oDir::State={state}"),
@@ -100,7 +116,7 @@ impl<'a> Archive<'a> {
         let archive = Self { sh, suite, options, _lock };
         // In many container images, an update deletes the downloads of a running `install`.
         let _no_install = lock("apt")?;
-        archive.apt("apt-get").arg("update").run()?;
+        update(&name, archive.apt("apt-get"))?;
         Ok(archive)
     }
 
