@@ -1,7 +1,7 @@
 //! `cargo xtask test`: every check, in stages.
 
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
@@ -18,7 +18,7 @@ pub struct Args {
     guest: vm::Args,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 enum Stage {
     /// rustfmt, cargo check, and clippy with warnings denied
     Lint,
@@ -34,40 +34,57 @@ enum Stage {
     Vm,
 }
 
+struct Outcome {
+    stage: Stage,
+    took: Duration,
+    result: Result<()>,
+}
+
 pub fn run(sh: &Shell, args: Args) -> Result<()> {
-    if !args.stages.is_empty() {
-        return run_stages(sh, &args.stages, &args.guest);
+    let outcomes = match args.stages.as_slice() {
+        [] => run_all(sh, &args.guest),
+        stages => stages.iter().map(|stage| stage.run(sh, &args.guest)).collect(),
+    };
+    eprintln!();
+    for Outcome { stage, took, result } in &outcomes {
+        let name = format!("{stage:?}").to_lowercase();
+        let verdict = result.as_ref().map_or_else(|it| format!("FAILED: {it:#}"), |()| "ok".into());
+        eprintln!("{name:<8}{:>5} s  {verdict}", took.as_secs());
     }
+    ensure!(outcomes.iter().all(|outcome| outcome.result.is_ok()), "a stage failed");
+    Ok(())
+}
+
+/// Downloads, the agent's one codegen unit and Prometheus's clock each leave cores idle, so they go
+/// beside the other stages.
+fn run_all(sh: &Shell, guest: &vm::Args) -> Vec<Outcome> {
     thread::scope(|scope| {
-        // Downloads and the agent's one codegen unit leave cores idle, so they start at once.
-        // Whatever fails here is tried again by the stage that needs it, which reports the error.
-        let (ahead, guest) = (sh.clone(), &args.guest);
-        scope.spawn(move || vm::prepare(&ahead, guest));
-        run_stages(sh, Stage::value_variants(), guest)
+        let aside = sh.clone();
+        let deploy = scope.spawn(move || {
+            // Whatever fails here is tried again by the stage that needs it, which tells the error.
+            let _ = vm::prepare(&aside, guest);
+            Stage::Deploy.run(&aside, guest)
+        });
+        let others = Stage::value_variants().iter().filter(|&&stage| stage != Stage::Deploy);
+        let mut outcomes: Vec<_> = others.map(|stage| stage.run(sh, guest)).collect();
+        outcomes.push(deploy.join().expect("a stage does not panic"));
+        outcomes
     })
 }
 
-fn run_stages(sh: &Shell, stages: &[Stage], guest: &vm::Args) -> Result<()> {
-    let mut summary = String::new();
-    let mut all_passed = true;
-    for stage in stages {
+impl Stage {
+    fn run(self, sh: &Shell, guest: &vm::Args) -> Outcome {
         let started = Instant::now();
-        let outcome = match stage {
-            Stage::Lint => lint(sh),
-            Stage::Ebpf => ebpf::check_fresh(sh),
-            Stage::Unit => unit(sh),
-            Stage::Arm64 => arm64(sh),
-            Stage::Deploy => crate::dist::check::run(sh),
-            Stage::Vm => vm::test(sh, guest),
+        let result = match self {
+            Self::Lint => lint(sh),
+            Self::Ebpf => ebpf::check_fresh(sh),
+            Self::Unit => unit(sh),
+            Self::Arm64 => arm64(sh),
+            Self::Deploy => crate::dist::check::run(sh),
+            Self::Vm => vm::test(sh, guest),
         };
-        all_passed &= outcome.is_ok();
-        let verdict = outcome.map_or_else(|error| format!("FAILED: {error:#}"), |()| "ok".into());
-        let name = format!("{stage:?}").to_lowercase();
-        summary += &format!("{name:<8}{:>5} s  {verdict}\n", started.elapsed().as_secs());
+        Outcome { stage: self, took: started.elapsed(), result }
     }
-    eprint!("\n{summary}");
-    ensure!(all_passed, "a stage failed");
-    Ok(())
 }
 
 fn lint(sh: &Shell) -> Result<()> {

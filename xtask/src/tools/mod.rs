@@ -158,6 +158,7 @@ fn unless_set(
     fetch: impl FnOnce() -> Result<PathBuf>,
 ) -> Result<PathBuf> {
     let Some(program) = env::var_os(variable) else { return fetch() };
+    let _lock = lock(variable)?;
     cmd!(sh, "{program} --version").run().with_context(|| format!("{variable} does not run"))?;
     Ok(program.into())
 }
