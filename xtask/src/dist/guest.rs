@@ -20,19 +20,24 @@ const PODS: [(&str, &[&str]); 4] = [
 ];
 
 /// A runtime, the image and the chart's pods.
-pub fn node(sh: &Shell, _: Kernel, root: &Path) -> Result<()> {
+pub fn node(sh: &Shell, kernel: Kernel, root: &Path) -> Result<()> {
     runtime(sh, root)?;
     let folder = sh.create_dir(root.join("deploy"))?;
     image::archive(sh, &[(Arch::Arm64, rust::agent(sh, Arch::Arm64)?)], &folder)?;
+    workload(sh, &folder)?;
+    pods(sh, kernel, root)
+}
 
+/// The specifications of the chart's pods.
+pub fn pods(sh: &Shell, _: Kernel, root: &Path) -> Result<()> {
     let helm = helm(sh)?;
     for (name, values) in PODS {
         let render = cmd!(sh, "{helm} template {NAME} {CHART} {values...}");
         let daemon_set = render.arg("--show-only=templates/daemonset.yaml").read()?;
         let pod = &serde_norway::from_str::<Value>(&daemon_set)?["spec"]["template"]["spec"];
-        sh.write_file(folder.join(format!("{name}.json")), pod.to_string())?;
+        sh.write_file(root.join(format!("deploy/{name}.json")), pod.to_string())?;
     }
-    workload(sh, &folder)
+    Ok(())
 }
 
 /// systemd and the tarball. The workload has its debug information in a file of its own.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use xshell::{Shell, cmd};
 
 use super::kernel::{Kernel, NEWEST_16K, V5_10, V6_1, V6_12};
-use crate::dist::guest::{node, server};
+use crate::dist::guest::{node, pods, server};
 use crate::tools::{self, Arch};
 
 pub const EVERY_KERNEL: &[Kernel] = &[V5_10, V6_1, V6_12, NEWEST_16K];
@@ -16,7 +16,7 @@ pub const TESTS: &[Test] = &[
     Test { files: node, timeout_seconds: 1500, ..Test::new("container_metrics", &[V6_12]) },
     Test { files: node, timeout_seconds: 1500, ..Test::new("container_symbols", &[V6_12]) },
     Test { files: node, ..Test::new("container_v1", &[V6_1]) },
-    Test { files: node, ..Test::new("container_memlock", &[V5_10]) },
+    Test { files: pods, ..Test::new("container_memlock", &[V5_10]) },
     Test { files: server, ..Test::new("systemd", &[V6_12]) },
     Test::new("attribution_v2",     &[V6_1, V6_12, NEWEST_16K]).with_cpus(3),
     Test::new("attribution_v1",     &[V5_10, V6_12]).with_cpus(3),
