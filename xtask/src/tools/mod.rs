@@ -84,6 +84,8 @@ pub fn emulator(sh: &Shell, arch: Arch) -> Result<Option<PathBuf>> {
 pub fn conda(sh: &Shell, package: &str, dependencies: Dependencies) -> Result<PathBuf> {
     once(&format!("conda-{}", package.replace('=', "-")), |prefix| {
         which("micromamba").with_context(|| format!("install micromamba, to fetch {package}"))?;
+        // All prefixes share its cache of packages.
+        let _lock = lock("micromamba")?;
         // micromamba makes the prefix itself.
         fs::remove_dir(prefix)?;
         let alone = (dependencies == Dependencies::Without).then_some("--no-deps");
