@@ -30,17 +30,17 @@ pub fn install(sh: &Shell, packages: &[&str]) -> Result<()> {
     let apt = ["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", "-oDPkg::Lock::Timeout=600"];
     let apt = || as_root(sh, Path::new("env")).args(apt);
     let install = apt().args(["install", "-y", "--no-remove", "--no-install-recommends"]);
-    update("this machine's", apt())
+    update("this machine's", || Ok(apt().arg("update").run()?))
         .and_then(|()| Ok(install.args(&missing).ignore_stdout().run()?))
         .with_context(|| format!("cannot install Debian's {}", missing.join(", ")))
 }
 
-/// Has `apt` update these lists of packages, unless this run already has.
-fn update(lists: &str, apt: Cmd) -> Result<()> {
+/// Fetches these lists of packages, unless this run already has.
+fn update(lists: &str, fetch: impl FnOnce() -> Result<()>) -> Result<()> {
     static FRESH: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     let mut fresh = FRESH.lock().expect("an update does not panic");
     if !fresh.contains(lists) {
-        apt.arg("update").run()?;
+        fetch()?;
         fresh.insert(lists.into());
     }
     Ok(())
@@ -89,15 +89,8 @@ impl<'a> Archive<'a> {
     pub fn open(sh: &'a Shell, suite: &'a str, arch: Arch) -> Result<Self> {
         let name = format!("apt-{suite}-{}", arch.name());
         let _lock = lock(&name)?;
-        let state = cache()?.join(&name);
-        let mirror = mirror(sh)?;
-        let source = |suite| format!("deb [signed-by={KEYRING}] {mirror} {suite} main\n");
-        let suites = suite.strip_suffix("-backports").into_iter().chain([suite]);
-        sh.write_file(state.join("sources.list"), suites.map(source).collect::<String>())?;
-        sh.write_file(state.join("status"), "")?;
-        sh.create_dir(state.join("lists/partial"))?;
-
-        let (state, arch) = (state.display(), arch.name());
+        let folder = cache()?.join(&name);
+        let (state, arch) = (folder.display(), arch.name());
         let options = vec![
             format!("-oAPT::Architecture={arch}"),
             format!("-oAPT::Architectures={arch}"),
@@ -116,8 +109,18 @@ impl<'a> Archive<'a> {
         let archive = Self { sh, suite, options, _lock };
         // In many container images, an update deletes the downloads of a running `install`.
         let _no_install = lock("apt")?;
-        update(&name, archive.apt("apt-get"))?;
+        update(&name, || archive.fetch_lists(&folder))?;
         Ok(archive)
+    }
+
+    fn fetch_lists(&self, state: &Path) -> Result<()> {
+        let (sh, mirror) = (self.sh, mirror(self.sh)?);
+        let source = |suite| format!("deb [signed-by={KEYRING}] {mirror} {suite} main\n");
+        let suites = self.suite.strip_suffix("-backports").into_iter().chain([self.suite]);
+        sh.write_file(state.join("sources.list"), suites.map(source).collect::<String>())?;
+        sh.write_file(state.join("status"), "")?;
+        sh.create_dir(state.join("lists/partial"))?;
+        Ok(self.apt("apt-get").arg("update").run()?)
     }
 
     /// The packages that `package` directly depends on.
