@@ -11,6 +11,7 @@ use crate::tools::{self, Arch};
 
 pub const EVERY_KERNEL: &[Kernel] = &[V5_10, V6_1, V6_12, NEWEST_16K];
 
+/// Short ones come last, so that no core waits long for the end.
 #[rustfmt::skip]
 pub const TESTS: &[Test] = &[
     Test { files: node, timeout_seconds: 1500, ..Test::new("container_metrics", &[V6_12]) },
@@ -18,6 +19,8 @@ pub const TESTS: &[Test] = &[
     Test { files: node, ..Test::new("container_v1", &[V6_1]) },
     Test { files: pods, ..Test::new("container_memlock", &[V5_10]) },
     Test { files: server, ..Test::new("systemd", &[V6_12]) },
+    Test { files: programs, ..Test::new("symbols", &[V6_12]) },
+    Test { files: programs, ..Test::new("locks", &[V6_1]) },
     Test::new("attribution_v2",     &[V6_1, V6_12, NEWEST_16K]).with_cpus(3),
     Test::new("attribution_v1",     &[V5_10, V6_12]).with_cpus(3),
     Test::new("attribution_hybrid", &[V6_1]).with_cpus(3),
@@ -27,9 +30,7 @@ pub const TESTS: &[Test] = &[
     Test::new("hotplug",            &[V5_10, NEWEST_16K]),
     Test::new("stall",              &[V6_12]),
     Test::new("hardware_losses",    &[NEWEST_16K]),
-    Test::new("sigkill",            &[V5_10]),
     Test::new("without_spe",        &[V6_1]),
-    Test::new("short_of_resources", &[V6_12]),
     Test::new("two_pmus",           &[V6_1]).with_cpus(6),
     Test::new("period_change",      &[V6_12]),
     Test::new("gentle_start",       &[V6_1]),
@@ -38,8 +39,8 @@ pub const TESTS: &[Test] = &[
     Test::new("counting_alone",     &[V6_12]),
     Test::new("counting_with_spe",  &[V6_12]),
     Test::new("doctor",             &[V6_12]),
-    Test { files: programs, ..Test::new("symbols", &[V6_12]) },
-    Test { files: programs, ..Test::new("locks", &[V6_1]) },
+    Test::new("short_of_resources", &[V6_12]),
+    Test::new("sigkill",            &[V5_10]),
 ];
 
 /// On one CPU, since emulated CPUs wait for each other at every fork and exit.

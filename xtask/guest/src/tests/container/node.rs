@@ -193,7 +193,7 @@ impl Drop for Container {
     }
 }
 
-/// Runs only when asked to, since it would take half of the emulator's time from the runtime.
+/// Runs only when asked to, since it spins, and the runtime needs the emulator's time.
 pub struct Workload(Container);
 
 impl Workload {
