@@ -1,4 +1,4 @@
-/* How a test program tells the virtual PMU what the calling thread accesses. */
+/* How a test program has the virtual PMU write records for the calling thread. */
 #include <err.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -15,4 +15,10 @@ static void claim(const uint32_t *pc, const char *operation, volatile void *addr
 		REMOTE_SOCKET_HITM);
 	if (fclose(accesses))
 		err(1, "the virtual PMU refused an access");
+}
+
+/* Waits for an interrupt without giving up the CPU, which costs the emulator nothing. */
+static void doze(void)
+{
+	asm volatile("wfe");
 }

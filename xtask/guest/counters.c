@@ -34,8 +34,10 @@ _Noreturn static void repeat(void (*count)(void), void *counter)
 	for (const uint32_t *pc = (const uint32_t *)count; *pc != ret; pc++)
 		if ((*pc & class_bits) == ldr_or_str)
 			claim(pc, *pc & is_load ? "load" : "store", counter);
-	for (;;)
+	for (;;) {
 		count();
+		doze();
+	}
 }
 
 _Noreturn static void *miss_for_ever(void *unused)

@@ -36,7 +36,7 @@ _Noreturn static void *contend(void *unused)
 	claim(first(LDR_32), "load", &mutex.__data.__lock);
 	claim(first(STR_32), "store", &mutex.__data.__lock);
 	for (;;)
-		;
+		doze();
 }
 
 int main(void)

@@ -6,7 +6,6 @@
  */
 #include <pthread.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "claim.h"
 
@@ -22,14 +21,12 @@ static void *count(void *argument)
 	claim(load, "load", counter);
 	claim(store, "store", counter);
 	claim(kernel_pc, "load", counter);
-	/* Spinning all the time would slow the emulated runtime beside it. */
 	for (;;) {
 		long value;
 
 		asm volatile(".Lload: ldr %0, %1; add %0, %0, 1; .Lstore: str %0, %1"
 			     : "=&r"(value), "+m"(*counter));
-		if (value % 1000000 == 0)
-			usleep(20000);
+		doze();
 	}
 	return NULL;
 }

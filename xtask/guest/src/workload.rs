@@ -87,14 +87,14 @@ fn work_as(index: u64, description: &str) -> Result<()> {
     }
     loop {
         match habit {
-            "busy" => spin(Duration::from_secs(1)),
+            "busy" => doze(Duration::from_secs(1)),
             "waking" => {
-                spin(Duration::from_micros(700));
+                doze(Duration::from_micros(700));
                 thread::sleep(Duration::from_micros(1500));
             }
             "yielding" => thread::yield_now(),
             "brief" | "fleeting" => {
-                spin(Duration::from_millis(if habit == "brief" { 50 } else { 2 }));
+                doze(Duration::from_millis(if habit == "brief" { 50 } else { 2 }));
                 return Ok(());
             }
             _ => bail!("no habit is named {habit}"),
@@ -109,9 +109,16 @@ pub fn pin(cpus: &[usize]) -> Result<()> {
     Ok(sched_setaffinity(None, &set)?)
 }
 
-fn spin(duration: Duration) {
+/// Holds the CPU until the first interrupt after `duration`. The guest's kernel and the virtual PMU
+/// see a thread that runs, and the emulator has nothing to do.
+fn doze(duration: Duration) {
     let started = Instant::now();
     while started.elapsed() < duration {
-        (0..1000).for_each(|turn| _ = std::hint::black_box(turn));
+        #[cfg(target_arch = "aarch64")]
+        #[expect(unsafe_code, reason = "stable Rust has no intrinsic for it")]
+        // SAFETY: it only waits.
+        unsafe {
+            std::arch::asm!("wfe");
+        }
     }
 }

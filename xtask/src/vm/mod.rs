@@ -23,8 +23,10 @@ use crate::tools::{Arch, Dependencies, debian, rust};
 /// The most guests that run at once. Each may take 2 GiB.
 const MAX_GUESTS: usize = 4;
 
-/// Page table isolation and the ciphers' self-tests would take a fifth of an emulator's time.
-const BOOT_OPTIONS: &str = "console=ttyAMA0 quiet panic=-1 kpti=off cryptomgr.notests";
+/// Page table isolation and the ciphers' self-tests would take a fifth of an emulator's time. The
+/// timer's event stream would wake a dozing workload thousands of times a second.
+const BOOT_OPTIONS: &str = "console=ttyAMA0 quiet panic=-1 kpti=off cryptomgr.notests \
+    clocksource.arm_arch_timer.evtstrm=0";
 
 #[derive(clap::Args)]
 #[group(id = "guest")]
@@ -73,9 +75,9 @@ pub fn test(sh: &Shell, args: &Args) -> Result<()> {
         }
         Ok(failed)
     };
-    // Guests mostly wait for the clock, so several at once take little longer than one.
-    let jobs =
-        if args.console { 1 } else { thread::available_parallelism()?.get().min(MAX_GUESTS) };
+    // Many guests mostly wait for the clock. With still more, the others would crawl.
+    let cores = thread::available_parallelism()?.get();
+    let jobs = if args.console { 1 } else { (cores + 1).min(MAX_GUESTS) };
     let failed = thread::scope(|scope| {
         let start = |sh| scope.spawn(|| work(sh));
         let workers: Vec<_> = iter::repeat_n(sh.clone(), jobs).map(start).collect();

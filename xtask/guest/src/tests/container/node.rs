@@ -193,7 +193,7 @@ impl Drop for Container {
     }
 }
 
-/// Runs only when asked to, since it spins, and the runtime needs the emulator's time.
+/// Runs only when asked to, since it would take the guest's CPUs from the runtime.
 pub struct Workload(Container);
 
 impl Workload {
