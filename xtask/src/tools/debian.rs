@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
-use xshell::{Cmd, Shell, cmd};
+use xshell::{Cmd, Shell, TempDir, cmd};
 
 use super::{Arch, Dependencies, as_root, cache, lock, once, write_script};
 
@@ -35,13 +35,13 @@ pub fn install(sh: &Shell, packages: &[&str]) -> Result<()> {
         .with_context(|| format!("cannot install Debian's {}", missing.join(", ")))
 }
 
-/// Fetches these lists of packages, unless this run already has.
+/// Fetches these lists of packages, unless this run already has. The caller holds their lock.
 fn update(lists: &str, fetch: impl FnOnce() -> Result<()>) -> Result<()> {
     static FRESH: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    let mut fresh = FRESH.lock().expect("an update does not panic");
-    if !fresh.contains(lists) {
+    let fresh = || FRESH.lock().expect("a set does not panic");
+    if !fresh().contains(lists) {
         fetch()?;
-        fresh.insert(lists.into());
+        fresh().insert(lists.into());
     }
     Ok(())
 }
@@ -107,8 +107,6 @@ impl<'a> Archive<'a> {
             format!("-oDir::State::status={state}/status"),
         ];
         let archive = Self { sh, suite, options, _lock };
-        // In many container images, an update deletes the downloads of a running `install`.
-        let _no_install = lock("apt")?;
         update(&name, || archive.fetch_lists(&folder))?;
         Ok(archive)
     }
@@ -120,6 +118,8 @@ impl<'a> Archive<'a> {
         sh.write_file(state.join("sources.list"), suites.map(source).collect::<String>())?;
         sh.write_file(state.join("status"), "")?;
         sh.create_dir(state.join("lists/partial"))?;
+        // In many container images, an update deletes the downloads of a running `install`.
+        let _no_install = lock("apt")?;
         Ok(self.apt("apt-get").arg("update").run()?)
     }
 
@@ -132,10 +132,29 @@ impl<'a> Archive<'a> {
     }
 
     pub fn unpack(&self, packages: &[&str], dependencies: Dependencies, root: &Path) -> Result<()> {
-        let sh = self.sh;
-        eprintln!("fetching {} from {}", packages.join(", "), self.suite);
-        let downloads = sh.create_temp_dir()?;
+        let (sh, downloads) = (self.sh, self.download(packages, dependencies)?);
+        for file in sh.read_dir(downloads.path())? {
+            if file.extension().is_some_and(|extension| extension == "deb") {
+                cmd!(sh, "dpkg-deb -x {file} {root}").quiet().run()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Unpacks one `file` of a package, and decompresses nothing that comes after it.
+    pub fn unpack_only(&self, file: &str, package: &str, root: &Path) -> Result<()> {
+        // dpkg-deb would complain that tar has stopped reading.
+        const SCRIPT: &str =
+            r#"dpkg-deb --fsys-tarfile *.deb 2>/dev/null | tar -x --occurrence -C "$0" "./$1""#;
+        let (sh, downloads) = (self.sh, self.download(&[package], Dependencies::Without)?);
         let _cwd = sh.push_dir(downloads.path());
+        Ok(cmd!(sh, "sh -c {SCRIPT} {root} {file}").quiet().run()?)
+    }
+
+    fn download(&self, packages: &[&str], dependencies: Dependencies) -> Result<TempDir> {
+        eprintln!("fetching {} from {}", packages.join(", "), self.suite);
+        let downloads = self.sh.create_temp_dir()?;
+        let _cwd = self.sh.push_dir(downloads.path());
         let apt = self.apt("apt-get").args(["-t", self.suite]);
         let fetch = match dependencies {
             Dependencies::Without => apt.arg("download"),
@@ -144,12 +163,7 @@ impl<'a> Archive<'a> {
                 .args(["install", "-y", "--download-only", "--no-install-recommends"]),
         };
         fetch.args(packages).run()?;
-        for file in sh.read_dir(".")? {
-            if file.extension().is_some_and(|extension| extension == "deb") {
-                cmd!(sh, "dpkg-deb -x {file} {root}").quiet().run()?;
-            }
-        }
-        Ok(())
+        Ok(downloads)
     }
 
     fn apt(&self, program: &str) -> Cmd<'a> {

@@ -62,8 +62,12 @@ impl Kernel {
             let image = format!("linux-image-{release}");
             let (for_headers, for_image) = (arm64.depends(headers)?, arm64.depends(&image)?);
 
-            // Newer kernels are split into more packages.
-            let mut packages = vec![headers, find(&for_image, "linux-binary-").unwrap_or(&image)];
+            // Newer kernels are split into more packages. An older one's image is mostly modules.
+            let mut packages = vec![headers];
+            match find(&for_image, "linux-binary-") {
+                Some(binary) => packages.push(binary),
+                None => arm64.unpack_only(&format!("boot/vmlinuz-{release}"), &image, root)?,
+            }
             packages.extend(find(&for_headers, "linux-headers-"));
             packages.extend(find(&for_headers, &format!("linux-base-{release}")));
             arm64.unpack(&packages, Dependencies::Without, root)?;
