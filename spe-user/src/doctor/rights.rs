@@ -8,11 +8,10 @@ use super::{Finding, fail, kernel, pass};
 use crate::host::{self, Paths, read};
 use crate::source::live;
 
-/// The kernel gives the initial namespaces fixed inode numbers.
-const HOST_PIDS: (&str, u32) = ("pid", 0xefff_fffc);
-const HOST_USERS: (&str, u32) = ("user", 0xefff_fffd);
+const HOST_PIDS: (&str, u64) = ("pid", host::INITIAL_PID_NAMESPACE);
+const HOST_USERS: (&str, u64) = ("user", host::INITIAL_USER_NAMESPACE);
 
-fn is_in(paths: &Paths, (namespace, inode): (&str, u32)) -> bool {
+fn is_in(paths: &Paths, (namespace, inode): (&str, u64)) -> bool {
     let link = fs::read_link(paths.procfs.join("self/ns").join(namespace));
     link.ok().is_none_or(|link| link.as_os_str() == format!("{namespace}:[{inode}]").as_str())
 }

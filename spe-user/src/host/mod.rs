@@ -16,6 +16,10 @@ pub use self::cpu_list::CpuList;
 pub use self::pmu::{EventCode, Pmu};
 pub use self::spe::{NoSpe, SpePmu};
 
+// The kernel gives the initial namespaces fixed inode numbers.
+pub const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
+pub const INITIAL_USER_NAMESPACE: u64 = 0xefff_fffd;
+
 /// Where the host's file systems are mounted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Paths {

@@ -8,6 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use crate::host::INITIAL_PID_NAMESPACE;
 use crate::model::{BuildId, Mapping, PerfTime, Pid, ProcessEvent};
 use crate::sharing::Address;
 
@@ -49,11 +50,9 @@ impl Host {
     const FRESH: Duration = Duration::from_secs(2);
 
     pub fn live(procfs: PathBuf) -> Result<Self, Fault> {
-        /// The kernel gives the initial PID namespace this inode.
-        const HOST_PIDS: u64 = 0xefff_fffc;
         let namespace =
             ["1/ns/pid", "self/ns/pid"].iter().find_map(|ns| procfs.join(ns).metadata().ok());
-        if namespace.is_some_and(|namespace| namespace.ino() != HOST_PIDS) {
+        if namespace.is_some_and(|namespace| namespace.ino() != INITIAL_PID_NAMESPACE) {
             return Err(Fault::ForeignPids);
         }
         let (read_at, refusals) = Default::default();
