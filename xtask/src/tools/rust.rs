@@ -108,7 +108,9 @@ pub fn target_variable(arch: Arch, setting: &str) -> String {
 
 /// Builds a static release binary of a workspace package, and returns its path.
 pub fn static_binary(sh: &Shell, arch: Arch, package: &str, binary: &str) -> Result<PathBuf> {
-    static_cargo(sh, "build", arch)?.args(["--package", package, "--bin", binary]).run()?;
+    // Selecting the agent too gives shared crates its features, so they are not built again.
+    let selection = ["--package", "spe-user", "--package", package, "--bin", binary];
+    static_cargo(sh, "build", arch)?.args(selection).run()?;
     Ok(crate::root().join(target_dir(arch)).join(arch.triple()).join("release").join(binary))
 }
 
