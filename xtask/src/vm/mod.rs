@@ -17,7 +17,7 @@ use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
 pub use self::kernel::Kernel;
-use self::plan::Test;
+use self::plan::{Pace, Test};
 use crate::tools::{Arch, Dependencies, debian, rust};
 
 /// The most guests that run at once. Each may take 2 GiB.
@@ -75,9 +75,8 @@ pub fn test(sh: &Shell, args: &Args) -> Result<()> {
         }
         Ok(failed)
     };
-    // Many guests mostly wait for the clock. With still more, the others would crawl.
     let cores = thread::available_parallelism()?.get();
-    let jobs = if args.console { 1 } else { (cores + 1).min(MAX_GUESTS) };
+    let jobs = if args.console { 1 } else { cores.min(MAX_GUESTS) };
     let failed = thread::scope(|scope| {
         let start = |sh| scope.spawn(|| work(sh));
         let workers: Vec<_> = iter::repeat_n(sh.clone(), jobs).map(start).collect();
@@ -131,8 +130,14 @@ impl Programs {
         let (qemu, image) = (&self.qemu, kernel.image(sh)?);
         let (seconds, cpus) = (test.timeout_seconds.to_string(), test.cpus.to_string());
         let options = format!("{BOOT_OPTIONS} test={}", test.name);
+        let pace = match test.pace {
+            // An instruction takes 4 ns, and an idle guest skips to its next timer.
+            Pace::Counted => ["-icount", "shift=2,sleep=off"],
+            Pace::Parallel => ["-accel", "tcg,thread=multi"],
+        };
         let qemu = cmd!(sh, "timeout --foreground {seconds} {qemu} -smp {cpus} -m 2048")
-            .args(["-machine", "virt,gic-version=3", "-accel", "tcg,thread=multi"])
+            .args(pace)
+            .args(["-machine", "virt,gic-version=3"])
             .args(["-cpu", "neoverse-n1,midr=0x480fd060", "-no-reboot"])
             .args(["-nic", "none", "-display", "none", "-monitor", "none", "-serial", "stdio"])
             .args([Path::new("-kernel"), &image, Path::new("-initrd"), &initramfs])

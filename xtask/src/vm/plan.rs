@@ -16,20 +16,20 @@ pub const EVERY_KERNEL: &[Kernel] = &[V5_10, V6_1, V6_12, NEWEST_16K];
 pub const TESTS: &[Test] = &[
     Test { files: node, timeout_seconds: 1500, ..Test::new("container_metrics", &[V6_12]) },
     Test { files: node, timeout_seconds: 1500, ..Test::new("container_symbols", &[V6_12]) },
+    Test { files: server, ..Test::new("systemd", &[V6_12]) },
     Test { files: node, ..Test::new("container_v1", &[V6_1]) },
     Test { files: pods, ..Test::new("container_memlock", &[V5_10]) },
-    Test { files: server, ..Test::new("systemd", &[V6_12]) },
     Test { files: programs, ..Test::new("symbols", &[V6_12]) },
     Test { files: programs, ..Test::new("locks", &[V6_1]) },
-    Test::new("attribution_v2",     &[V6_1, V6_12, NEWEST_16K]).with_cpus(3),
-    Test::new("attribution_v1",     &[V5_10, V6_12]).with_cpus(3),
+    Test::new("stall",              &[V6_12]).in_parallel(),
+    Test::new("attribution_v2",     &[V6_1, V6_12, NEWEST_16K]).with_cpus(3).in_parallel(),
+    Test::new("attribution_v1",     &[V5_10, V6_12]).with_cpus(3).in_parallel(),
     Test::new("attribution_hybrid", &[V6_1]).with_cpus(3),
-    Test::new("bare_kernel",        &[V5_10]).with_cpus(3),
+    Test::new("bare_kernel",        &[V5_10]).with_cpus(3).in_parallel(),
     Test::new("changing_tasks",     &[V6_12]),
     Test::new("from_a_pod",         &[V6_1]),
     Test::new("hotplug",            &[V5_10, NEWEST_16K]),
-    Test::new("stall",              &[V6_12]),
-    Test::new("hardware_losses",    &[NEWEST_16K]),
+    Test::new("hardware_losses",    &[NEWEST_16K]).in_parallel(),
     Test::new("without_spe",        &[V6_1]),
     Test::new("two_pmus",           &[V6_1]).with_cpus(6),
     Test::new("period_change",      &[V6_12]),
@@ -52,15 +52,31 @@ pub struct Test {
     pub name: &'static str,
     pub kernels: &'static [Kernel],
     pub cpus: u32,
+    pub pace: Pace,
     /// Only a hung guest should ever reach this.
     pub timeout_seconds: u32,
     /// Adds files under the folder that becomes the guest's root.
     pub files: fn(&Shell, Kernel, &Path) -> Result<()>,
 }
 
+/// How a guest's CPUs run, and what its clocks follow.
+#[derive(Clone, Copy)]
+pub enum Pace {
+    /// The CPUs take turns, and time passes by instructions. So a slow or stalled host does not
+    /// show in the guest, and waiting costs nothing.
+    Counted,
+    /// The CPUs run at once, by the host's clock, so that the kernel and the agent can race.
+    Parallel,
+}
+
 impl Test {
     const fn new(name: &'static str, kernels: &'static [Kernel]) -> Self {
-        Self { name, kernels, cpus: 2, timeout_seconds: 600, files: |_, _, _| Ok(()) }
+        let pace = Pace::Counted;
+        Self { name, kernels, cpus: 2, pace, timeout_seconds: 600, files: |_, _, _| Ok(()) }
+    }
+
+    const fn in_parallel(self) -> Self {
+        Self { pace: Pace::Parallel, ..self }
     }
 
     const fn with_cpus(self, cpus: u32) -> Self {

@@ -2,6 +2,8 @@
 //!
 //! QEMU has no slot events, but it counts one cycle in each nanosecond. So the tests point sysfs's
 //! names for those events at the cycle counter, and compare with the scheduler's own clock.
+//! The two are read a moment apart at each switch, so these guests must not follow the host's
+//! clock: a stall of the host in that moment would go to a different task in each.
 
 use std::fs;
 
@@ -95,7 +97,7 @@ fn agrees_with_the_scheduler(agent: &Agent, cgroups: &mut Cgroups) -> Result<()>
         println!("note: {cgroup} counted {all:.3} s and {backend:.3} s; cpu.stat has {used:.3} s");
         worst = worst.max((all / used - 1.0).abs()).max((backend / used - 1.0).abs());
     }
-    ensure!(worst < 0.05, "a count is {:.1}% off", 100.0 * worst);
+    ensure!(worst < 0.005, "a count is {:.2}% off", 100.0 * worst);
     Ok(())
 }
 
