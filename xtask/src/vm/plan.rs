@@ -43,7 +43,7 @@ pub const TESTS: &[Test] = &[
     Test::new("sigkill",            &[V5_10]),
 ];
 
-/// On one CPU, since emulated CPUs wait for each other at every fork and exit.
+/// On one CPU, since more would only take turns.
 pub const SOAK: Test =
     Test { timeout_seconds: 2 * 3600, ..Test::new("soak", &[V6_12]).with_cpus(1) };
 
