@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::attribute::{Attributor, Output, Patience};
 use crate::classify::{C2c, Classifier, Model};
 use crate::decode::{Decoder, MAX_RECORD, Trace};
-use crate::model::{Chunk, Clock, Cpu, Input, PerfTime, Sample};
+use crate::model::{Chunk, Clock, Cpu, Input, PerfTime, Sample, prefetch};
 
 /// Samples go from stage to stage in batches that take a quarter of an Arm server core's L1 cache.
 const BATCH: usize = 256;
@@ -97,6 +97,7 @@ impl Intake {
 
     #[inline(never)]
     fn chunk(&mut self, chunk: &Chunk<'_>, continues: bool, out: &mut impl Output) {
+        prefetch::start(chunk.bytes);
         let bytes =
             if self.carry.is_empty() { chunk.bytes } else { self.mend(chunk, continues, out) };
         let rest = self.decode(chunk, Trace::new(bytes, continues), out);

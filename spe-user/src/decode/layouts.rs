@@ -2,7 +2,7 @@
 
 use super::layout::{Layout, Offset, Window};
 use super::probes::{Probes, Set};
-use crate::model::{Record, Sample};
+use crate::model::{Record, Sample, prefetch};
 
 /// With a full table, this many unfamiliar records start it afresh, so that layouts learnt from
 /// damaged bytes cannot crowd out real ones for good.
@@ -112,6 +112,7 @@ fn walk<'a>(
 ) -> (usize, usize) {
     let (mut rest, mut filled) = (bytes, 0);
     while let (Some(window), Some(sample)) = (rest.first_chunk(), samples.get_mut(filled)) {
+        prefetch::ahead(rest);
         let (layout, len) = guess(window);
         if !layout.matches(window) {
             break;

@@ -7,6 +7,7 @@ mod ids;
 mod input;
 mod owner;
 mod period;
+pub mod prefetch;
 mod recent;
 mod record;
 mod sample;

@@ -19,6 +19,7 @@ use rustix::param::page_size;
 
 use super::Error;
 use super::sys::Event;
+use crate::model::prefetch;
 
 /// The size of a perf record's header.
 const HEADER: usize = 8;
@@ -153,42 +154,49 @@ fn size(&[.., low, high]: &[u8; HEADER]) -> usize {
     u16::from_le_bytes([low, high]).into()
 }
 
-/// The most records that [`for_each_series`] takes together.
-pub const SERIES: usize = 64;
+/// The whole perf records at the front of some bytes, each as its type and its body.
+#[derive(Clone)]
+pub struct Records<'a> {
+    rest: &'a [u8],
+}
 
-/// Calls `visit` with the type and the bodies of each series of whole perf records that have the
-/// same header, and returns their length.
-#[inline]
-pub fn for_each_series(bytes: &[u8], mut visit: impl FnMut(u32, Bodies<'_>)) -> usize {
-    let mut rest = bytes;
-    while let Some(header @ &[a, b, c, d, ..]) = rest.first_chunk::<HEADER>()
-        && let size = size(header)
-        && (HEADER..=rest.len()).contains(&size)
-    {
-        let alike = rest.chunks_exact(size).take(SERIES).take_while(|it| it.starts_with(header));
-        let series;
-        (series, rest) = rest.split_at(size * alike.count());
-        visit(u32::from_le_bytes([a, b, c, d]), Bodies { series, size });
+impl<'a> Records<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        prefetch::start(bytes);
+        Self { rest: bytes }
     }
-    bytes.len() - rest.len()
-}
 
-#[derive(Clone, Copy)]
-pub struct Bodies<'a> {
-    series: &'a [u8],
-    size: usize,
-}
+    /// The bytes that have not been taken.
+    pub fn left(&self) -> usize {
+        self.rest.len()
+    }
 
-impl<'a> Bodies<'a> {
+    /// Takes the next record, if `read` makes something of it.
     #[inline]
-    pub fn iter(self) -> impl ExactSizeIterator<Item = &'a [u8]> {
-        self.series.chunks_exact(self.size).map(|record| &record[HEADER..])
+    pub fn next_if_map<T>(&mut self, read: impl FnOnce(u32, &'a [u8]) -> Option<T>) -> Option<T> {
+        prefetch::ahead(self.rest);
+        let header @ &[a, b, c, d, ..] = self.rest.first_chunk::<HEADER>()?;
+        let (record, rest) = self.rest.split_at_checked(size(header))?;
+        let value = read(u32::from_le_bytes([a, b, c, d]), record.get(HEADER..)?)?;
+        self.rest = rest;
+        Some(value)
     }
 }
 
-/// The same, a record at a time.
+impl<'a> Iterator for Records<'a> {
+    type Item = (u32, &'a [u8]);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        self.next_if_map(|kind, body| Some((kind, body)))
+    }
+}
+
+/// Calls `visit` with each of the [`Records`] in `bytes`, and returns their length.
 pub fn for_each_record(bytes: &[u8], mut visit: impl FnMut(u32, &[u8])) -> usize {
-    for_each_series(bytes, |kind, bodies| bodies.iter().for_each(|body| visit(kind, body)))
+    let mut records = Records::new(bytes);
+    records.by_ref().for_each(|(kind, body)| visit(kind, body));
+    bytes.len() - records.left()
 }
 
 /// The u64 at `index` in a record's body.

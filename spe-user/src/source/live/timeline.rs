@@ -13,7 +13,7 @@ use perf_event_open_sys::bindings::{PERF_RECORD_CGROUP, PERF_RECORD_LOST, PERF_R
 use spe_common::Switch;
 
 use super::meter::Meter;
-use super::ring::{Bodies, SERIES, field, for_each_series};
+use super::ring::{Records, field};
 use crate::model::{
     CgroupId, Comm, Cpu, CpuTime, Input, Interval, Loss, Owner, PerfTime, Pid, Sink, Task, Tid,
 };
@@ -21,6 +21,9 @@ use crate::model::{
 /// Where the program's data starts.
 const RAW: usize = 12;
 const READINGS: usize = RAW + size_of::<Switch>();
+
+/// The most intervals that are yielded together.
+const BATCH: usize = 64;
 
 pub struct Timeline {
     cpu: Cpu,
@@ -52,58 +55,63 @@ impl Timeline {
 
     /// Yields what the whole records in `bytes` say, and returns their length.
     pub fn parse(&mut self, bytes: &[u8], sink: &mut (impl Sink + ?Sized)) -> usize {
-        let mut batch = [Interval::default(); SERIES];
-        for_each_series(bytes, |kind, bodies| {
-            let lost = match kind {
-                PERF_RECORD_SAMPLE => match self.end_intervals(bodies, &mut batch) {
-                    Some(intervals) if self.yields_intervals => {
-                        return sink.accept(Input::Intervals(self.cpu, intervals));
-                    }
-                    Some(_) => 0,
-                    None => bodies.iter().len() as u64,
-                },
-                PERF_RECORD_CGROUP => {
-                    bodies.iter().map(|body| announce(body, sink).map_or(1, |()| 0)).sum()
+        let (mut records, mut batch) = (Records::new(bytes), [Interval::default(); BATCH]);
+        loop {
+            while let Some(intervals) = self.end_intervals(&mut records, &mut batch) {
+                if self.yields_intervals {
+                    sink.accept(Input::Intervals(self.cpu, intervals));
                 }
-                PERF_RECORD_LOST => bodies.iter().map(|body| field(body, 1).unwrap_or(1)).sum(),
-                _ => 0,
+            }
+            let lost = match records.next() {
+                None => return bytes.len() - records.left(),
+                // It is too short.
+                Some((PERF_RECORD_SAMPLE, _)) => 1,
+                Some((PERF_RECORD_CGROUP, body)) => announce(body, sink).map_or(1, |()| 0),
+                Some((PERF_RECORD_LOST, body)) => field(body, 1).unwrap_or(1),
+                Some(_) => 0,
             };
             if lost > 0 {
                 self.is_broken = true;
                 sink.accept(Input::Loss(Loss::SideBand, lost));
             }
-        })
+        }
     }
 
-    /// `None` if they are too short. They all have one length.
+    /// Takes the switches at the front of `records`, if there are any.
     #[inline(never)]
     fn end_intervals<'a>(
         &mut self,
-        bodies: Bodies<'_>,
-        batch: &'a mut [Interval; SERIES],
+        records: &mut Records<'_>,
+        batch: &'a mut [Interval; BATCH],
     ) -> Option<&'a [Interval]> {
-        let intervals = &mut batch[..bodies.iter().len()];
+        let (switches, is_v1) = (records.clone(), self.is_v1);
+        let read = |kind, body| interval(body, is_v1).filter(|_| kind == PERF_RECORD_SAMPLE);
         // The very first interval has no known start, and so no length.
-        let start = if self.end.0 == 0 { field(bodies.iter().next()?, 0)? } else { self.end.0 };
-        let (mut now, mut idle) = (start, 0u64);
-        for (slot, body) in intervals.iter_mut().zip(bodies.iter()) {
-            *slot = interval(body, self.is_v1)?;
-            let length = slot.end.0.wrapping_sub(std::mem::replace(&mut now, slot.end.0));
-            let is_idle = slot.owner.tid() == Some(Tid(0));
+        let start =
+            if self.end.0 == 0 { switches.clone().next_if_map(read)?.end } else { self.end };
+        let (mut now, mut idle, mut len) = (start.0, 0u64, 0);
+        while let Some(slot) = batch.get_mut(len)
+            && let Some(interval) = records.next_if_map(read)
+        {
+            let length = interval.end.0.wrapping_sub(std::mem::replace(&mut now, interval.end.0));
+            let is_idle = interval.owner.tid() == Some(Tid(0));
             idle = idle.wrapping_add(select_unpredictable(is_idle, length, 0));
+            (*slot, len) = (interval, len + 1);
         }
+        let intervals = &mut batch[..len];
+        let first = intervals.first_mut()?;
         // After a loss, others may have run since the last interval that we know of.
         if std::mem::take(&mut self.is_broken) {
-            intervals.first_mut()?.owner = Owner::default();
+            first.owner = Owner::default();
         }
         if let Some(meter) = &mut self.meter {
-            for (interval, body) in intervals.iter().zip(bodies.iter()) {
+            for (interval, (_, body)) in intervals.iter().zip(switches) {
                 meter.read(interval.owner.cgroup(), &body[READINGS..]);
             }
         }
         self.end = PerfTime(now);
         if self.yields_intervals {
-            let total = Duration::from_nanos(now.saturating_sub(start));
+            let total = Duration::from_nanos(now.saturating_sub(start.0));
             self.time += CpuTime { total, idle: Duration::from_nanos(idle).min(total) };
         }
         Some(intervals)
@@ -140,6 +148,7 @@ fn write_record(ring: &mut Vec<u8>, kind: u32, body: &[&[u8]]) {
 
 #[cfg(test)]
 mod tests {
+    use perf_event_open_sys::bindings::PERF_RECORD_KSYMBOL;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -182,6 +191,25 @@ mod tests {
             "until 30: Some(3) in Some(103)",
         ];
         assert_eq!(parse(false, &ring), expected);
+    }
+
+    #[test]
+    fn a_short_sample_among_switches_is_the_only_loss() {
+        let mut ring = Vec::new();
+        write_switch(&mut ring, PerfTime(10), &switch(1));
+        write_record(&mut ring, PERF_RECORD_SAMPLE, &[&[0; 40]]);
+        write_switch(&mut ring, PerfTime(20), &switch(2));
+        let expected =
+            ["until 10: Some(1) in Some(101)", "Loss(SideBand, 1)", "until 20: None in None"];
+        assert_eq!(parse(false, &ring), expected);
+    }
+
+    #[test]
+    fn a_long_record_of_another_type_is_no_switch() {
+        let mut ring = Vec::new();
+        write_record(&mut ring, PERF_RECORD_KSYMBOL, &[&[1; 48]]);
+        write_switch(&mut ring, PerfTime(10), &switch(1));
+        assert_eq!(parse(false, &ring), ["until 10: Some(1) in Some(101)"]);
     }
 
     #[test]
