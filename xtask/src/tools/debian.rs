@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::{env, fs};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use xshell::{Cmd, Shell, TempDir, cmd};
 
 use super::{Arch, Dependencies, as_root, cache, lock, once, write_script};
@@ -143,12 +143,15 @@ impl<'a> Archive<'a> {
 
     /// Unpacks one `file` of a package, and decompresses nothing that comes after it.
     pub fn unpack_only(&self, file: &str, package: &str, root: &Path) -> Result<()> {
-        // dpkg-deb would complain that tar has stopped reading.
         const SCRIPT: &str =
-            r#"dpkg-deb --fsys-tarfile *.deb 2>/dev/null | tar -x --occurrence -C "$0" "./$1""#;
+            r#"dpkg-deb --fsys-tarfile *.deb | tar -x --occurrence -C "$0" "./$1""#;
         let (sh, downloads) = (self.sh, self.download(&[package], Dependencies::Without)?);
         let _cwd = sh.push_dir(downloads.path());
-        Ok(cmd!(sh, "sh -c {SCRIPT} {root} {file}").quiet().run()?)
+        // Even when all goes well, dpkg-deb complains that tar has stopped reading.
+        let output = cmd!(sh, "sh -c {SCRIPT} {root} {file}").ignore_status().output()?;
+        let complaints = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), "cannot unpack {file} from {package}:\n{complaints}");
+        Ok(())
     }
 
     fn download(&self, packages: &[&str], dependencies: Dependencies) -> Result<TempDir> {
