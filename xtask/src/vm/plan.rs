@@ -14,8 +14,8 @@ pub const EVERY_KERNEL: &[Kernel] = &[V5_10, V6_1, V6_12, NEWEST_16K];
 /// Short ones come last, so that no core waits long for the end.
 #[rustfmt::skip]
 pub const TESTS: &[Test] = &[
-    Test { files: node, timeout_seconds: 1500, ..Test::new("container_metrics", &[V6_12]) },
-    Test { files: node, timeout_seconds: 1500, ..Test::new("container_symbols", &[V6_12]) },
+    Test { files: node, ..Test::new("container_metrics", &[V6_12]) },
+    Test { files: node, ..Test::new("container_symbols", &[V6_12]) },
     Test { files: server, ..Test::new("systemd", &[V6_12]) },
     Test { files: node, ..Test::new("container_v1", &[V6_1]) },
     Test { files: pods, ..Test::new("container_memlock", &[V5_10]) },
