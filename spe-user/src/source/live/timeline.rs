@@ -151,6 +151,7 @@ mod tests {
     use perf_event_open_sys::bindings::PERF_RECORD_KSYMBOL;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
+    use spe_common::BYTES_PER_SWITCH;
 
     use super::*;
 
@@ -178,7 +179,7 @@ mod tests {
     fn the_span_of_a_loss_belongs_to_nobody() {
         let mut ring = Vec::new();
         write_switch(&mut ring, PerfTime(10), &switch(1));
-        assert_eq!(ring.len(), spe_common::BYTES_PER_SWITCH);
+        assert_eq!(ring.len(), BYTES_PER_SWITCH);
         write_record(&mut ring, PERF_RECORD_LOST, &[&[0; 8], &5u64.to_le_bytes()]);
         write_record(&mut ring, PERF_RECORD_CGROUP, &[&7u64.to_le_bytes(), b"/a\xe9\0\0\0\0\0"]);
         write_switch(&mut ring, PerfTime(20), &switch(2));
@@ -210,6 +211,31 @@ mod tests {
         write_record(&mut ring, PERF_RECORD_KSYMBOL, &[&[1; 48]]);
         write_switch(&mut ring, PerfTime(10), &switch(1));
         assert_eq!(parse(false, &ring), ["until 10: Some(1) in Some(101)"]);
+    }
+
+    #[test]
+    fn a_switch_that_is_cut_off_is_left_for_later() {
+        let mut ring = Vec::new();
+        (1..=3).for_each(|n| write_switch(&mut ring, PerfTime(n), &switch(1)));
+        for cut in 2 * BYTES_PER_SWITCH..ring.len() {
+            let taken = Timeline::new(Cpu(0), false).parse(&ring[..cut], &mut |_: Input<'_>| {});
+            assert_eq!((taken, parse(false, &ring[..cut]).len()), (2 * BYTES_PER_SWITCH, 2));
+        }
+    }
+
+    #[test]
+    fn what_a_counter_gains_goes_to_the_cgroup_that_ran() {
+        let mut ring = Vec::new();
+        for n in 0..=200u64 {
+            let (switch, reading) = (switch(n as u32 % 2), (n * n).to_le_bytes());
+            let body = [&[1; RAW][..], bytemuck::bytes_of(&switch), &reading, &[0; 4]];
+            write_record(&mut ring, PERF_RECORD_SAMPLE, &body);
+        }
+        let mut timeline = Timeline { meter: Some(Meter::new(1)), ..Timeline::new(Cpu(0), false) };
+        timeline.parse(&ring, &mut |_: Input<'_>| {});
+        let mut sums = Default::default();
+        timeline.meter.unwrap().hand_over(&mut sums);
+        assert_eq!([100, 101].map(|id| sums[&Some(CgroupId(id))][0]), [20_100, 19_900]);
     }
 
     #[test]
