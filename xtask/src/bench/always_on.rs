@@ -4,7 +4,7 @@ use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use spe_common::BYTES_PER_SWITCH;
 
 use super::demo::{Demo, Scrape};
@@ -17,6 +17,8 @@ pub fn host(agent: &Path) -> Result<()> {
     let flags =
         "--demo.scene=fleet --demo.cpus=384 --demo.containers=500 --demo.switch-rate=500000";
     let demo = Demo::start(agent, flags)?;
+    sleep(Duration::from_millis(500));
+    let before_rings = demo.peak_mib()?;
     sleep(Duration::from_secs(10));
 
     let (first, start, spent) = (demo.scrape()?, Instant::now(), demo.cpu_seconds()?);
@@ -36,7 +38,8 @@ pub fn host(agent: &Path) -> Result<()> {
             .map(|counter| last.rate(&first, counter));
     // The simulator's rings stay resident, and hold what a second writes.
     let rings = (samples * RECORD_BYTES + hooks * BYTES_PER_SWITCH as f64) / f64::from(1 << 20);
-    let peak = demo.peak_mib()? - rings;
+    ensure!(rings < 64.0, "the simulator holds at most 64 MiB of rings at a time");
+    let peak = before_rings.max(demo.peak_mib()? - rings);
     judge(format!("{peak:.1} MiB at the peak, beside {rings:.1} in rings"), "64 MiB", peak < 64.0);
 
     let took = median(scrapes.iter().map(|scrape| scrape.took.as_secs_f64() * 1e3));
