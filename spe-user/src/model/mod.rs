@@ -1,4 +1,4 @@
-//! The vocabulary that the stages share.
+//! What the stages share: their vocabulary, and a few helpers for their inner loops.
 
 mod class;
 mod clock;

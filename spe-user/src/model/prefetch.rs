@@ -16,7 +16,8 @@ pub fn start(bytes: &[u8]) {
     bytes[..bytes.len().min(LEAD)].iter().step_by(LINE).for_each(line);
 }
 
-/// Fetches one line that a reader of `rest` will soon need. Call it for each record.
+/// Fetches one line that a reader of `rest` will soon need. Call it for each record. Records
+/// that are longer than a line leave some lines to the hardware.
 #[inline]
 pub fn ahead(rest: &[u8]) {
     if let Some(byte) = rest.get(LEAD) {

@@ -1,8 +1,8 @@
 //! The thread that stands in for the hardware and the kernel. The agent's threads can be measured
 //! without it.
 //!
-//! It fills every CPU's rings before the agent reads any. So the agent wakes once, and finds
-//! them out of its cache, as it does on a real host.
+//! It fills every CPU's rings before the agent reads any. So the agent reads them in one go,
+//! and finds them out of its cache, as it does on a real host.
 
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::{io, mem, thread};
