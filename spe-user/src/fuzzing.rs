@@ -53,9 +53,8 @@ pub fn binary(bytes: &[u8]) -> usize {
     let names = symbolizer.resolve(&code, &data);
     let of_code = names.code.values().flat_map(|code| [&code.function, &code.file]).flatten();
     let of_data = names.data.values().flat_map(|datum| [&datum.variable, &datum.member]);
-    let mut texts =
-        of_code.chain(of_data).map(|it| &**it).chain(names.notes.iter().map(|it| &**it));
-    assert!(!texts.any(|text| text.contains(char::is_control)));
+    let notes = names.notes.all();
+    assert!(!of_code.chain(of_data).chain(&notes).any(|text| text.contains(char::is_control)));
     names.data.values().filter(|datum| datum.member.contains('.')).count()
 }
 

@@ -3,13 +3,16 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-use crate::report::{Access, Line, Matched, Moment, Place, Query, Report, Site, explains};
-use crate::symbols::Code;
+use crate::report::{
+    Access, Line, Matched, Moment, Place, Query, Report, Sighting, Site, explains,
+};
+use crate::symbols::{Code, Note, Notes};
 
 /// A site in one set of workloads, at its costliest.
 struct Finding {
     site: Site,
     line: Line,
+    notes: Vec<Note>,
     first_seen: SystemTime,
     last_seen: SystemTime,
 }
@@ -24,9 +27,9 @@ impl Findings {
     const LIMIT: usize = 512;
 
     /// Takes in what is true now, and logs what is new.
-    pub fn note(&mut self, found: Vec<(Site, Line)>, now: SystemTime) {
+    pub fn note(&mut self, found: Vec<Sighting>, now: SystemTime) {
         self.all.retain(|finding| finding.age(now) < Self::RETENTION);
-        for (mut site, mut line) in found {
+        for Sighting { mut site, mut line, notes } in found {
             abridge(&mut line);
             if let Some(known) = self.all.iter_mut().find(|known| is_same(&known.site, &site)) {
                 known.last_seen = now;
@@ -34,11 +37,11 @@ impl Findings {
                     // The id that was logged must still lead here.
                     site.id.clone_from(&known.site.id);
                     line.site = Some(site.id.clone());
-                    (known.site, known.line) = (site, line);
+                    (known.site, known.line, known.notes) = (site, line, notes);
                 }
             } else if self.make_room(now) {
-                log(&site);
-                self.all.push(Finding { site, line, first_seen: now, last_seen: now });
+                log(&site, &notes);
+                self.all.push(Finding { site, line, notes, first_seen: now, last_seen: now });
             }
         }
     }
@@ -73,14 +76,15 @@ impl Findings {
         };
         let mut lines: Vec<_> = found.iter().map(|finding| finding.line.clone()).collect();
         lines.sort_by_key(|line| std::cmp::Reverse(line.counts.cycles));
-        let full = self.all.len() == Self::LIMIT;
-        let note =
-            || format!("The agent keeps {} findings, and has no room for more.", Self::LIMIT);
+        let notes = Notes::merge(found.iter().flat_map(|finding| &finding.notes));
+        let full = (self.all.len() == Self::LIMIT).then(|| {
+            format!("The agent keeps {} findings, and has no room for more.", Self::LIMIT)
+        });
         Report {
             matched: Matched { lines: verdicts, sites: verdicts },
             sites: found.iter().map(site).collect(),
             lines,
-            notes: full.then(note).into_iter().collect(),
+            notes: notes.iter().map(Note::to_string).chain(full).collect(),
             ..Report::default()
         }
     }
@@ -129,7 +133,7 @@ fn is_same(known: &Site, site: &Site) -> bool {
 }
 
 /// Logs are read more widely than reports, so they hold no address.
-fn log(site: &Site) {
+fn log(site: &Site, notes: &[Note]) {
     let Some(workload) = site.workloads.first() else { return };
     let writer = site.writers.first().map(|at| &at.code);
     // `n++` both reads and writes, and naming it twice would hide the other side.
@@ -148,16 +152,18 @@ fn log(site: &Site) {
         reader_function = reader.and_then(|code| code.function.as_deref()),
         reader_source = reader.and_then(Code::source),
         advice = site.advice,
+        notes = (!notes.is_empty()).then(|| notes.join(" ")),
         "new finding"
     );
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
     use std::sync::Arc;
 
     use super::*;
-    use crate::model::Workload;
+    use crate::model::{CgroupId, Pid, Workload};
     use crate::report::{self, Evidence};
     use crate::sharing::tests::falsely_shared_line;
     use crate::symbols::{Source, Symbolizer};
@@ -168,14 +174,16 @@ mod tests {
         SystemTime::UNIX_EPOCH + hours * HOUR
     }
 
+    fn workload(pod: usize) -> Arc<Workload> {
+        Arc::new(Workload { pod: pod.to_string(), ..<_>::default() })
+    }
+
     /// The same site in each of these pods.
-    fn found(pods: std::ops::Range<usize>) -> Vec<(Site, Line)> {
+    fn found(pods: std::ops::Range<usize>) -> Vec<Sighting> {
         let evidence = Evidence { lines: vec![falsely_shared_line()], ..Evidence::default() };
-        let (site, line) =
-            report::findings(&evidence, &mut Symbolizer::new(Source::None)).remove(0);
-        let workloads =
-            |pod: usize| vec![Arc::new(Workload { pod: pod.to_string(), ..<_>::default() })];
-        pods.map(|pod| (Site { workloads: workloads(pod), ..site.clone() }, line.clone())).collect()
+        let sighting = report::sightings(&evidence, &mut Symbolizer::new(Source::None)).remove(0);
+        let site = |pod| Site { workloads: vec![workload(pod)], ..sighting.site.clone() };
+        pods.map(|pod| Sighting { site: site(pod), ..sighting.clone() }).collect()
     }
 
     fn pods(findings: &Findings, since: Duration, now: SystemTime) -> Vec<String> {
@@ -196,8 +204,43 @@ mod tests {
     }
 
     #[test]
+    fn a_finding_keeps_the_notes_on_its_own_names() {
+        let line_of = |pod: u32| {
+            let mut line = falsely_shared_line();
+            line.address.pid = Some(Pid(pod));
+            for party in &mut line.parties {
+                (party.task.pid, party.cgroup) = (Some(Pid(pod)), Some(CgroupId(pod.into())));
+            }
+            line
+        };
+        let workloads = [1, 2].map(|pod| (Some(CgroupId(pod)), workload(pod as usize)));
+        let workloads = workloads.into_iter().collect();
+        let evidence =
+            Evidence { lines: vec![line_of(1), line_of(2)], workloads, ..<_>::default() };
+
+        // The first process has exited, and the second maps a program that is not there.
+        let procfs = tempfile::tempdir().unwrap();
+        let folder = procfs.path().join("2");
+        fs::create_dir_all(folder.join("root")).unwrap();
+        fs::write(folder.join("maps"), "0-7fffffffffff r-xp 00000000 00:2a 7  /shop\n").unwrap();
+        fs::write(folder.join("status"), "").unwrap();
+        let mut symbolizer = Symbolizer::new(Source::Live { procfs: procfs.path().into() });
+        let mut findings = Findings::default();
+        findings.note(report::sightings(&evidence, &mut symbolizer), at(0));
+
+        let notes = |pod: &str| {
+            let query = Query { pod: Some(pod.into()), ..Query::default() };
+            findings.report(&query, HOUR, at(0)).notes
+        };
+        let exited = "Some processes exited before their symbols were read.";
+        assert_eq!(notes("1"), [exited]);
+        assert_eq!(notes("2"), ["/shop was not found."]);
+        assert_eq!(notes(""), ["/shop was not found.", exited]);
+    }
+
+    #[test]
     fn a_crowd_of_costly_readers_does_not_hide_the_writers() {
-        let (_, mut line) = found(0..1).remove(0);
+        let mut line = found(0..1).remove(0).line;
         let writers = |line: &Line| line.accesses.iter().filter(|a| a.counts.cycles == 0).count();
         let reader = line.accesses.iter().find(|access| access.counts.cycles > 0).unwrap();
         line.accesses.extend(vec![reader.clone(); 100]);

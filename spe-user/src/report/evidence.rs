@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use crate::model::{CgroupId, Workload};
 use crate::sharing::{self, Address, Instructions, LineSize, Stray, Tally};
-use crate::symbols::{Code, Datum, Names, Symbolizer};
+use crate::symbols::{Code, Datum, Names, Note, Symbolizer};
 
 use super::Query;
 
@@ -90,6 +90,14 @@ impl Selection<'_> {
     pub fn variable(&self, line: &sharing::Line) -> Option<Arc<str>> {
         let datum = line.starts().iter().find_map(|offset| self.datum(line, offset))?;
         Some(datum.variable.clone())
+    }
+
+    /// Why the code or the data of these lines lacks names.
+    pub fn notes_on(&self, lines: &[&sharing::Line]) -> Vec<Note> {
+        self.names.notes.on(lines.iter().flat_map(|line| {
+            let code = line.accesses().map(|(party, access)| party.code(access));
+            code.chain(line.starts().iter().map(|offset| line.address.plus(offset)))
+        }))
     }
 }
 

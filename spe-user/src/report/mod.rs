@@ -16,7 +16,7 @@ mod words;
 use std::collections::HashMap;
 
 use crate::model::Verdict;
-use crate::symbols::Symbolizer;
+use crate::symbols::{Note, Symbolizer};
 
 pub use blind::BlindSpot;
 pub use containers::containers;
@@ -39,7 +39,7 @@ pub fn build(evidence: &Evidence, query: &Query, symbolizer: &mut Symbolizer) ->
     let describe =
         |&line| lines::describe(&selection, line, site_of.remove(&std::ptr::from_ref(line)));
 
-    let mut notes: Vec<_> = selection.names.notes.iter().cloned().collect();
+    let mut notes: Vec<_> = selection.names.notes.all().iter().map(Note::to_string).collect();
     if let unlisted @ 1.. = evidence.unlisted.contended {
         notes.push(format!("{unlisted} contended loads were too scattered to list."));
     }
@@ -56,8 +56,17 @@ pub fn build(evidence: &Evidence, query: &Query, symbolizer: &mut Symbolizer) ->
     }
 }
 
-/// Each site that has a verdict, once for each set of workloads, with its costliest line.
-pub fn findings(evidence: &Evidence, symbolizer: &mut Symbolizer) -> Vec<(Site, Line)> {
+/// A site in one set of workloads, with all that is needed to report it later.
+#[derive(Clone)]
+pub struct Sighting {
+    pub site: Site,
+    /// Its costliest.
+    pub line: Line,
+    pub notes: Vec<Note>,
+}
+
+/// Each site that has a verdict, once for each set of workloads.
+pub fn sightings(evidence: &Evidence, symbolizer: &mut Symbolizer) -> Vec<Sighting> {
     let selection = evidence.select(&Query::default(), symbolizer);
     let mut by_workloads = std::collections::BTreeMap::<_, Vec<_>>::new();
     for &line in &selection.lines {
@@ -69,7 +78,7 @@ pub fn findings(evidence: &Evidence, symbolizer: &mut Symbolizer) -> Vec<(Site, 
         .map(|group| {
             let site = group.describe(&selection);
             let line = lines::describe(&selection, group.lines[0], Some(site.id.clone()));
-            (site, line)
+            Sighting { site, line, notes: selection.notes_on(&group.lines) }
         })
         .collect()
 }

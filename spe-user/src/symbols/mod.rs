@@ -17,6 +17,7 @@ mod kallsyms;
 mod locking;
 mod lookup;
 mod members;
+mod notes;
 pub mod perf_map;
 mod process;
 mod refusals;
@@ -29,7 +30,7 @@ mod text;
 mod toolchain;
 mod variables;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -39,6 +40,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{PerfTime, Pid, ProcessEvent};
 use crate::sharing::{Address, Instruction, Instructions};
 
+pub use notes::{Note, Notes};
 pub use table::{KnownCode, KnownData, Table};
 
 use fault::Fault;
@@ -104,20 +106,7 @@ impl fmt::Display for Datum {
 pub struct Names {
     pub code: HashMap<Address, Code>,
     pub data: HashMap<Address, Datum>,
-    /// Why some names are missing, a sentence for each cause.
-    pub notes: BTreeSet<String>,
-}
-
-impl Names {
-    const MAX_NOTES: usize = 16;
-
-    fn note(&mut self, note: String) {
-        if self.notes.len() < Self::MAX_NOTES {
-            self.notes.insert(note);
-        } else if !self.notes.contains(&note) {
-            self.notes.insert("More names are missing than these notes explain.".into());
-        }
-    }
+    pub notes: Notes,
 }
 
 pub struct Symbolizer(Backend);
@@ -193,12 +182,14 @@ impl Symbolizer {
     pub fn resolve(&mut self, code: &[Address], data: &[Address]) -> Names {
         match &mut self.0 {
             Backend::Absent(reason) => {
-                Names { notes: reason.iter().cloned().collect(), ..Names::default() }
+                let mut names = Names::default();
+                reason.iter().for_each(|reason| names.notes.add_general(reason));
+                names
             }
             Backend::Table(table) => Names {
                 code: code.iter().filter_map(|&at| Some((at, table.code(at.va)?))).collect(),
                 data: data.iter().filter_map(|&at| Some((at, table.datum(at.va)?))).collect(),
-                notes: BTreeSet::new(),
+                notes: Notes::default(),
             },
             Backend::Host(host, kallsyms) => resolve::Batch::resolve(host, kallsyms, code, data),
         }

@@ -1,7 +1,6 @@
 //! Names a batch of addresses, reading each binary at most once.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Display;
 use std::sync::Arc;
 
 use crate::model::Pid;
@@ -45,7 +44,7 @@ impl<'a> Batch<'a> {
             match batch.host.link_kernel(at.va) {
                 Ok(linked) => batch.want(at, linked, "vmlinux".into(), None),
                 Err(Fault::Missing) => kernel_code.push(at.va),
-                Err(fault) => batch.note("vmlinux", &fault),
+                Err(fault) => batch.note([at], "vmlinux", &fault),
             }
         }
         for &at in data {
@@ -58,17 +57,18 @@ impl<'a> Batch<'a> {
         batch.read_images();
         batch.read_kallsyms(kallsyms, &kernel_code, &kernel_data);
         if batch.host.overflowed() {
-            batch.names.note("The recording has more processes or mappings than are kept.".into());
+            let note = "The recording has more processes or mappings than are kept.";
+            batch.names.notes.add_general(note);
         }
         batch.names
     }
 
-    fn note(&mut self, subject: impl Display, fault: &Fault) {
+    fn note(&mut self, on: impl IntoIterator<Item = Address>, subject: &str, fault: &Fault) {
         let hint = match fault.is_absence() && !self.host.is_live() {
             true => "; --symfs names a folder to look in",
             false => "",
         };
-        self.names.note(format!("{subject} {fault}{hint}."));
+        self.names.notes.add(on, &format!("{subject} {fault}{hint}."));
     }
 
     fn wanted_of(&mut self, Linked { image, home, .. }: &Linked) -> &mut Wanted {
@@ -82,25 +82,22 @@ impl<'a> Batch<'a> {
     }
 
     fn place_code(&mut self, pid: Pid, code: &[Address]) {
-        let is_live = self.host.is_live();
+        let (is_live, all) = (self.host.is_live(), code.iter().copied());
         let regions: Vec<_> = match self.host.process(pid) {
             Ok(process) => code.iter().map(|at| process.region_of_code(at.va).cloned()).collect(),
-            Err(Fault::Missing) if is_live => {
-                return self
-                    .names
-                    .note("Some processes exited before their symbols were read.".into());
-            }
             Err(Fault::Missing) => {
-                return self
-                    .names
-                    .note("The recording lacks the mappings of some processes.".into());
+                let note = match is_live {
+                    true => "Some processes exited before their symbols were read.",
+                    false => "The recording lacks the mappings of some processes.",
+                };
+                return self.names.notes.add(all, note);
             }
-            Err(fault) => return self.note("A process", &fault),
+            Err(fault) => return self.note(all, "A process", &fault),
         };
         let mut jitted = Vec::new();
         for (&at, region) in code.iter().zip(regions) {
             let Some(region) = region else {
-                jitted.push(at.va);
+                jitted.push(at);
                 continue;
             };
             let module = text::path(&region.path);
@@ -108,7 +105,7 @@ impl<'a> Batch<'a> {
             match self.host.link(pid, &region, at.va) {
                 Ok(linked) => self.want(at, linked, module, module_offset),
                 Err(fault) => {
-                    self.note(&module, &fault);
+                    self.note([at], &module, &fault);
                     self.names.code.insert(
                         at,
                         Code { module: Some(module), module_offset, ..Code::default() },
@@ -119,15 +116,15 @@ impl<'a> Batch<'a> {
 
         let Some(process) = self.host.processes.get_mut(&pid) else { return };
         if process.is_full() {
-            self.names.note("A process has more mappings than are kept.".into());
+            self.names.notes.add(all, "A process has more mappings than are kept.");
         }
-        let learned = process.learn_jitted(jitted.clone());
-        for pc in jitted {
-            let code = Code { function: process.jitted(pc), ..Code::default() };
-            self.names.code.insert(Address::new(Some(pid), pc), code);
+        let learned = process.learn_jitted(jitted.iter().map(|at| at.va).collect());
+        for &at in &jitted {
+            self.names.code.insert(at, Code { function: process.jitted(at.va), ..Code::default() });
         }
         if let Err(fault) = learned {
-            self.note("Some code lies in no file, and its /tmp/perf-PID.map", &fault);
+            jitted.retain(|at| self.names.code[at].function.is_none());
+            self.note(jitted, "Some code lies in no file, and its /tmp/perf-PID.map", &fault);
         }
     }
 
@@ -137,14 +134,14 @@ impl<'a> Batch<'a> {
             let linked =
                 |wanted: &[(_, u64)]| wanted.iter().map(|&(_, at)| at).collect::<BTreeSet<_>>();
             image.learn(linked(&code), linked(&data), &home, self.host.limits);
-            let is_outlined = code
-                .iter()
-                .filter_map(|&(_, linked)| image.code(linked)?.function.as_deref())
-                .any(toolchain::is_outlined_atomic);
-            for (at, linked) in code {
+            let mut outlined = Vec::new();
+            for &(at, linked) in &code {
                 if let (Some(code), Some(found)) =
                     (self.names.code.get_mut(&at), image.code(linked))
                 {
+                    if found.function.as_deref().is_some_and(toolchain::is_outlined_atomic) {
+                        outlined.push(at);
+                    }
                     *code = Code {
                         module: code.module.take(),
                         module_offset: code.module_offset,
@@ -156,18 +153,18 @@ impl<'a> Batch<'a> {
                 data.iter().filter_map(|&(at, linked)| Some((at, image.datum(linked)?.clone())));
             self.names.data.extend(found);
             let module = text::path(&home.path);
-            let outlined = is_outlined.then_some(Fault::OutlinedAtomics);
-            for fault in image.fault.clone().into_iter().chain(outlined) {
-                self.note(&module, &fault);
+            if let Some(fault) = image.fault.clone() {
+                self.note(code.iter().chain(&data).map(|&(at, _)| at), &module, &fault);
             }
+            self.note(outlined, &module, &Fault::OutlinedAtomics);
         }
     }
 
     fn read_kallsyms(&mut self, kallsyms: &mut Kallsyms, code: &[u64], data: &[u64]) {
-        if let Err(fault) = kallsyms.learn(code, data, || self.host.kallsyms()) {
-            self.note("kallsyms", &fault);
-        }
         let at = |va| Address::new(None, va);
+        if let Err(fault) = kallsyms.learn(code, data, || self.host.kallsyms()) {
+            self.note(code.iter().chain(data).copied().map(at), "kallsyms", &fault);
+        }
         self.names.code.extend(code.iter().filter_map(|&pc| Some((at(pc), kallsyms.code(pc)?))));
         self.names.data.extend(data.iter().filter_map(|&va| Some((at(va), kallsyms.datum(va)?))));
     }

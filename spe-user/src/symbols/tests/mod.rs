@@ -117,7 +117,7 @@ impl Fixture {
         let names = symbolizer.resolve(&[code], &[datum]);
         let datum = names.data.get(&datum).map(ToString::to_string).unwrap_or_default();
         let described = format!("{} {datum}", statement(&names, code));
-        (described.trim().into(), names.notes.into_iter().collect())
+        (described.trim().into(), names.notes.all().concat())
     }
 
     fn instruction(&self, at: Address) -> Instruction {
@@ -167,7 +167,7 @@ fn a_stripped_library_has_symbols_alone_until_its_debug_file_is_installed() {
     assert_eq!(names, "hit  stats+8");
     assert!(notes.starts_with("/lib.so has no debug information"), "{notes}");
     let of_data_alone = library.recorded(None).resolve(&[], &[library.address("stats")]);
-    assert_eq!(of_data_alone.notes, [notes].into());
+    assert_eq!(of_data_alone.notes.all(), [notes.into()]);
 
     let folder = library.root.path().join("usr/lib/debug/.build-id/01");
     fs::create_dir_all(&folder).unwrap();

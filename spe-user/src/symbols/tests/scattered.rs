@@ -23,7 +23,7 @@ fn names(library: &Fixture) -> (String, String) {
     let names = library.recorded(None).resolve(&[hit], &data);
     let data = data.map(|at| names.data[&at].to_string()).join(" ");
     let found = format!("{} {data}", statement(&names, hit));
-    (found.replace("shop::", ""), names.notes.into_iter().collect())
+    (found.replace("shop::", ""), names.notes.all().concat())
 }
 
 const STRIP: &str = "objcopy --only-keep-debug lib.so lib.debug

@@ -26,7 +26,7 @@ fn statements(program: &Fixture, functions: &[&str]) -> (BTreeSet<String>, Strin
     code.sort_unstable();
     let build_id = BuildId(elf.build_id().unwrap().unwrap().into());
     let names = program.recorded(Some(build_id)).resolve(&code, &[]);
-    (code.iter().map(|&at| statement(&names, at)).collect(), names.notes.into_iter().collect())
+    (code.iter().map(|&at| statement(&names, at)).collect(), names.notes.all().concat())
 }
 
 #[test]
