@@ -37,8 +37,8 @@ pub struct Image {
     locking: OnceCell<Vec<Range<u64>>>,
     code: HashMap<u64, Code>,
     data: HashMap<u64, Option<Datum>>,
-    /// What went wrong in the latest look-up.
-    pub fault: Option<Fault>,
+    /// What went wrong when an address was looked up. It is not looked up again.
+    faults: HashMap<u64, Fault>,
 }
 
 impl Image {
@@ -49,8 +49,8 @@ impl Image {
         let Headers { segments, build_id, .. } =
             Headers::of(&file).filter(|it| it.is_arm64).ok_or(Fault::Malformed)?;
         let debug_file = build_id.as_deref().map_or(Err(Fault::Missing), |id| home.by_build_id(id));
-        let (locking, code, data) = Default::default();
-        Ok(Self { file, segments, build_id, debug_file, locking, code, data, fault: None })
+        let (locking, code, data, faults) = Default::default();
+        Ok(Self { file, segments, build_id, debug_file, locking, code, data, faults })
     }
 
     pub fn is_build(&self, recorded: &BuildId) -> bool {
@@ -100,7 +100,7 @@ impl Image {
         limits: Limits,
     ) {
         if self.code.len() + self.data.len() > Self::MAX_KNOWN {
-            (self.code, self.data) = Default::default();
+            (self.code, self.data, self.faults) = Default::default();
         }
         code.retain(|pc| !self.code.contains_key(pc));
         data.retain(|address| !self.data.contains_key(address));
@@ -112,7 +112,10 @@ impl Image {
         let subject = Subject { file, debug_file, build_id: build_id.as_deref(), home, limits };
         // The parsers are not ours, and their input is a stranger's.
         let look = std::panic::AssertUnwindSafe(|| found.look_up(subject));
-        self.fault = std::panic::catch_unwind(look).unwrap_or(Err(Fault::BadDwarf)).err();
+        if let Err(fault) = std::panic::catch_unwind(look).unwrap_or(Err(Fault::BadDwarf)) {
+            let asked = found.code.keys().chain(found.data.keys());
+            self.faults.extend(asked.map(|&address| (address, fault.clone())));
+        }
         self.code.extend(found.code);
         self.data.extend(found.data);
     }
@@ -123,5 +126,9 @@ impl Image {
 
     pub fn datum(&self, address: u64) -> Option<&Datum> {
         self.data.get(&address)?.as_ref()
+    }
+
+    pub fn fault(&self, address: u64) -> Option<&Fault> {
+        self.faults.get(&address)
     }
 }

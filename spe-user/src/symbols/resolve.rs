@@ -134,13 +134,14 @@ impl<'a> Batch<'a> {
             let linked =
                 |wanted: &[(_, u64)]| wanted.iter().map(|&(_, at)| at).collect::<BTreeSet<_>>();
             image.learn(linked(&code), linked(&data), &home, self.host.limits);
-            let mut outlined = Vec::new();
-            for &(at, linked) in &code {
+            let fault = |&(at, linked): &(Address, u64)| Some((at, image.fault(linked)?.clone()));
+            let mut faults: Vec<_> = code.iter().chain(&data).filter_map(fault).collect();
+            for (at, linked) in code {
                 if let (Some(code), Some(found)) =
                     (self.names.code.get_mut(&at), image.code(linked))
                 {
                     if found.function.as_deref().is_some_and(toolchain::is_outlined_atomic) {
-                        outlined.push(at);
+                        faults.push((at, Fault::OutlinedAtomics));
                     }
                     *code = Code {
                         module: code.module.take(),
@@ -153,10 +154,7 @@ impl<'a> Batch<'a> {
                 data.iter().filter_map(|&(at, linked)| Some((at, image.datum(linked)?.clone())));
             self.names.data.extend(found);
             let module = text::path(&home.path);
-            if let Some(fault) = image.fault.clone() {
-                self.note(code.iter().chain(&data).map(|&(at, _)| at), &module, &fault);
-            }
-            self.note(outlined, &module, &Fault::OutlinedAtomics);
+            faults.iter().for_each(|(at, fault)| self.note([*at], &module, fault));
         }
     }
 

@@ -336,6 +336,19 @@ fn a_library_beyond_the_limits_keeps_what_was_found_within_them() {
 }
 
 #[test]
+fn a_note_stays_with_its_name_when_a_later_look_up_succeeds() {
+    let library = Fixture::build(C);
+    let mut symbolizer = library.recorded(None);
+    let Backend::Host(host, _) = &mut symbolizer.0 else { unreachable!() };
+    host.limits = Limits { line_reads: 10, ..Limits::LIVE };
+    let cut_short = library.describe(&mut symbolizer);
+    assert!(cut_short.1.contains("than the limits allow"), "{cut_short:?}");
+
+    assert_eq!(symbolizer.resolve(&[], &[library.address("stats")]).notes.all(), []);
+    assert_eq!(library.describe(&mut symbolizer), cut_short);
+}
+
+#[test]
 fn a_swollen_table_of_abbreviations_is_refused() {
     for (count, attributes, expected) in [
         (100, 64, "hit counters.c:7 stats.misses"),
