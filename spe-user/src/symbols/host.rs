@@ -6,6 +6,7 @@ use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::host::INITIAL_PID_NAMESPACE;
@@ -151,14 +152,19 @@ impl Host {
         self.link(code.pid?, &region, code.va).ok()
     }
 
-    /// Finds a global variable's address.
-    pub fn link_data(&mut self, data: Address) -> Option<Linked> {
+    /// Finds a global variable's address, or else the binary that cannot tell whether it is one.
+    pub fn link_data(&mut self, data: Address) -> Option<Result<Linked, (Arc<Path>, Fault)>> {
         if data.is_kernel() {
-            return self.link_kernel(data.va).ok();
+            return self.link_kernel(data.va).ok().map(Ok);
         }
-        let regions = self.process(data.pid?).ok()?.regions_before_data(data.va);
-        let linked = regions.iter().find_map(|it| self.link(data.pid?, it, data.va).ok())?;
-        self.images[&linked.image].holds(linked.address).then_some(linked)
+        let mut refusal = None;
+        for region in self.process(data.pid?).ok()?.regions_before_data(data.va) {
+            match self.link(data.pid?, &region, data.va) {
+                Ok(it) => return self.images[&it.image].holds(it.address).then_some(Ok(it)),
+                Err(fault) => refusal = Some((region.path, fault)),
+            }
+        }
+        refusal.map(Err)
     }
 
     pub fn link_kernel(&mut self, va: u64) -> Result<Linked, Fault> {

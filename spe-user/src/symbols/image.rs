@@ -12,7 +12,7 @@ use crate::sharing::{Instruction, Width};
 use super::budget::Limits;
 use super::companions::{Companion, Home};
 use super::headers::{Headers, Segment};
-use super::lookup::{self, Found, Subject};
+use super::lookup::{self, Faults, Found, Subject};
 use super::{Code, Datum, Fault, instruction, locking};
 
 /// Tells files apart, and a file from what it was before it was rewritten.
@@ -112,10 +112,10 @@ impl Image {
         let subject = Subject { file, debug_file, build_id: build_id.as_deref(), home, limits };
         // The parsers are not ours, and their input is a stranger's.
         let look = std::panic::AssertUnwindSafe(|| found.look_up(subject));
-        if let Err(fault) = std::panic::catch_unwind(look).unwrap_or(Err(Fault::BadDwarf)) {
-            let asked = found.code.keys().chain(found.data.keys());
-            self.faults.extend(asked.map(|&address| (address, fault.clone())));
-        }
+        let outcome = std::panic::catch_unwind(look).unwrap_or(Err(Fault::BadDwarf));
+        let Faults { code, data } = outcome.unwrap_or_else(Faults::both);
+        self.faults.extend(found.code.keys().filter_map(|&pc| Some((pc, code.clone()?))));
+        self.faults.extend(found.data.keys().filter_map(|&va| Some((va, data.clone()?))));
         self.code.extend(found.code);
         self.data.extend(found.data);
     }

@@ -42,6 +42,18 @@ pub struct Found {
     pub data: BTreeMap<u64, Option<Datum>>,
 }
 
+/// Why the names of code, or those of data, may fall short. Each has a limit of its own.
+pub struct Faults {
+    pub code: Option<Fault>,
+    pub data: Option<Fault>,
+}
+
+impl Faults {
+    pub fn both(fault: Fault) -> Self {
+        Self { code: Some(fault.clone()), data: Some(fault) }
+    }
+}
+
 impl Found {
     pub fn new(code: BTreeSet<u64>, data: BTreeSet<u64>) -> Self {
         Self {
@@ -51,7 +63,7 @@ impl Found {
     }
 
     /// What was found before a fault stays.
-    pub fn look_up(&mut self, subject: Subject<'_>) -> Result<(), Fault> {
+    pub fn look_up(&mut self, subject: Subject<'_>) -> Result<Faults, Fault> {
         let store = Store::new(subject.limits.bytes, subject.limits.unit_reads);
         store.parse(subject.file, |binary| {
             let mut read = |debug_file: Option<&Elf<'_>>, path: &Path| {
@@ -64,7 +76,7 @@ impl Found {
                     Some(debug) => DebugInfo::load(debug, path, subject.home, &store),
                     None => DebugInfo::load(binary, path, subject.home, &store),
                 }?;
-                self.read_dwarf(info, variables, &store, subject.limits)
+                Ok(self.read_dwarf(info, variables, &store, subject.limits))
             };
             let linked = subject.follow_link(binary);
             let refusal = match linked.as_ref().unwrap_or(subject.debug_file) {
@@ -90,15 +102,18 @@ impl Found {
         variables: Variables,
         store: &Store,
         limits: Limits,
-    ) -> Result<(), Fault> {
+    ) -> Faults {
         store.reads.refill(limits.line_reads);
         let lines = store.explain(self.read_lines(&info));
         store.reads.refill(limits.member_reads);
-        match (lines.and(store.explain(self.read_members(&info, variables))), info.into_fault()) {
+        let members = store.explain(self.read_members(&info, variables));
+        let of_companion = info.into_fault();
+        let [code, data] = [lines, members].map(|outcome| match (outcome, &of_companion) {
             // References into a file that could not be used look like damage.
-            (Ok(()) | Err(Fault::BadDwarf), Some(fault)) => Err(fault),
-            (outcome, _) => outcome,
-        }
+            (Ok(()) | Err(Fault::BadDwarf), Some(fault)) => Some(fault.clone()),
+            (outcome, _) => outcome.err(),
+        });
+        Faults { code, data }
     }
 
     /// Names the addresses that have no symbol yet.

@@ -149,7 +149,7 @@ impl Symbolizer {
     /// Takes hold of the file behind an instruction or a variable, which then outlasts its process.
     pub fn capture(&mut self, address: Address) {
         if let Backend::Host(host, _) = &mut self.0
-            && host.link_code(address).or_else(|| host.link_data(address)).is_none()
+            && host.link_code(address).or_else(|| host.link_data(address)?.ok()).is_none()
             && let Some(process) = address.pid.and_then(|pid| host.processes.get_mut(&pid))
         {
             process.hold_perf_map();

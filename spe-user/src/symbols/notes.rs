@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::sharing::Address;
 
@@ -13,6 +13,8 @@ pub type Note = Arc<str>;
 #[derive(Debug, Default)]
 pub struct Notes {
     general: Vec<Note>,
+    /// One copy of each, however many addresses it explains.
+    particular: HashSet<Note>,
     by_address: HashMap<Address, Vec<Note>>,
 }
 
@@ -21,8 +23,9 @@ impl Notes {
     const LIMIT: usize = 16;
 
     pub(super) fn add(&mut self, addresses: impl IntoIterator<Item = Address>, note: &str) {
-        let note = Note::from(note);
+        let note = self.particular.get(note).cloned().unwrap_or_else(|| note.into());
         for at in addresses {
+            self.particular.insert(note.clone());
             self.by_address.entry(at).or_default().push(note.clone());
         }
     }
@@ -32,11 +35,11 @@ impl Notes {
     }
 
     pub fn all(&self) -> Vec<Note> {
-        self.on(self.by_address.keys().copied())
+        Self::merge(self.general.iter().chain(&self.particular))
     }
 
-    pub fn on(&self, addresses: impl Iterator<Item = Address>) -> Vec<Note> {
-        let particular = addresses.filter_map(|at| self.by_address.get(&at)).flatten();
+    pub fn on(&self, addresses: impl IntoIterator<Item = Address>) -> Vec<Note> {
+        let particular = addresses.into_iter().filter_map(|at| self.by_address.get(&at)).flatten();
         Self::merge(self.general.iter().chain(particular))
     }
 

@@ -1,22 +1,21 @@
 //! Names a batch of addresses, reading each binary at most once.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::model::Pid;
 use crate::sharing::Address;
 
-use super::companions::Home;
 use super::host::{Host, Linked};
 use super::image::FileId;
 use super::kallsyms::Kallsyms;
 use super::{Code, Fault, Names, text, toolchain};
 
-/// The addresses that are wanted of one binary, each beside the address that the linker gave it.
+/// The addresses that are wanted of one binary. Each process may have its own path to it.
+#[derive(Default)]
 struct Wanted {
-    home: Home,
-    code: Vec<(Address, u64)>,
-    data: Vec<(Address, u64)>,
+    code: Vec<(Address, Linked)>,
+    data: Vec<(Address, Linked)>,
 }
 
 pub struct Batch<'a> {
@@ -49,7 +48,10 @@ impl<'a> Batch<'a> {
         }
         for &at in data {
             match batch.host.link_data(at) {
-                Some(linked) => batch.wanted_of(&linked).data.push((at, linked.address)),
+                Some(Ok(linked)) => {
+                    batch.wanted.entry(linked.image).or_default().data.push((at, linked));
+                }
+                Some(Err((path, fault))) => batch.note([at], &text::path(&path), &fault),
                 None if at.is_kernel() => kernel_data.push(at.va),
                 None => {}
             }
@@ -71,13 +73,8 @@ impl<'a> Batch<'a> {
         self.names.notes.add(on, &format!("{subject} {fault}{hint}."));
     }
 
-    fn wanted_of(&mut self, Linked { image, home, .. }: &Linked) -> &mut Wanted {
-        let (code, data) = Default::default();
-        self.wanted.entry(*image).or_insert_with(|| Wanted { home: home.clone(), code, data })
-    }
-
     fn want(&mut self, at: Address, linked: Linked, module: Arc<str>, module_offset: Option<u64>) {
-        self.wanted_of(&linked).code.push((at, linked.address));
+        self.wanted.entry(linked.image).or_default().code.push((at, linked));
         self.names.code.insert(at, Code { module: Some(module), module_offset, ..Code::default() });
     }
 
@@ -129,19 +126,23 @@ impl<'a> Batch<'a> {
     }
 
     fn read_images(&mut self) {
-        for (id, Wanted { home, code, data }) in std::mem::take(&mut self.wanted) {
+        for (id, Wanted { code, data }) in std::mem::take(&mut self.wanted) {
             let Some(image) = self.host.images.get_mut(&id) else { continue };
-            let linked =
-                |wanted: &[(_, u64)]| wanted.iter().map(|&(_, at)| at).collect::<BTreeSet<_>>();
-            image.learn(linked(&code), linked(&data), &home, self.host.limits);
-            let fault = |&(at, linked): &(Address, u64)| Some((at, image.fault(linked)?.clone()));
-            let mut faults: Vec<_> = code.iter().chain(&data).filter_map(fault).collect();
-            for (at, linked) in code {
+            let Some((_, first)) = code.first().or(data.first()) else { continue };
+            let addresses =
+                |wanted: &[(_, Linked)]| wanted.iter().map(|(_, it)| it.address).collect();
+            image.learn(addresses(&code), addresses(&data), &first.home, self.host.limits);
+
+            let mut faults = Vec::new();
+            for (at, linked) in code.iter().chain(&data) {
+                faults.extend(image.fault(linked.address).map(|it| (*at, linked, it.clone())));
+            }
+            for (at, linked) in &code {
                 if let (Some(code), Some(found)) =
-                    (self.names.code.get_mut(&at), image.code(linked))
+                    (self.names.code.get_mut(at), image.code(linked.address))
                 {
                     if found.function.as_deref().is_some_and(toolchain::is_outlined_atomic) {
-                        faults.push((at, Fault::OutlinedAtomics));
+                        faults.push((*at, linked, Fault::OutlinedAtomics));
                     }
                     *code = Code {
                         module: code.module.take(),
@@ -151,10 +152,11 @@ impl<'a> Batch<'a> {
                 }
             }
             let found =
-                data.iter().filter_map(|&(at, linked)| Some((at, image.datum(linked)?.clone())));
+                data.iter().filter_map(|(at, it)| Some((*at, image.datum(it.address)?.clone())));
             self.names.data.extend(found);
-            let module = text::path(&home.path);
-            faults.iter().for_each(|(at, fault)| self.note([*at], &module, fault));
+            for (at, linked, fault) in faults {
+                self.note([at], &text::path(&linked.home.path), &fault);
+            }
         }
     }
 

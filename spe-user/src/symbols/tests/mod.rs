@@ -3,6 +3,7 @@
 //! Few names depend on the instruction set, so most libraries are built for the host and then
 //! labelled arm64. The guest test runs a real arm64 program.
 
+mod notes;
 mod scattered;
 mod toolchains;
 
@@ -108,6 +109,13 @@ impl Fixture {
     fn recorded(&self, build_id: Option<BuildId>) -> Symbolizer {
         let mut symbolizer = self.unmapped();
         symbolizer.record(PerfTime(0), ProcessEvent::Map(Mapping { build_id, ..self.mapping() }));
+        symbolizer
+    }
+
+    fn limited(&self, limits: Limits) -> Symbolizer {
+        let mut symbolizer = self.recorded(None);
+        let Backend::Host(host, _) = &mut symbolizer.0 else { unreachable!() };
+        host.limits = limits;
         symbolizer
     }
 
@@ -326,26 +334,10 @@ fn a_library_beyond_the_limits_keeps_what_was_found_within_them() {
         (Limits { line_reads: 10, ..Limits::LIVE }, "hit  stats.misses"),
         (Limits { member_reads: 10, ..Limits::LIVE }, "hit counters.c:7 stats+8"),
     ] {
-        let mut symbolizer = library.recorded(None);
-        let Backend::Host(host, _) = &mut symbolizer.0 else { unreachable!() };
-        host.limits = limits;
-        let (names, notes) = library.describe(&mut symbolizer);
+        let (names, notes) = library.describe(&mut library.limited(limits));
         assert_eq!(names, expected);
         assert!(notes.contains("than the limits allow"), "{notes}");
     }
-}
-
-#[test]
-fn a_note_stays_with_its_name_when_a_later_look_up_succeeds() {
-    let library = Fixture::build(C);
-    let mut symbolizer = library.recorded(None);
-    let Backend::Host(host, _) = &mut symbolizer.0 else { unreachable!() };
-    host.limits = Limits { line_reads: 10, ..Limits::LIVE };
-    let cut_short = library.describe(&mut symbolizer);
-    assert!(cut_short.1.contains("than the limits allow"), "{cut_short:?}");
-
-    assert_eq!(symbolizer.resolve(&[], &[library.address("stats")]).notes.all(), []);
-    assert_eq!(library.describe(&mut symbolizer), cut_short);
 }
 
 #[test]
