@@ -218,11 +218,12 @@ mod tests {
         let evidence =
             Evidence { lines: vec![line_of(1), line_of(2)], workloads, ..<_>::default() };
 
-        // The first process has exited, and the second maps a program that is not there.
+        // The first process has exited, and the second's code and data lie in files that are gone.
         let procfs = tempfile::tempdir().unwrap();
         let folder = procfs.path().join("2");
         fs::create_dir_all(folder.join("root")).unwrap();
-        fs::write(folder.join("maps"), "0-7fffffffffff r-xp 00000000 00:2a 7  /shop\n").unwrap();
+        let maps = "800-900 r-xp 0 00:2a 6 /data.so\n400000-500000 r-xp 0 00:2a 7 /shop\n";
+        fs::write(folder.join("maps"), maps).unwrap();
         fs::write(folder.join("status"), "").unwrap();
         let mut symbolizer = Symbolizer::new(Source::Live { procfs: procfs.path().into() });
         let mut findings = Findings::default();
@@ -233,9 +234,21 @@ mod tests {
             findings.report(&query, HOUR, at(0)).notes
         };
         let exited = "Some processes exited before their symbols were read.";
+        let [data, code] = ["/data.so was not found.", "/shop was not found."];
         assert_eq!(notes("1"), [exited]);
-        assert_eq!(notes("2"), ["/shop was not found."]);
-        assert_eq!(notes(""), ["/shop was not found.", exited]);
+        assert_eq!(notes("2"), [data, code]);
+        assert_eq!(notes(""), [data, code, exited]);
+    }
+
+    #[test]
+    fn a_findings_notes_are_those_of_its_costliest_sighting() {
+        let mut findings = Findings::default();
+        for (cycles, note, expected) in [(2, "a", "a"), (3, "b", "b"), (1, "c", "b")] {
+            let mut sighting = Sighting { notes: vec![note.into()], ..found(0..1).remove(0) };
+            sighting.site.counts.cycles = cycles;
+            findings.note(vec![sighting], at(0));
+            assert_eq!(findings.report(&Query::default(), HOUR, at(0)).notes, [expected]);
+        }
     }
 
     #[test]

@@ -90,6 +90,7 @@ fn programs(sh: &Shell, _: Kernel, root: &Path) -> Result<()> {
     for (name, source, flag) in [
         ("packed", "counters.c", "-UPADDED"),
         ("padded", "counters.c", "-DPADDED"),
+        ("stripped", "counters.c", "-s"),
         ("pthread", "lock.c", "-UHOMEMADE"),
         ("homemade", "lock.c", "-DHOMEMADE"),
     ] {

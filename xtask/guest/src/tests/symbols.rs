@@ -72,6 +72,18 @@ fn check_names(flags: &str) -> Result<()> {
     Ok(())
 }
 
+/// A finding without names says why, in the log and afterwards.
+fn check_note(agent: &Agent) -> Result<()> {
+    const NOTE: &str = "/app/counters has no debug information";
+    let log = agent.log()?;
+    ensure!(log.lines().any(|line| line.contains("new finding") && line.contains(NOTE)), "{log}");
+    for (cgroup, is_noted) in [("/stripped", true), ("/packed", false)] {
+        let notes = report(&format!("--cgroup {cgroup} --since 1h"))?["notes"].to_string();
+        ensure!(notes.contains(NOTE) == is_noted, "{cgroup}: {notes}");
+    }
+    Ok(())
+}
+
 pub fn of_a_real_program() -> Result<()> {
     let mut cgroups = Cgroups::mount(Layout::V2)?;
     let _pmu = Pmu::load("")?;
@@ -104,6 +116,10 @@ pub fn of_a_real_program() -> Result<()> {
     let findings: Vec<_> = log.lines().filter(|line| line.contains("new finding")).collect();
     ensure!(matches!(findings[..], [one] if one.contains("counters.c:")), "{findings:#?}");
     println!("note: {}", findings[0]);
+
+    let stripped = start(&mut cgroups, "stripped")?;
+    eventually(|| check_note(&agent))?;
+    stop(&cgroups, "stripped", stripped)?;
     agent.stop(Signal::TERM)
 }
 
