@@ -61,7 +61,7 @@ impl Evidence {
             let accesses = line.accesses().filter(|(_, a)| wanted || a.tally.total().contended > 0);
             code.extend(accesses.map(|(party, access)| party.code(access)));
             if wanted {
-                data.extend(line.starts().iter().map(|offset| line.address.plus(offset)));
+                data.extend(line.data());
             }
         }
         code.sort_unstable();
@@ -94,10 +94,7 @@ impl Selection<'_> {
 
     /// Why the code or the data of these lines lacks names.
     pub fn notes_on(&self, lines: &[&sharing::Line]) -> Vec<Note> {
-        self.names.notes.on(lines.iter().flat_map(|line| {
-            let code = line.accesses().map(|(party, access)| party.code(access));
-            code.chain(line.starts().iter().map(|offset| line.address.plus(offset)))
-        }))
+        self.names.notes.on(lines.iter().flat_map(|line| line.code().chain(line.data())))
     }
 }
 

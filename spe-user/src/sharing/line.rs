@@ -348,6 +348,16 @@ impl Line {
         self.accesses().fold(Bytes::default(), |starts, (_, access)| starts | access.starts)
     }
 
+    /// The instruction of each access.
+    pub fn code(&self) -> impl Iterator<Item = Address> {
+        self.accesses().map(|(party, access)| party.code(access))
+    }
+
+    /// The addresses at which any access begins.
+    pub fn data(&self) -> impl Iterator<Item = Address> {
+        self.starts().iter().map(|offset| self.address.plus(offset))
+    }
+
     /// Whether there is enough contention for a verdict to be possible.
     pub fn is_candidate(&self) -> bool {
         self.parties.len() > 1 && self.tally.total().contended >= super::judge::MIN_CONTENDED

@@ -152,11 +152,8 @@ impl Detector {
 
     /// The instructions on candidate lines that have not been looked up.
     pub fn unmeasured(&self) -> Vec<Address> {
-        let accesses = self.candidates().flat_map(Line::accesses);
-        let mut code: Vec<_> = accesses
-            .map(|(party, access)| party.code(access))
-            .filter(|code| !self.instructions.contains_key(code))
-            .collect();
+        let code = self.candidates().flat_map(Line::code);
+        let mut code: Vec<_> = code.filter(|code| !self.instructions.contains_key(code)).collect();
         code.sort_unstable();
         code.dedup();
         code
@@ -170,7 +167,7 @@ impl Detector {
                 return;
             }
             let mut stale = false;
-            for code in line.accesses().map(|(party, access)| party.code(access)) {
+            for code in line.code() {
                 stale |= learned.get(&code).is_some_and(|it| it.width.is_some());
                 if let Some(&instruction) = learned.get(&code).or(known.get(&code)) {
                     self.instructions.insert(code, instruction);

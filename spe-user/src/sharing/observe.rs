@@ -113,8 +113,8 @@ impl Detector {
             line.note_contention(sample.time, address_of(sample, owner, self.size));
             if !line.announced && self.span == Span::Recent && line.is_candidate() {
                 line.announced = true;
-                let code = line.accesses().map(|(party, access)| party.code(access));
-                self.newcomers.extend(code.filter(|code| !self.instructions.contains_key(code)));
+                let unknown = line.code().filter(|code| !self.instructions.contains_key(code));
+                self.newcomers.extend(unknown);
                 self.newcomers.push(line.address);
             }
             if line.is_due() {
