@@ -1,5 +1,6 @@
 //! What the stages share: their vocabulary, and a few helpers for their inner loops.
 
+mod backoff;
 mod class;
 mod clock;
 pub mod hash;
@@ -14,6 +15,7 @@ mod sample;
 mod status;
 mod task;
 
+pub use backoff::Backoff;
 pub use class::{Class, Level, Marks, Op, PerVerdict, Verdict};
 pub use clock::{Clock, PerfTime, Ticks};
 pub use ids::{CgroupId, Cpu, Midr, Pid, Tid};

@@ -2,25 +2,19 @@
 //!
 //! AppArmor and SELinux log each refusal, and every address of a process would draw its own.
 
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
-use crate::model::{Pid, Recent};
+use crate::model::{Backoff, Pid, Recent};
 
 use super::Fault;
 
-#[derive(Clone, Copy)]
-struct Refusal {
-    at: Instant,
-    /// Short at first, since a process that is about to exec may soon be readable.
-    wait: Duration,
-}
-
 #[derive(Default)]
-pub struct Refusals(Recent<Pid, Option<Refusal>, 1024>);
+pub struct Refusals(Recent<Pid, Backoff, 1024>);
 
 impl Refusals {
-    const FIRST_WAIT: Duration = Duration::from_millis(500);
-    const LONGEST_WAIT: Duration = Duration::from_secs(60);
+    /// Short at first, since a process that is about to exec may soon be readable.
+    const WAITS: RangeInclusive<Duration> = Duration::from_millis(500)..=Duration::from_mins(1);
 
     /// Calls `read`, unless that was lately refused for this process.
     pub fn attempt<T>(
@@ -29,13 +23,15 @@ impl Refusals {
         now: Instant,
         read: impl FnOnce() -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        let last = self.0.entry(pid);
-        if last.is_some_and(|it| now < it.at + it.wait) {
+        let retry = self.0.entry(pid);
+        if !retry.is_due(now) {
             return Err(Fault::Denied);
         }
-        let wait = last.map_or(Self::FIRST_WAIT, |it| Self::LONGEST_WAIT.min(2 * it.wait));
         let outcome = read();
-        *last = matches!(outcome, Err(Fault::Denied)).then_some(Refusal { at: now, wait });
+        match outcome {
+            Err(Fault::Denied) => retry.fail(now, Self::WAITS),
+            _ => *retry = Backoff::default(),
+        }
         outcome
     }
 }

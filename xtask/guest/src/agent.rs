@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::process::{Child, Command};
 
 use anyhow::{Result, bail, ensure};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, prlimit};
 use serde_json::Value;
 
 use crate::pmu::Pmu;
@@ -108,6 +108,17 @@ impl Agent {
 
     pub fn signal(&self, signal: Signal) -> Result<()> {
         Ok(kill_process(Pid::from_child(&self.process), signal)?)
+    }
+
+    /// Lets the agent open only so many more files, and returns the limit that it had.
+    pub fn leave_descriptors(&self, count: usize) -> Result<Rlimit> {
+        let is_free = |fd: &u64| fs::read_link(format!("/proc/{}/fd/{fd}", self.pid())).is_err();
+        let current = (0..).filter(is_free).nth(count);
+        self.limit_descriptors(Rlimit { current, ..getrlimit(Resource::Nofile) })
+    }
+
+    pub fn limit_descriptors(&self, limit: Rlimit) -> Result<Rlimit> {
+        Ok(prlimit(Some(Pid::from_child(&self.process)), Resource::Nofile, limit)?)
     }
 
     /// Ends the agent with a signal upon which it must exit cleanly.

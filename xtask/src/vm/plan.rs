@@ -38,6 +38,7 @@ pub const TESTS: &[Test] = &[
     Test::new("sharing_the_pmu",    &[V6_1]),
     Test::new("counting_alone",     &[V6_12]),
     Test::new("counting_with_spe",  &[V6_12]),
+    Test::new("counting_refused",   &[V5_10]),
     Test::new("doctor",             &[V6_12]),
     Test::new("short_of_resources", &[V6_12]),
     Test::new("sigkill",            &[V5_10]),

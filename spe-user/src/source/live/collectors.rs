@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use super::lookout::SLOWEST_LOOK;
 use super::{Config, Error, Live, SPE};
 use crate::host::Paths;
-use crate::model::{CollectorStatus, Cpu, CpuState, CpuStatus, CpuTime, Period, Sink, Status};
+use crate::model::{
+    Backoff, CollectorStatus, Cpu, CpuState, CpuStatus, CpuTime, Period, Sink, Status,
+};
 use crate::source::{Limits, Progress, Sampler};
 
 pub struct Collectors {
@@ -18,8 +20,7 @@ pub struct Collectors {
     /// Every CPU, while sampling is among those.
     unsampled: Vec<CpuStatus>,
     is_paused: bool,
-    last_try: Instant,
-    wait: Duration,
+    retry: Backoff,
 }
 
 impl Collectors {
@@ -37,8 +38,7 @@ impl Collectors {
             failed: Vec::new(),
             unsampled: Vec::new(),
             is_paused: false,
-            last_try: Instant::now(),
-            wait: Duration::from_secs(1),
+            retry: Backoff::default(),
         };
         this.start_more();
         Ok(this)
@@ -71,7 +71,9 @@ impl Collectors {
         }
         let lacks_spe = self.failed.iter().any(|collector| collector.name == SPE);
         self.unsampled = if lacks_spe { unsampled(&self.wanted.paths) } else { Vec::new() };
-        (self.last_try, self.wait) = (Instant::now(), (2 * self.wait).min(longest_wait));
+        if !self.failed.is_empty() {
+            self.retry.fail(Instant::now(), Duration::from_secs(2)..=longest_wait);
+        }
     }
 }
 
@@ -90,7 +92,7 @@ impl Sampler for Collectors {
         }
         // What is replaced must have nothing left to yield.
         let is_free = !self.is_paused && progress != Some(Progress::Drained);
-        if is_free && !self.failed.is_empty() && self.last_try.elapsed() >= self.wait {
+        if is_free && !self.failed.is_empty() && self.retry.is_due(Instant::now()) {
             self.start_more();
         }
         progress.unwrap_or(Progress::Drained)

@@ -7,6 +7,7 @@ use perf_event_open_sys::bindings::{
 };
 
 use super::Error;
+use super::counters::Counters;
 use super::hooks::Hooks;
 use super::lookout::Gauge;
 use super::meter::Meter;
@@ -27,8 +28,7 @@ pub struct Lane {
     is_watched: bool,
     pub timeline: Timeline,
     pub trace: Option<Trace>,
-    /// A pinned group, its leader first.
-    counters: Vec<Event>,
+    counters: Counters,
     /// The ring's head at the last look.
     seen: u64,
 }
@@ -62,17 +62,13 @@ impl Lane {
             is_watched: false,
             timeline: Timeline::new(cpu, cgroups.is_v1),
             trace: None,
-            counters: Vec::new(),
+            counters: Counters::default(),
             seen: 0,
         })
     }
 
-    /// Has the hooks report on this CPU from now on, with the readings of these counters.
-    pub fn watch(&mut self, counters: &[EventCode], hooks: &Hooks) -> Result<(), Error> {
-        if let Err(error) = self.count(counters, hooks) {
-            let error: &dyn std::error::Error = &error;
-            tracing::warn!(cpu = %self.cpu, error, "cannot open the counting events");
-        }
+    /// Has the hooks report on this CPU from now on.
+    pub fn watch(&mut self, hooks: &Hooks) -> Result<(), Error> {
         hooks.connect(self.cpu, &self.output)?;
         // The first interval has no known start, so it must hold no samples.
         hooks.end_interval(self.cpu);
@@ -80,27 +76,15 @@ impl Lane {
         Ok(())
     }
 
-    /// Starts counters that the hooks read. Pinned, they either count all the time or not at all.
-    fn count(&mut self, codes: &[EventCode], hooks: &Hooks) -> Result<(), Error> {
-        let mut group = Vec::new();
-        for &code in codes {
-            let mut attr = sys::attributes(code);
-            attr.set_pinned(group.is_empty().into());
-            attr.set_disabled(group.is_empty().into());
-            group.push(Event::open(attr, self.cpu, group.first())?);
+    /// Starts counters that are not yet open, or that lost their place to another user's.
+    pub fn keep_counting(&mut self, codes: &[EventCode], hooks: &Hooks) -> Result<(), Error> {
+        if self.is_watched && self.counters.open(codes, self.cpu, hooks) {
+            self.timeline.meter = Some(Meter::new(codes.len()));
+            // Growth is counted from the first reading.
+            hooks.end_interval(self.cpu);
         }
-        let Some(leader) = group.first() else { return Ok(()) };
-        leader.enable()?;
-        hooks.connect_counters(self.cpu, &group)?;
-        self.timeline.meter = Some(Meter::new(group.len()));
-        self.counters = group;
-        Ok(())
-    }
-
-    /// Tries again to schedule counters that lost their place to another user's.
-    pub fn revive_counters(&self) -> Result<(), Error> {
         let is_stalled = self.timeline.meter.as_ref().is_some_and(|meter| meter.is_stalled);
-        self.counters.first().filter(|_| is_stalled).map_or(Ok(()), Event::enable)
+        if is_stalled { self.counters.revive() } else { Ok(()) }
     }
 
     /// How the ring of switches has filled.

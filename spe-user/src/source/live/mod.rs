@@ -1,6 +1,7 @@
 //! Samples this host. docs/kernel.md tells how.
 
 mod collectors;
+mod counters;
 mod directory;
 mod error;
 mod hooks;

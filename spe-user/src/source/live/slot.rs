@@ -88,12 +88,12 @@ impl Slot {
                 self.midr = config.paths.midr(cpu);
                 let mut lane = Lane::open(cpu, &shared.cgroups, shared.timebase, sizes.switches)?;
                 if config.selects(cpu) && (pmu.is_some() || config.counting.is_some()) {
-                    lane.watch(config.counters(), hooks)?;
+                    lane.watch(hooks)?;
                 }
                 self.lane.insert(lane)
             }
         };
-        lane.revive_counters()?;
+        lane.keep_counting(config.counters(), hooks)?;
 
         let pmu = match pmu {
             _ if !config.selects(cpu) => return Ok(CpuState::Excluded),

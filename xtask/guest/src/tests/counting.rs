@@ -5,7 +5,8 @@
 //! The two are read a moment apart at each switch, so these guests must not follow the host's
 //! clock: a stall of the host in that moment would go to a different task in each.
 
-use std::fs;
+use std::time::Duration;
+use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
 
@@ -49,6 +50,29 @@ pub fn beside_spe() -> Result<()> {
     agent.until_collector("topdown", "")?;
     agrees_with_the_scheduler(&agent, &mut cgroups)?;
     score::check(&agent.settle(&pmu)?, &pmu, &pmu.ledger(&cgroups)?)
+}
+
+/// A CPU comes online while the agent has descriptors for its ring, and too few for its counters.
+pub fn after_a_refusal() -> Result<()> {
+    let mut cgroups = Cgroups::mount(Layout::V2)?;
+    offer_topdown()?;
+    let set_online = |value| sh(&format!("echo {value} > /sys/devices/system/cpu/cpu1/online"));
+    set_online(0)?;
+    let agent = Agent::start(ALONE)?;
+    agent.until_collector("topdown", "")?;
+
+    let usual = agent.leave_descriptors(4)?;
+    set_online(1)?;
+    agent.until_collector("topdown", "cannot_open")?;
+    // Long enough for more refusals.
+    thread::sleep(Duration::from_secs(5));
+    agent.until_collector("topdown", "cannot_open")?;
+    agent.limit_descriptors(usual)?;
+    agent.until_collector("topdown", "")?;
+
+    let warnings = agent.log()?.matches("cannot open the counting events").count();
+    ensure!(warnings == 1, "{warnings} warnings of one fault");
+    agrees_with_the_scheduler(&agent, &mut cgroups)
 }
 
 /// Describes a core in which one slot of each cycle waits for the back end, and the rest retire.

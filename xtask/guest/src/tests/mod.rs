@@ -38,6 +38,7 @@ pub const ALL: &[Test] = &[
     ("sharing_the_pmu",    steering::sharing_the_pmu),
     ("counting_alone",     counting::without_spe),
     ("counting_with_spe",  counting::beside_spe),
+    ("counting_refused",   counting::after_a_refusal),
     ("doctor",             doctor::tells_the_truth),
     ("symbols",            symbols::of_a_real_program),
     ("locks",              symbols::tell_a_lock),
