@@ -30,7 +30,7 @@ impl Analyst {
     const QUEUE: usize = 1024;
 
     pub fn new(symbols: Source) -> Self {
-        Self { symbolizer: Symbolizer::new(symbols), findings: Findings::default() }
+        Self { symbolizer: Symbolizer::new(symbols), findings: Findings::new(SystemTime::now()) }
     }
 
     /// Starts the thread, which answers each `Measure` and `Review`, and ends with its sender.

@@ -29,6 +29,8 @@ pub enum BlindSpot {
     #[strum(to_string = "No container matches the filter. It may be misspelt, on another node, \
                          idle, new, gone, or counted under `other`.")]
     Filter,
+    #[strum(to_string = "The agent had no room for some of the findings of that time.")]
+    NoRoom,
 }
 
 impl BlindSpot {

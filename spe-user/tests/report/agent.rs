@@ -117,4 +117,7 @@ fn a_finding_is_logged_once_without_addresses_and_can_be_asked_for_later() {
     let past = past();
     assert_eq!(past["sites"][0]["id"], finding["site"]);
     assert_eq!(past["lines"][0]["accesses"][0]["fields"][0]["name"], "stats.hits");
+
+    let check = stdout(demo.run(&["--since=1h", "--fail-on=false-sharing", "--pod=inventory-0"]));
+    assert!(check.contains("Note: The agent started "), "{check}");
 }

@@ -1,0 +1,146 @@
+use std::fs;
+use std::sync::Arc;
+
+use super::*;
+use crate::model::{CgroupId, Pid, Workload};
+use crate::report::{self, Evidence};
+use crate::sharing::tests::falsely_shared_line;
+use crate::symbols::{Source, Symbolizer};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+fn at(hours: u32) -> SystemTime {
+    SystemTime::UNIX_EPOCH + hours * HOUR
+}
+
+/// Those of an agent that has found nothing for days.
+fn none() -> Findings {
+    Findings::new(at(0) - 99 * HOUR)
+}
+
+fn workload(pod: usize) -> Arc<Workload> {
+    Arc::new(Workload { pod: pod.to_string(), ..<_>::default() })
+}
+
+/// The same site in each of these pods.
+fn found(pods: std::ops::Range<usize>) -> Vec<Sighting> {
+    let evidence = Evidence { lines: vec![falsely_shared_line()], ..Evidence::default() };
+    let sighting = report::sightings(&evidence, &mut Symbolizer::new(Source::None)).remove(0);
+    let site = |pod| Site { workloads: vec![workload(pod)], ..sighting.site.clone() };
+    pods.map(|pod| Sighting { site: site(pod), ..sighting.clone() }).collect()
+}
+
+fn pods(findings: &Findings, since: Duration, now: SystemTime) -> Vec<String> {
+    let report = findings.report(&Query { top: 0, ..Query::default() }, since, now);
+    report.sites.iter().map(|site| site.workloads[0].pod.clone()).collect()
+}
+
+#[test]
+fn a_finding_lasts_24_hours_from_when_it_was_last_seen() {
+    let mut findings = none();
+    findings.note(found(0..2), at(0));
+    findings.note(found(1..2), at(10));
+    assert_eq!(pods(&findings, 24 * HOUR, at(23)), ["0", "1"]);
+    assert_eq!(pods(&findings, 14 * HOUR, at(23)), ["1"]);
+    assert_eq!(pods(&findings, 99 * HOUR, at(25)), ["1"]);
+    findings.note(Vec::new(), at(35));
+    assert!(findings.all.is_empty());
+}
+
+#[test]
+fn a_finding_keeps_the_notes_on_its_own_names() {
+    let line_of = |pod: u32| {
+        let mut line = falsely_shared_line();
+        line.address.pid = Some(Pid(pod));
+        for party in &mut line.parties {
+            (party.task.pid, party.cgroup) = (Some(Pid(pod)), Some(CgroupId(pod.into())));
+        }
+        line
+    };
+    let workloads = [1, 2].map(|pod| (Some(CgroupId(pod)), workload(pod as usize)));
+    let workloads = workloads.into_iter().collect();
+    let evidence = Evidence { lines: vec![line_of(1), line_of(2)], workloads, ..<_>::default() };
+
+    // The first process has exited, and the second's code and data lie in files that are gone.
+    let procfs = tempfile::tempdir().unwrap();
+    let folder = procfs.path().join("2");
+    fs::create_dir_all(folder.join("root")).unwrap();
+    let maps = "800-900 r-xp 0 00:2a 6 /data.so\n400000-500000 r-xp 0 00:2a 7 /shop\n";
+    fs::write(folder.join("maps"), maps).unwrap();
+    fs::write(folder.join("status"), "").unwrap();
+    let mut symbolizer = Symbolizer::new(Source::Live { procfs: procfs.path().into() });
+    let mut findings = none();
+    findings.note(report::sightings(&evidence, &mut symbolizer), at(0));
+
+    let notes = |pod: &str| {
+        let query = Query { pod: Some(pod.into()), ..Query::default() };
+        findings.report(&query, HOUR, at(0)).notes
+    };
+    let exited = "Some processes exited before their symbols were read.";
+    let [data, code] = ["/data.so was not found.", "/shop was not found."];
+    assert_eq!(notes("1"), [exited]);
+    assert_eq!(notes("2"), [data, code]);
+    assert_eq!(notes(""), [data, code, exited]);
+}
+
+#[test]
+fn a_findings_notes_are_those_of_its_costliest_sighting() {
+    let mut findings = none();
+    for (cycles, note, expected) in [(2, "a", "a"), (3, "b", "b"), (1, "c", "b")] {
+        let mut sighting = Sighting { notes: vec![note.into()], ..found(0..1).remove(0) };
+        sighting.site.counts.cycles = cycles;
+        findings.note(vec![sighting], at(0));
+        assert_eq!(findings.report(&Query::default(), HOUR, at(0)).notes, [expected]);
+    }
+}
+
+#[test]
+fn a_crowd_of_costly_readers_does_not_hide_the_writers() {
+    let mut line = found(0..1).remove(0).line;
+    let writers = |line: &Line| line.accesses.iter().filter(|a| a.counts.cycles == 0).count();
+    let reader = line.accesses.iter().find(|access| access.counts.cycles > 0).unwrap();
+    line.accesses.extend(vec![reader.clone(); 100]);
+    abridge(&mut line);
+    assert_eq!((line.accesses.len(), writers(&line)), (32, 2));
+}
+
+#[test]
+fn at_the_limit_only_a_finding_that_has_ended_gives_way() {
+    let mut findings = none();
+    findings.note(found(0..600), at(0));
+    assert_eq!(pods(&findings, HOUR, at(0)).last().unwrap(), "511");
+    findings.note(found(600..601), at(1));
+    let kept = pods(&findings, HOUR, at(1));
+    assert_eq!((kept.len(), &*kept[0], &*kept[511]), (Findings::LIMIT, "1", "600"));
+}
+
+#[test]
+fn a_lack_of_room_blinds_only_the_reports_whose_time_lost_a_finding() {
+    let blind_hours = |findings: &Findings, now| {
+        let spots = |hours| findings.report(&Query::default(), hours * HOUR, now).blind_spots;
+        (0..30).find(|&hours| spots(hours) == [BlindSpot::NoRoom])
+    };
+    let mut findings = none();
+    findings.note(found(0..512), at(0));
+    assert_eq!(blind_hours(&findings, at(1)), None, "full, with nothing lost");
+    findings.note(found(1..513), at(2));
+    assert_eq!(blind_hours(&findings, at(3)), Some(3), "the first gave way");
+    findings.note(found(1..514), at(4));
+    assert_eq!(blind_hours(&findings, at(5)), Some(1), "the last was turned away");
+    findings.note(found(600..601), at(6));
+    assert_eq!(blind_hours(&findings, at(7)), Some(3));
+    assert_eq!(blind_hours(&findings, at(29)), None);
+}
+
+#[test]
+fn a_report_says_when_it_covers_less_than_was_asked_for() {
+    let notes = |hours, now| {
+        let report = Findings::new(at(0)).report(&Query::default(), hours * HOUR, now);
+        assert_eq!(report.blind_spots, []);
+        report.notes
+    };
+    let young = "The agent started 2h 1s ago, and knows of nothing earlier.";
+    assert_eq!(notes(3, at(2) + Duration::from_millis(1500)), [young]);
+    assert_eq!(notes(25, at(30)), ["The agent forgets a finding after 24 hours."]);
+    assert!(notes(2, at(2)).is_empty() && notes(24, at(30)).is_empty());
+}
