@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use crate::model::Pid;
-use crate::report::{self, Evidence};
+use crate::report::{self, Age, Evidence, Query, Report};
 use crate::sharing::{Address, Instructions};
 use crate::symbols::{Source, Symbolizer};
 
@@ -14,7 +14,7 @@ use super::lock;
 
 pub struct Analyst {
     pub symbolizer: Symbolizer,
-    pub findings: Findings,
+    findings: Findings,
 }
 
 pub enum Errand {
@@ -51,6 +51,12 @@ impl Analyst {
         (errands, instructions)
     }
 
+    /// The lines and sites of the past, up to and including the `present`.
+    pub fn recall(&mut self, present: Evidence, query: &Query, Age(since): Age) -> Report {
+        let present = report::sightings(&present.judged(), query, &mut self.symbolizer);
+        self.findings.report(present, query, since, SystemTime::now())
+    }
+
     fn run(&mut self, errand: Errand) -> Option<Instructions> {
         match errand {
             Errand::Capture(address) => {
@@ -59,7 +65,7 @@ impl Analyst {
             }
             Errand::Measure(code) => Some(self.symbolizer.measure(&code)),
             Errand::Review(evidence, pids) => {
-                let found = report::sightings(&evidence, &mut self.symbolizer);
+                let found = report::sightings(&evidence, &Query::default(), &mut self.symbolizer);
                 self.findings.note(found, SystemTime::now());
                 self.symbolizer.keep_only(&pids);
                 Some(Instructions::default())

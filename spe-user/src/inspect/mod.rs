@@ -15,7 +15,7 @@ mod observer;
 mod web;
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use crate::aggregate::Snapshot;
 use crate::model::Status;
@@ -82,13 +82,11 @@ impl Inspector {
         snapshot: &Snapshot,
         status: &Status,
     ) -> Result<Report, Busy> {
+        let evidence = self.evidence().ok_or(Busy)?;
         // A recording's verdicts cover all of it, so it has no separate past.
         let found = match query.since.filter(|_| self.span == Span::Recent) {
-            Some(since) => lock(&self.analyst).findings.report(query, since.0, SystemTime::now()),
-            None => {
-                let evidence = self.evidence().ok_or(Busy)?;
-                report::build(&evidence, query, &mut lock(&self.analyst).symbolizer)
-            }
+            Some(since) => lock(&self.analyst).recall(Arc::unwrap_or_clone(evidence), query, since),
+            None => report::build(&evidence, query, &mut lock(&self.analyst).symbolizer),
         };
         let mut report = Report {
             schema: report::SCHEMA,

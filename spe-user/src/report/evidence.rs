@@ -41,6 +41,12 @@ impl Evidence {
         workloads
     }
 
+    /// Without the contended loads that have no verdict.
+    pub fn judged(mut self) -> Self {
+        self.lines.retain(sharing::Line::has_verdict);
+        Self { strays: Vec::new(), unlisted: Tally::default(), ..self }
+    }
+
     /// Picks what matches the query, costliest first, and looks up its names.
     pub fn select(&self, query: &Query, symbolizer: &mut Symbolizer) -> Selection<'_> {
         let matches =

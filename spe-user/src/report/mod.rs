@@ -65,9 +65,9 @@ pub struct Sighting {
     pub notes: Vec<Note>,
 }
 
-/// Each site that has a verdict, once for each set of workloads.
-pub fn sightings(evidence: &Evidence, symbolizer: &mut Symbolizer) -> Vec<Sighting> {
-    let selection = evidence.select(&Query::default(), symbolizer);
+/// Each site that has a verdict and matches the query, once for each set of workloads.
+pub fn sightings(evidence: &Evidence, query: &Query, symbolizer: &mut Symbolizer) -> Vec<Sighting> {
+    let selection = evidence.select(query, symbolizer);
     let mut by_workloads = std::collections::BTreeMap::<_, Vec<_>>::new();
     for &line in &selection.lines {
         by_workloads.entry(evidence.workloads_of(line)).or_default().push(line);

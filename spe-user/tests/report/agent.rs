@@ -90,6 +90,13 @@ fn the_agent_reports_by_pod_and_namespace_on_both_listeners() {
 }
 
 #[test]
+fn the_shortest_past_still_has_the_present() {
+    let demo = Demo::start();
+    let check = |pod| demo.run(&["--since=1us", "--fail-on=false-sharing", "--pod", pod]);
+    assert_eq!([CHECKOUT, "inventory-0"].map(|pod| check(pod).status.code()), [Some(1), Some(0)]);
+}
+
+#[test]
 fn a_paused_agent_passes_no_check() {
     let demo = Demo::start();
     let socket = demo.folder.path().join("socket");
@@ -103,9 +110,10 @@ fn a_paused_agent_passes_no_check() {
 fn a_finding_is_logged_once_without_addresses_and_can_be_asked_for_later() {
     let demo = Demo::start();
     let past = || demo.json(&["--since=1h", "--pod", CHECKOUT]);
-    eventually("a second review", || {
+    eventually("time for a second review", || {
         let site = &past()["sites"][0];
-        site["last_seen"] != site["first_seen"]
+        let time = |name| humantime::parse_rfc3339(site[name].as_str().unwrap()).unwrap();
+        time("last_seen") > time("first_seen") + Duration::from_secs(12)
     });
 
     let logged = demo.logged("new finding");

@@ -12,6 +12,7 @@ use crate::report::{
 use crate::symbols::{Code, Note, Notes};
 
 /// A site in one set of workloads, at its costliest.
+#[derive(Clone)]
 struct Finding {
     site: Site,
     line: Line,
@@ -39,19 +40,12 @@ impl Findings {
     /// Takes in what is true now, and logs what is new.
     pub fn note(&mut self, found: Vec<Sighting>, now: SystemTime) {
         self.all.retain(|finding| age(finding.last_seen, now) < Self::RETENTION);
-        for Sighting { mut site, mut line, notes } in found {
-            abridge(&mut line);
-            if let Some(known) = self.all.iter_mut().find(|known| is_same(&known.site, &site)) {
-                known.last_seen = now;
-                if site.counts.cycles >= known.site.counts.cycles {
-                    // The id that was logged must still lead here.
-                    site.id.clone_from(&known.site.id);
-                    line.site = Some(site.id.clone());
-                    (known.site, known.line, known.notes) = (site, line, notes);
-                }
+        for new in found.into_iter().map(|sighting| Finding::new(sighting, now)) {
+            if let Some(known) = self.all.iter_mut().find(|known| is_same(&known.site, &new.site)) {
+                known.renew(new);
             } else if self.make_room(now) {
-                log(&site, &notes);
-                self.all.push(Finding { site, line, notes, first_seen: now, last_seen: now });
+                log(&new.site, &new.notes);
+                self.all.push(new);
             } else {
                 self.crowded_out = Some(now);
             }
@@ -71,18 +65,31 @@ impl Findings {
         self.all.len() < Self::LIMIT
     }
 
-    pub fn report(&self, query: &Query, since: Duration, now: SystemTime) -> Report {
+    /// Takes in the `present` sites that match the query, which the last review may have missed.
+    /// They are not kept, since their verdicts may not have settled.
+    pub fn report(
+        &self,
+        present: Vec<Sighting>,
+        query: &Query,
+        since: Duration,
+        now: SystemTime,
+    ) -> Report {
+        let matches = |it: &&Finding| it.site.workloads.iter().any(|owner| query.matches(owner));
+        let mut found: Vec<_> = self.all.iter().filter(matches).cloned().collect();
+        let kept = found.len();
+        for new in present.into_iter().map(|sighting| Finding::new(sighting, now)) {
+            match found[..kept].iter_mut().find(|known| is_same(&known.site, &new.site)) {
+                Some(known) => known.renew(new),
+                None => found.push(new),
+            }
+        }
         let is_asked_for = |seen| age(seen, now) <= since.min(Self::RETENTION);
-        let wanted = |finding: &&Finding| {
-            is_asked_for(finding.last_seen)
-                && finding.site.workloads.iter().any(|workload| query.matches(workload))
-        };
-        let mut found: Vec<_> = self.all.iter().filter(wanted).collect();
+        found.retain(|finding| is_asked_for(finding.last_seen));
         let verdicts = found.iter().map(|finding| finding.site.verdict).collect();
         found.sort_by_key(|finding| std::cmp::Reverse(finding.site.counts.cycles));
         found.truncate(query.limit());
 
-        let site = |finding: &&Finding| Site {
+        let site = |finding: &Finding| Site {
             first_seen: Some(Moment(finding.first_seen)),
             last_seen: Some(Moment(finding.last_seen)),
             ..finding.site.clone()
@@ -109,6 +116,23 @@ impl Findings {
             true => format!("The agent started {} ago, and knows of nothing earlier.", Age(uptime)),
             false => format!("The agent forgets a finding after {} hours.", Self::HOURS),
         })
+    }
+}
+
+impl Finding {
+    fn new(Sighting { site, mut line, notes }: Sighting, now: SystemTime) -> Self {
+        abridge(&mut line);
+        Self { site, line, notes, first_seen: now, last_seen: now }
+    }
+
+    fn renew(&mut self, mut later: Self) {
+        self.last_seen = later.last_seen;
+        if later.site.counts.cycles >= self.site.counts.cycles {
+            // The id that was logged must still lead here.
+            later.site.id.clone_from(&self.site.id);
+            later.line.site = Some(later.site.id.clone());
+            *self = Self { first_seen: self.first_seen, ..later };
+        }
     }
 }
 

@@ -25,13 +25,15 @@ fn workload(pod: usize) -> Arc<Workload> {
 /// The same site in each of these pods.
 fn found(pods: std::ops::Range<usize>) -> Vec<Sighting> {
     let evidence = Evidence { lines: vec![falsely_shared_line()], ..Evidence::default() };
-    let sighting = report::sightings(&evidence, &mut Symbolizer::new(Source::None)).remove(0);
+    let sighting =
+        report::sightings(&evidence, &Query::default(), &mut Symbolizer::new(Source::None))
+            .remove(0);
     let site = |pod| Site { workloads: vec![workload(pod)], ..sighting.site.clone() };
     pods.map(|pod| Sighting { site: site(pod), ..sighting.clone() }).collect()
 }
 
 fn pods(findings: &Findings, since: Duration, now: SystemTime) -> Vec<String> {
-    let report = findings.report(&Query { top: 0, ..Query::default() }, since, now);
+    let report = findings.report(Vec::new(), &Query { top: 0, ..Query::default() }, since, now);
     report.sites.iter().map(|site| site.workloads[0].pod.clone()).collect()
 }
 
@@ -70,11 +72,11 @@ fn a_finding_keeps_the_notes_on_its_own_names() {
     fs::write(folder.join("status"), "").unwrap();
     let mut symbolizer = Symbolizer::new(Source::Live { procfs: procfs.path().into() });
     let mut findings = none();
-    findings.note(report::sightings(&evidence, &mut symbolizer), at(0));
+    findings.note(report::sightings(&evidence, &Query::default(), &mut symbolizer), at(0));
 
     let notes = |pod: &str| {
         let query = Query { pod: Some(pod.into()), ..Query::default() };
-        findings.report(&query, HOUR, at(0)).notes
+        findings.report(Vec::new(), &query, HOUR, at(0)).notes
     };
     let exited = "Some processes exited before their symbols were read.";
     let [data, code] = ["/data.so was not found.", "/shop was not found."];
@@ -90,7 +92,7 @@ fn a_findings_notes_are_those_of_its_costliest_sighting() {
         let mut sighting = Sighting { notes: vec![note.into()], ..found(0..1).remove(0) };
         sighting.site.counts.cycles = cycles;
         findings.note(vec![sighting], at(0));
-        assert_eq!(findings.report(&Query::default(), HOUR, at(0)).notes, [expected]);
+        assert_eq!(findings.report(Vec::new(), &Query::default(), HOUR, at(0)).notes, [expected]);
     }
 }
 
@@ -117,7 +119,8 @@ fn at_the_limit_only_a_finding_that_has_ended_gives_way() {
 #[test]
 fn a_lack_of_room_blinds_only_the_reports_whose_time_lost_a_finding() {
     let blind_hours = |findings: &Findings, now| {
-        let spots = |hours| findings.report(&Query::default(), hours * HOUR, now).blind_spots;
+        let spots =
+            |hours| findings.report(Vec::new(), &Query::default(), hours * HOUR, now).blind_spots;
         (0..30).find(|&hours| spots(hours) == [BlindSpot::NoRoom])
     };
     let mut findings = none();
@@ -135,7 +138,7 @@ fn a_lack_of_room_blinds_only_the_reports_whose_time_lost_a_finding() {
 #[test]
 fn a_report_says_when_it_covers_less_than_was_asked_for() {
     let notes = |hours, now| {
-        let report = Findings::new(at(0)).report(&Query::default(), hours * HOUR, now);
+        let report = Findings::new(at(0)).report(Vec::new(), &Query::default(), hours * HOUR, now);
         assert_eq!(report.blind_spots, []);
         report.notes
     };
@@ -143,4 +146,20 @@ fn a_report_says_when_it_covers_less_than_was_asked_for() {
     assert_eq!(notes(3, at(2) + Duration::from_millis(1500)), [young]);
     assert_eq!(notes(25, at(30)), ["The agent forgets a finding after 24 hours."]);
     assert!(notes(2, at(2)).is_empty() && notes(24, at(30)).is_empty());
+}
+
+#[test]
+fn a_report_takes_in_the_present_without_keeping_it() {
+    let mut findings = none();
+    findings.note(found(0..2), at(0));
+    let seen = |present, since| {
+        let sites = findings.report(present, &Query::default(), since, at(5)).sites;
+        let times = |site: &Site| [site.first_seen, site.last_seen].map(|it| it.unwrap().0);
+        sites.iter().map(|site| (site.workloads[0].pod.clone(), times(site))).collect::<Vec<_>>()
+    };
+    let [old, lasting, new] = [(0, [0, 0]), (1, [0, 5]), (2, [5, 5])]
+        .map(|(pod, hours)| (pod.to_string(), hours.map(at)));
+    assert_eq!(seen(found(1..3), 9 * HOUR), [old, lasting.clone(), new.clone()]);
+    assert_eq!(seen(found(1..3), Duration::ZERO), [lasting, new]);
+    assert_eq!(seen(Vec::new(), HOUR), []);
 }
