@@ -9,7 +9,7 @@ use tokio::sync::{oneshot, watch};
 use super::Pipeline;
 use crate::export::{Exposition, Mode};
 use crate::governor::{Load, Node, Pacer};
-use crate::model::{Cpu, CpuStatus, Loss, Period};
+use crate::model::{Cpu, CpuStatus, Loss, Period, Status};
 use crate::source::{FLUSH_INTERVAL, Limits, Progress, Sampler};
 
 /// Who chooses the periods.
@@ -30,6 +30,7 @@ pub struct Drain {
     pacer: Option<Pacer>,
     started: Instant,
     resume_at: Option<Instant>,
+    last_stopped: Option<Instant>,
 }
 
 /// A sampler, and the pipeline that it feeds.
@@ -50,7 +51,7 @@ impl Drain {
             Pacing::Pinned => None,
             Pacing::Budget(max_rate) => Some(Pacer::new(max_rate)),
         };
-        Self { rig, mode, pacer, started: Instant::now(), resume_at: None }
+        Self { rig, mode, pacer, started: Instant::now(), resume_at: None, last_stopped: None }
     }
 
     /// Runs until the other end of `pauses` is dropped.
@@ -88,10 +89,12 @@ impl Drain {
 
     pub fn exposition(&mut self) -> Arc<Exposition> {
         let pause_remaining = self.resume_at.map(|at| at.saturating_duration_since(Instant::now()));
+        let status = self.rig.sampler.status();
+        self.last_stopped = status.is_stopped().then(Instant::now).or(self.last_stopped);
         Arc::new(Exposition {
             mode: self.mode,
             snapshot: self.rig.pipeline.tick(self.started.elapsed()),
-            status: self.rig.sampler.status(),
+            status: Status { last_stopped: self.last_stopped, ..status },
             pause_remaining: pause_remaining.unwrap_or_default(),
         })
     }

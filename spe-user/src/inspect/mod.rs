@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use crate::aggregate::Snapshot;
 use crate::model::Status;
-use crate::report::{self, BlindSpot, Evidence, Query, Report};
+use crate::report::{self, Age, BlindSpot, Evidence, Query, Report};
 use crate::sharing::{Detector, LineSize, Span};
 use crate::symbols::Source;
 
@@ -96,6 +96,7 @@ impl Inspector {
             containers: report::containers(snapshot, query),
             ..found
         };
+        report.notes.extend(query.since.and_then(|since| gap(status, since)));
         report.blind_spots.extend(BlindSpot::of_source(&report, snapshot, status));
         report.notes.extend(report.blind_spots.iter().map(BlindSpot::to_string));
         report.containers.truncate(query.limit());
@@ -113,6 +114,13 @@ impl Inspector {
         let is_last = self.span == Span::Recent && tray.waiting == 0;
         if is_last { tray.evidence.take() } else { tray.evidence.clone() }
     }
+}
+
+/// Tells of a stop in sampling that ended within `since`. One that goes on is a blind spot.
+fn gap(status: &Status, Age(since): Age) -> Option<String> {
+    let ago = status.last_stopped.filter(|_| !status.is_stopped())?.elapsed();
+    let rounded = Age(Duration::from_secs(ago.as_secs()));
+    (ago < since).then(|| format!("No CPU was sampled for a while, until {rounded} ago."))
 }
 
 /// Locks even after a panic: what these mutexes guard are caches, and half an update harms none.

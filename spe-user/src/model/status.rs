@@ -1,7 +1,7 @@
 //! How a source is doing.
 
 use std::ops::AddAssign;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use strum::IntoStaticStr;
 
@@ -18,6 +18,15 @@ pub struct Status {
     pub collectors: Vec<CollectorStatus>,
     /// Each eBPF hook by name, and whether it is attached.
     pub hooks: Vec<(&'static str, bool)>,
+    /// When [`Status::is_stopped`] last held. The source leaves this to whoever polls it.
+    pub last_stopped: Option<Instant>,
+}
+
+impl Status {
+    /// Whether there are CPUs to sample, and none is being sampled.
+    pub fn is_stopped(&self) -> bool {
+        !self.cpus.is_empty() && self.cpus.iter().all(|cpu| cpu.state != CpuState::Sampling)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::aggregate::Snapshot;
-use crate::model::{CpuState, Status};
+use crate::model::Status;
 use crate::sharing::{Doubt, Line};
 
 use super::Report;
@@ -29,7 +29,8 @@ pub enum BlindSpot {
     #[strum(to_string = "No container matches the filter. It may be misspelt, on another node, \
                          idle, new, gone, or counted under `other`.")]
     Filter,
-    #[strum(to_string = "The agent had no room for some of the findings of that time.")]
+    #[strum(to_string = "The agent's list of findings overflowed in that time. A report without \
+                         --since does not depend on it.")]
     NoRoom,
 }
 
@@ -46,15 +47,13 @@ impl BlindSpot {
     pub fn of_source(report: &Report, snapshot: &Snapshot, status: &Status) -> Vec<Self> {
         let Snapshot { c2c, series, .. } = snapshot;
         let sites = report.matched.sites;
-        let is_stopped =
-            !status.cpus.is_empty() && status.cpus.iter().all(|it| it.state != CpuState::Sampling);
         let is_filtered_out = report.containers.is_empty() && !series.is_empty();
         let samples: u64 = report.containers.iter().map(|container| container.samples).sum();
         let are_few = snapshot.samples > 0 && !is_filtered_out && samples < MIN_SAMPLES;
         let has_no_verdict = sites.total() == sites.undetermined;
         let spots = [
             (Self::DetectionOff, !snapshot.detects_sharing),
-            (Self::NotSampling, is_stopped),
+            (Self::NotSampling, status.is_stopped()),
             (Self::MissingSamples, c2c.load == c2c.ld_noadrs || c2c.store == c2c.st_noadrs),
             (Self::NoSources, c2c.load > 0 && !snapshot.can_show_contention),
             (Self::FewSamples, are_few && has_no_verdict),

@@ -46,6 +46,11 @@ impl Demo {
         exporter("report").arg("--control.socket").arg(socket).args(flags).output().unwrap()
     }
 
+    fn pause(&self, time: &str) {
+        let socket = self.folder.path().join("socket");
+        stdout(exporter("pause").arg(time).arg("--control.socket").arg(socket).output().unwrap());
+    }
+
     fn json(&self, flags: &[&str]) -> Value {
         serde_json::from_str(&stdout(self.run(&[&["--format=json"], flags].concat()))).unwrap()
     }
@@ -99,11 +104,22 @@ fn the_shortest_past_still_has_the_present() {
 #[test]
 fn a_paused_agent_passes_no_check() {
     let demo = Demo::start();
-    let socket = demo.folder.path().join("socket");
-    stdout(exporter("pause").arg("1h").arg("--control.socket").arg(socket).output().unwrap());
+    demo.pause("1h");
     let check = demo.run(&["--fail-on=false-sharing", "--pod=inventory-0"]);
     assert_eq!(check.status.code(), Some(1));
     assert_eq!(demo.json(&[])["blind_spots"], serde_json::json!(["not_sampling"]));
+}
+
+#[test]
+fn a_report_of_the_past_tells_of_a_pause_within_it() {
+    let demo = Demo::start();
+    let tells = |since| demo.json(&[since])["notes"].to_string().contains("No CPU was sampled");
+    assert!(!tells("--since=1h"));
+    demo.pause("1h");
+    assert!(!tells("--since=1h"), "it is a blind spot while it lasts");
+    demo.pause("1ms");
+    eventually("a note", || tells("--since=1h"));
+    assert!(!tells("--since=1us"));
 }
 
 #[test]

@@ -218,7 +218,8 @@ impl Lanes {
         if let Some(set) = &config.counting {
             collectors.push(CollectorStatus { name: set.collector, fault: self.counting_fault() });
         }
-        Status { cpus, sampled: *sampled, flushes: *flushes, collectors, hooks: hooks.status() }
+        let (sampled, flushes, hooks) = (*sampled, *flushes, hooks.status());
+        Status { cpus, sampled, flushes, collectors, hooks, last_stopped: None }
     }
 
     fn sampling_fault(&self) -> Option<&'static str> {
