@@ -12,6 +12,7 @@
 mod analyst;
 mod findings;
 mod observer;
+mod shortlist;
 mod web;
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};

@@ -10,6 +10,7 @@ use crate::report::Evidence;
 use crate::sharing::{Detector, Instructions, Line, Span};
 
 use super::analyst::{Analyst, Errand};
+use super::shortlist::shortlist;
 use super::{Desk, lock};
 
 /// A cgroup's labels, once they are known.
@@ -228,18 +229,10 @@ impl Observer {
         self.judged().filter(named).filter(measured).collect()
     }
 
-    fn review(&self, mut lines: Vec<&Line>) -> Errand {
-        // Cgroups take turns, so that one with thousands of lines does not hide the others.
-        lines.sort_by_key(|line| std::cmp::Reverse(line.tally.total().cycles));
-        let mut taken = HashMap::<_, usize>::default();
-        lines.sort_by_cached_key(|line| {
-            let taken = taken.entry(line.parties[0].cgroup).or_default();
-            *taken += 1;
-            *taken
-        });
+    fn review(&self, lines: Vec<&Line>) -> Errand {
         let evidence = Evidence {
             line_size: self.detector.line_size(),
-            lines: lines.into_iter().take(Courier::BATCH).map(Line::summary).collect(),
+            lines: shortlist(lines, Courier::BATCH).into_iter().map(Line::summary).collect(),
             instructions: self.detector.instructions().clone(),
             workloads: self.workloads.clone(),
             ..Evidence::default()

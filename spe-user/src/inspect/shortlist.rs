@@ -1,0 +1,41 @@
+//! Which lines a review takes, when there are too many.
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+
+use crate::sharing::Line;
+
+/// Each verdict of each cgroup gets its turn, costliest lines first. So thousands of lines of one
+/// kind hide neither another cgroup, nor another kind of sharing in their own.
+pub fn shortlist(mut lines: Vec<&Line>, room: usize) -> Vec<&Line> {
+    lines.sort_by_key(|line| Reverse(line.tally.total().cycles));
+    let mut turns = HashMap::<_, usize>::default();
+    lines.sort_by_cached_key(|line| {
+        let kind = (line.parties[0].cgroup, line.judgement.verdict);
+        *turns.entry(kind).and_modify(|turn| *turn += 1).or_default()
+    });
+    lines.truncate(room);
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::CgroupId;
+    use crate::model::Verdict::{FalseSharing, TrueSharing};
+    use crate::sharing::tests::falsely_shared_line;
+
+    #[test]
+    fn a_crowd_hides_neither_another_cgroup_nor_another_verdict() {
+        let kinds = [(1, TrueSharing), (1, FalseSharing), (2, TrueSharing)];
+        let [crowd, cheap @ ..] = kinds.map(|(cgroup, verdict)| {
+            let mut line = falsely_shared_line();
+            (line.parties[0].cgroup, line.judgement.verdict) = (Some(CgroupId(cgroup)), verdict);
+            line
+        });
+        let taken = shortlist([&crowd; 100].into_iter().chain(&cheap).collect(), 3);
+        let kind = |line: &&Line| (line.parties[0].cgroup.unwrap().0, line.judgement.verdict);
+        assert_eq!(taken.iter().map(kind).collect::<Vec<_>>(), kinds);
+    }
+}
