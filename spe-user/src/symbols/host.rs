@@ -154,6 +154,8 @@ impl Host {
 
     /// Finds a global variable's address, or else the binary that cannot tell whether it is one.
     pub fn link_data(&mut self, data: Address) -> Option<Result<Linked, (Arc<Path>, Fault)>> {
+        /// What lies further from a binary's code is most likely on the heap, and has no name to miss.
+        const NEAR: u64 = 64 << 20;
         if data.is_kernel() {
             return self.link_kernel(data.va).ok().map(Ok);
         }
@@ -161,6 +163,7 @@ impl Host {
         for region in self.process(data.pid?).ok()?.regions_before_data(data.va) {
             match self.link(data.pid?, &region, data.va) {
                 Ok(it) => return self.images[&it.image].holds(it.address).then_some(Ok(it)),
+                Err(_) if data.va.saturating_sub(region.end) >= NEAR => {}
                 Err(fault) => refusal = Some((region.path, fault)),
             }
         }

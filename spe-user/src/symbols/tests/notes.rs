@@ -51,5 +51,7 @@ fn a_variable_of_a_binary_that_cannot_be_opened_has_a_note() {
     let notes = |at| library.recorded(None).resolve(&[], &[at]).notes.on([at]).concat();
     let missing = "/lib.so was not found; --symfs names a folder to look in.";
     assert_eq!(notes(library.address("stats")), missing);
-    assert_eq!(notes(Address::new(Some(PID), BASE - 64)), "");
+    for heap in [BASE - 64, BASE + (1 << 30)] {
+        assert_eq!(notes(Address::new(Some(PID), heap)), "");
+    }
 }
