@@ -52,8 +52,8 @@ impl Analyst {
     }
 
     /// The lines and sites of the past, up to and including the `present`.
-    pub fn recall(&mut self, present: Evidence, query: &Query, Age(since): Age) -> Report {
-        let present = report::sightings(&present.judged(), query, &mut self.symbolizer);
+    pub fn recall(&mut self, present: &Evidence, query: &Query, Age(since): Age) -> Report {
+        let present = report::sightings(present, query, &mut self.symbolizer);
         self.findings.report(present, query, since, SystemTime::now())
     }
 

@@ -86,7 +86,7 @@ impl Inspector {
         let evidence = self.evidence().ok_or(Busy)?;
         // A recording's verdicts cover all of it, so it has no separate past.
         let found = match query.since.filter(|_| self.span == Span::Recent) {
-            Some(since) => lock(&self.analyst).recall(Arc::unwrap_or_clone(evidence), query, since),
+            Some(since) => lock(&self.analyst).recall(&evidence, query, since),
             None => report::build(&evidence, query, &mut lock(&self.analyst).symbolizer),
         };
         let mut report = Report {

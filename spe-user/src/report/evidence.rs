@@ -41,22 +41,31 @@ impl Evidence {
         workloads
     }
 
-    /// Without the contended loads that have no verdict.
-    pub fn judged(mut self) -> Self {
-        self.lines.retain(sharing::Line::has_verdict);
-        Self { strays: Vec::new(), unlisted: Tally::default(), ..self }
-    }
-
     /// Picks what matches the query, costliest first, and looks up its names.
     pub fn select(&self, query: &Query, symbolizer: &mut Symbolizer) -> Selection<'_> {
+        self.select_among(self.lines.iter(), self.strays.clone(), query, symbolizer)
+    }
+
+    /// The same, without the contended loads that have no verdict.
+    pub fn select_judged(&self, query: &Query, symbolizer: &mut Symbolizer) -> Selection<'_> {
+        let judged = self.lines.iter().filter(|line| line.has_verdict());
+        self.select_among(judged, Vec::new(), query, symbolizer)
+    }
+
+    fn select_among<'a>(
+        &'a self,
+        lines: impl Iterator<Item = &'a sharing::Line>,
+        mut strays: Vec<(Stray, Tally)>,
+        query: &Query,
+        symbolizer: &mut Symbolizer,
+    ) -> Selection<'a> {
         let matches =
             |line: &&sharing::Line| self.workloads_of(line).iter().any(|w| query.matches(w));
-        let mut lines: Vec<_> = self.lines.iter().filter(matches).collect();
+        let mut lines: Vec<_> = lines.filter(matches).collect();
         lines.sort_by_cached_key(|line| {
             let Tally { cycles, contended, .. } = line.tally.total();
             (std::cmp::Reverse((cycles, contended)), line.address, line.physical)
         });
-        let mut strays = self.strays.clone();
         strays.retain(|(stray, _)| query.matches(self.workload(stray.cgroup)));
         strays.sort_unstable_by_key(|&(stray, _)| stray);
 

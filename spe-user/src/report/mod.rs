@@ -67,14 +67,13 @@ pub struct Sighting {
 
 /// Each site that has a verdict and matches the query, once for each set of workloads.
 pub fn sightings(evidence: &Evidence, query: &Query, symbolizer: &mut Symbolizer) -> Vec<Sighting> {
-    let selection = evidence.select(query, symbolizer);
+    let selection = evidence.select_judged(query, symbolizer);
     let mut by_workloads = std::collections::BTreeMap::<_, Vec<_>>::new();
     for &line in &selection.lines {
         by_workloads.entry(evidence.workloads_of(line)).or_default().push(line);
     }
     let groups = by_workloads.values().flat_map(|lines| sites::group(&selection, lines));
     groups
-        .filter(|group| group.verdict() != Verdict::Undetermined)
         .map(|group| {
             let site = group.describe(&selection);
             let line = lines::describe(&selection, group.lines[0], Some(site.id.clone()));

@@ -89,18 +89,17 @@ impl Findings {
         found.sort_by_key(|finding| std::cmp::Reverse(finding.site.counts.cycles));
         found.truncate(query.limit());
 
-        let site = |finding: &Finding| Site {
-            first_seen: Some(Moment(finding.first_seen)),
-            last_seen: Some(Moment(finding.last_seen)),
-            ..finding.site.clone()
-        };
-        let mut lines: Vec<_> = found.iter().map(|finding| finding.line.clone()).collect();
-        lines.sort_by_key(|line| std::cmp::Reverse(line.counts.cycles));
         let notes = Notes::merge(found.iter().flat_map(|finding| &finding.notes));
+        let dated = |Finding { site, line, first_seen, last_seen, .. }| {
+            let [first_seen, last_seen] = [first_seen, last_seen].map(Moment).map(Some);
+            (Site { first_seen, last_seen, ..site }, line)
+        };
+        let (sites, mut lines): (_, Vec<_>) = found.into_iter().map(dated).unzip();
+        lines.sort_by_key(|line| std::cmp::Reverse(line.counts.cycles));
         let is_crowded = self.crowded_out.is_some_and(is_asked_for);
         Report {
             matched: Matched { lines: verdicts, sites: verdicts },
-            sites: found.iter().map(site).collect(),
+            sites,
             lines,
             notes: notes.iter().map(Note::to_string).chain(self.shortfall(since, now)).collect(),
             blind_spots: Vec::from_iter(is_crowded.then_some(BlindSpot::NoRoom)),
