@@ -136,6 +136,8 @@ pub fn tell_a_lock() -> Result<()> {
         agent.until(verdict, |scrape| scrape.count("spe_contended_loads_total", &labels) > 0)?;
         // A verdict from before the code was read must not be kept as a finding.
         eventually(|| {
+            let is_kept = |line: &str| line.contains("new finding") && line.contains(&cgroup);
+            ensure!(agent.log()?.lines().any(is_kept), "{cgroup} has no finding yet");
             let sites = &report(&format!("--cgroup {cgroup} --since 1h"))?["sites"];
             ensure!(sites[0]["verdict"] == verdict && sites[1].is_null(), "{sites:#}");
             Ok(())
