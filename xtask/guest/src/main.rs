@@ -46,6 +46,10 @@ fn sh(script: &str) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
+fn set_online(cpu: u32, is_online: bool) -> Result<()> {
+    sh(&format!("echo {} > /sys/devices/system/cpu/cpu{cpu}/online", u8::from(is_online))).map(drop)
+}
+
 /// In hex.
 fn kernel_address(symbol: &str) -> Result<String> {
     let line = sh(&format!("grep -m 1 ' {symbol}$' /proc/kallsyms"))?;

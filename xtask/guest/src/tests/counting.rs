@@ -15,7 +15,7 @@ use crate::cgroups::{Cgroups, Layout};
 use crate::pmu::Pmu;
 use crate::scrape::Scrape;
 use crate::workload::{Workload, pin};
-use crate::{score, sh};
+use crate::{score, set_online, sh};
 
 const WIDTH: u32 = 4;
 const ALONE: &str = "--collector.topdown --no-collector.spe";
@@ -56,13 +56,12 @@ pub fn beside_spe() -> Result<()> {
 pub fn after_a_refusal() -> Result<()> {
     let mut cgroups = Cgroups::mount(Layout::V2)?;
     offer_topdown()?;
-    let set_online = |value| sh(&format!("echo {value} > /sys/devices/system/cpu/cpu1/online"));
-    set_online(0)?;
+    set_online(1, false)?;
     let agent = Agent::start(ALONE)?;
     agent.until_collector("topdown", "")?;
 
     let usual = agent.leave_descriptors(4)?;
-    set_online(1)?;
+    set_online(1, true)?;
     agent.until_collector("topdown", "cannot_open")?;
     // Long enough for more refusals.
     thread::sleep(Duration::from_secs(5));

@@ -10,14 +10,13 @@ use crate::agent::Agent;
 use crate::cgroups::{Cgroups, Layout};
 use crate::pmu::Pmu;
 use crate::workload::{Workload, pin};
-use crate::{eventually, score, sh};
+use crate::{eventually, score, set_online, sh};
 
 const FLAGS: &str = "--sampling.period 1024";
 
 pub fn hotplug() -> Result<()> {
     let mut cgroups = Cgroups::mount(Layout::V2)?;
     let pmu = Pmu::load("context=0")?;
-    let set_online = |value| sh(&format!("echo {value} > /sys/devices/system/cpu/cpu1/online"));
     let mut sample_cpu_1 = |agent: &Agent, cgroup: &str| {
         let workload = Workload::start(&mut cgroups, cgroup, "busy:7@1")?;
         let hitm = [("cgroup", cgroup)];
@@ -26,21 +25,21 @@ pub fn hotplug() -> Result<()> {
     };
     pin(&[0])?;
 
-    set_online(0)?;
+    set_online(1, false)?;
     let agent = Agent::start(FLAGS)?;
     agent.until_cpus(1, "offline")?;
-    set_online(1)?;
+    set_online(1, true)?;
     let evicted = sample_cpu_1(&agent, "/late")?;
 
-    set_online(0)?;
+    set_online(1, false)?;
     agent.until_cpus(1, "offline")?;
     drop(evicted);
-    set_online(1)?;
+    set_online(1, true)?;
     drop(sample_cpu_1(&agent, "/returned")?);
 
     // The agent never sees the CPU offline, but its events are dead all the same.
     agent.signal(Signal::STOP)?;
-    set_online(0).and_then(|_| set_online(1))?;
+    set_online(1, false).and_then(|()| set_online(1, true))?;
     agent.signal(Signal::CONT)?;
     drop(sample_cpu_1(&agent, "/unnoticed")?);
 

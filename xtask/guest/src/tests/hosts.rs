@@ -9,7 +9,7 @@ use crate::agent::{ADDRESS, Agent};
 use crate::cgroups::{Cgroups, Layout};
 use crate::pmu::Pmu;
 use crate::workload::Workload;
-use crate::{score, sh};
+use crate::{score, set_online, sh};
 
 pub fn without_spe() -> Result<()> {
     let mut cgroups = Cgroups::mount(Layout::V2)?;
@@ -63,7 +63,7 @@ pub fn short_of_resources() -> Result<()> {
 pub fn with_two_pmus() -> Result<()> {
     let mut cgroups = Cgroups::mount(Layout::V2)?;
     let pmu = Pmu::load("cpus=0-1:4-5")?;
-    sh("echo 0 > /sys/devices/system/cpu/cpu1/online")?;
+    set_online(1, false)?;
     Agent::refuses("exec spe-exporter run --sampling.cpus 2-3", &["--sampling.cpus"])?;
 
     let agent = Agent::start("--sampling.period 1024")?;
