@@ -9,8 +9,9 @@
  * its lines. Any other thread loads from its stack.
  */
 #include <linux/moduleparam.h>
+#include <linux/rcupdate.h>
 #include <linux/sched.h>
-#include <linux/spinlock.h>
+#include <linux/slab.h>
 #include <linux/uaccess.h>
 
 #include <asm/irq_regs.h>
@@ -28,31 +29,35 @@ static struct line {
 	/* A start time tells a thread from an earlier one with its id. */
 	pid_t tid;
 	u64 started;
+	/* Only the CPU that runs the thread uses it. */
 	u64 last_turn;
 	struct access access;
-} lines[LINES];
-static u64 written, turn;
-static DEFINE_RAW_SPINLOCK(lock);
+	struct rcu_head rcu;
+} __rcu *lines[LINES];
+static atomic64_t written, turn;
 
 /* Called from the timer's interrupt. */
 struct access next_access(void)
 {
 	struct pt_regs *regs = get_irq_regs();
 	struct access access = { regs->pc, regs->sp, OP_LOAD, READ_ONCE(source), 4 };
-	struct line *line, *due = NULL;
+	int index, used = min_t(s64, atomic64_read(&written), LINES);
+	struct line *due = NULL;
 
-	raw_spin_lock(&lock);
-	for (line = lines; line < lines + min_t(u64, written, LINES); line++) {
-		if (line->tid != current->pid || line->started != current->start_time)
+	rcu_read_lock();
+	for (index = 0; index < used; index++) {
+		struct line *line = rcu_dereference(lines[index]);
+
+		if (!line || line->tid != current->pid || line->started != current->start_time)
 			continue;
 		if (!due || line->last_turn < due->last_turn)
 			due = line;
 	}
 	if (due) {
-		due->last_turn = ++turn;
+		due->last_turn = atomic64_inc_return(&turn);
 		access = due->access;
 	}
-	raw_spin_unlock(&lock);
+	rcu_read_unlock();
 	return access;
 }
 
@@ -61,7 +66,7 @@ static ssize_t add_line(struct file *file, const char __user *from, size_t len, 
 	struct line line = { .tid = current->pid, .started = current->start_time };
 	struct access *access = &line.access;
 	char text[96] = "", operation[8];
-	unsigned long flags;
+	struct line *added, *oldest;
 
 	if (len >= sizeof(text) || copy_from_user(text, from, len))
 		return -EINVAL;
@@ -75,9 +80,9 @@ static ssize_t add_line(struct file *file, const char __user *from, size_t len, 
 	else if (strcmp(operation, "load"))
 		return -EINVAL;
 
-	raw_spin_lock_irqsave(&lock, flags);
-	lines[written++ % LINES] = line;
-	raw_spin_unlock_irqrestore(&lock, flags);
+	added = kmemdup(&line, sizeof(line), GFP_KERNEL | __GFP_NOFAIL);
+	oldest = xchg(&lines[atomic64_fetch_inc(&written) % LINES], added);
+	kfree_rcu(oldest, rcu);
 	return len;
 }
 

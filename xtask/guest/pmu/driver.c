@@ -192,6 +192,10 @@ static u64 elapsed_ns(struct core *core)
 	return elapsed;
 }
 
+/*
+ * Nothing that is done for each sample may take a lock. Emulated CPUs take turns of up to 50 ms, so
+ * two that queue for one lock would get a sample a turn, and keep interrupts off for many seconds.
+ */
 static enum hrtimer_restart tick(struct hrtimer *timer)
 {
 	struct core *core = container_of(timer, struct core, timer);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /*
- * An exact account of what was written.
+ * An exact account of what was written. A row that is read while it grows can show operations
+ * whose records it does not yet count.
  *
  * /proc/vspe/ledger:  TID V2_CGROUP PERF_EVENT_CGROUP IS_STORE SOURCE RECORDS OPERATIONS
  * /proc/vspe/tallies: NAME VALUE
@@ -21,9 +22,10 @@ static struct row {
 		u32 tid;
 		u16 is_store, source;
 	} key;
-	u64 records, operations;
+	atomic_t is_taken;
+	/* The key is whole once there is a record. */
+	atomic64_t records, operations;
 } rows[ROWS];
-static DEFINE_RAW_SPINLOCK(lock);
 
 static atomic64_t tallies[TALLIES];
 static const char *const tally_names[TALLIES] = {
@@ -33,6 +35,15 @@ static const char *const tally_names[TALLIES] = {
 void ledger_tally(enum tally tally, u64 amount)
 {
 	atomic64_add(amount, &tallies[tally]);
+}
+
+/* A thread runs on one CPU at a time, so no two CPUs take a row for the same key. */
+static bool find_or_take(struct row *row, const struct row_key *key)
+{
+	if (atomic_xchg(&row->is_taken, true))
+		return atomic64_read_acquire(&row->records) && !memcmp(&row->key, key, sizeof(*key));
+	row->key = *key;
+	return true;
 }
 
 /* Called from the timer's interrupt. */
@@ -51,18 +62,15 @@ void ledger_book(const struct access *access, u64 operations)
 	rcu_read_unlock();
 	hash = jhash(&key, sizeof(key), 0);
 
-	raw_spin_lock(&lock);
 	for (probe = 0; probe < PROBES; probe++) {
 		struct row *row = &rows[(hash + probe) % ROWS];
 
-		if (row->records && memcmp(&row->key, &key, sizeof(key)))
+		if (!find_or_take(row, &key))
 			continue;
-		row->key = key;
-		row->records++;
-		row->operations += operations;
+		atomic64_add(operations, &row->operations);
+		atomic64_inc_return_release(&row->records);
 		break;
 	}
-	raw_spin_unlock(&lock);
 	ledger_tally(RECORDS, 1);
 }
 
@@ -70,15 +78,15 @@ static int show_ledger(struct seq_file *file, void *unused)
 {
 	struct row *row;
 
-	raw_spin_lock_irq(&lock);
 	for (row = rows; row < rows + ROWS; row++) {
-		if (row->records)
-			seq_printf(file, "%u %llu %llu %u %u %llu %llu\n", row->key.tid,
+		s64 records = atomic64_read_acquire(&row->records);
+
+		if (records)
+			seq_printf(file, "%u %llu %llu %u %u %lld %lld\n", row->key.tid,
 				   row->key.v2_cgroup, row->key.perf_event_cgroup,
-				   row->key.is_store, row->key.source, row->records,
-				   row->operations);
+				   row->key.is_store, row->key.source, records,
+				   atomic64_read(&row->operations));
 	}
-	raw_spin_unlock_irq(&lock);
 	return 0;
 }
 

@@ -33,6 +33,7 @@ pub const TESTS: &[Test] = &[
     Test::new("without_spe",        &[V6_1]),
     Test::new("two_pmus",           &[V6_1]).with_cpus(6),
     Test::new("period_change",      &[V6_12]),
+    Test::new("flood",              &[V6_12]),
     Test::new("gentle_start",       &[V6_1]),
     Test::new("odd_periods",        &[V5_10]),
     Test::new("sharing_the_pmu",    &[V6_1]),

@@ -33,6 +33,7 @@ pub const ALL: &[Test] = &[
     ("short_of_resources", hosts::short_of_resources),
     ("two_pmus",           hosts::with_two_pmus),
     ("period_change",      steering::period_change),
+    ("flood",              steering::flood),
     ("gentle_start",       steering::gentle_start),
     ("odd_periods",        steering::odd_periods),
     ("sharing_the_pmu",    steering::sharing_the_pmu),

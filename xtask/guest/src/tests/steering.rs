@@ -37,6 +37,17 @@ pub fn period_change() -> Result<()> {
     score::check(&agent.settle(&pmu)?, &pmu, &pmu.ledger(&cgroups)?)
 }
 
+/// A flood on both CPUs is counted exactly, and looking at the ledger does not lock the guest up.
+pub fn flood() -> Result<()> {
+    let mut cgroups = Cgroups::mount(Layout::V2)?;
+    let pmu = Pmu::load(&format!("operations={FAST}"))?;
+    let _workload = Workload::start(&mut cgroups, "/busy", BOTH_CPUS)?;
+    let agent = Agent::start("--sampling.period 4096")?;
+    pmu.wait_for(10_000, "records")?;
+    (0..1000).try_for_each(|_| pmu.ledger(&cgroups).map(drop))?;
+    score::check(&agent.settle(&pmu)?, &pmu, &pmu.ledger(&cgroups)?)
+}
+
 /// Neither a CPU that has just begun to sample nor an idle one is taken for a slow one, and flooded.
 pub fn gentle_start() -> Result<()> {
     let mut cgroups = Cgroups::mount(Layout::V2)?;
