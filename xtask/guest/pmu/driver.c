@@ -84,6 +84,7 @@ static void close_window(struct core *core, u64 flags)
 {
 	if (flags & PERF_AUX_FLAG_TRUNCATED)
 		ledger_tally(TRUNCATIONS, 1);
+	ledger_tally(OPEN_WINDOWS, -1);
 	perf_aux_output_flag(&core->handle, flags);
 	perf_aux_output_end(&core->handle, core->next - core->start);
 }
@@ -96,6 +97,7 @@ static bool open_window(struct core *core, struct perf_event *event)
 
 	if (!ring)
 		return false;
+	ledger_tally(OPEN_WINDOWS, 1);
 	gap = min_t(u64, -handle->head % MAX_RECORD, handle->size);
 	memset(ring->bytes + handle->head % ring->size, 0, gap);
 	perf_aux_output_skip(handle, gap);

@@ -29,10 +29,10 @@ static struct row {
 
 static atomic64_t tallies[TALLIES];
 static const char *const tally_names[TALLIES] = {
-	"records", "truncations", "partials", "collisions", "wraps", "running_ns",
+	"records", "truncations", "partials", "collisions", "wraps", "running_ns", "open_windows",
 };
 
-void ledger_tally(enum tally tally, u64 amount)
+void ledger_tally(enum tally tally, s64 amount)
 {
 	atomic64_add(amount, &tallies[tally]);
 }

@@ -16,13 +16,13 @@ struct access {
 };
 
 /* Things that the driver did, for tests to compare with what the agent reports. */
-enum tally { RECORDS, TRUNCATIONS, PARTIALS, COLLISIONS, WRAPS, RUNNING_NS, TALLIES };
+enum tally { RECORDS, TRUNCATIONS, PARTIALS, COLLISIONS, WRAPS, RUNNING_NS, OPEN_WINDOWS, TALLIES };
 
 struct access next_access(void);
 void accesses_publish(struct proc_dir_entry *folder);
 
 void ledger_book(const struct access *access, u64 operations);
-void ledger_tally(enum tally tally, u64 amount);
+void ledger_tally(enum tally tally, s64 amount);
 void ledger_publish(struct proc_dir_entry *folder);
 
 #endif

@@ -4,7 +4,9 @@ use std::fs::{self, File};
 use std::process::{Child, Command};
 
 use anyhow::{Result, bail, ensure};
-use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, prlimit};
+use rustix::process::{
+    Pid, Resource, Rlimit, Signal, WaitOptions, getrlimit, kill_process, prlimit, waitpid,
+};
 use serde_json::Value;
 
 use crate::pmu::Pmu;
@@ -108,6 +110,20 @@ impl Agent {
 
     pub fn signal(&self, signal: Signal) -> Result<()> {
         Ok(kill_process(Pid::from_child(&self.process), signal)?)
+    }
+
+    /// Stops the agent with SIGSTOP, but not within a flush, which turns a CPU's sampling off.
+    pub fn freeze(&self, pmu: &Pmu, cpus: u64) -> Result<()> {
+        eventually(|| {
+            self.signal(Signal::STOP)?;
+            waitpid(Some(Pid::from_child(&self.process)), WaitOptions::UNTRACED)?;
+            let sampled = pmu.tally("open_windows")?;
+            if sampled != cpus {
+                self.signal(Signal::CONT)?;
+                bail!("{sampled} of {cpus} CPUs are sampled");
+            }
+            Ok(())
+        })
     }
 
     /// Lets the agent open only so many more files, and returns the limit that it had.

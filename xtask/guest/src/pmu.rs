@@ -47,7 +47,7 @@ impl Pmu {
         })
     }
 
-    /// One of `records`, `truncations`, `partials`, `collisions`, `wraps` and `running_ns`.
+    /// One of those that `pmu/ledger.c` names.
     pub fn tally(&self, name: &str) -> Result<u64> {
         let tallies = fs::read_to_string("/proc/vspe/tallies")?;
         let value = tallies.lines().find_map(|line| line.strip_prefix(name));

@@ -58,7 +58,7 @@ pub fn stall() -> Result<()> {
     let _second = Workload::start(&mut cgroups, "/second", "yielding:5@1 yielding:5@1")?;
     pmu.wait_for(3000, "records")?;
 
-    agent.signal(Signal::STOP)?;
+    agent.freeze(&pmu, 2)?;
     let stopped = Instant::now();
     // The ring of switches fills first, so that trace is written which no interval covers.
     pmu.set("operations", 0)?;
