@@ -32,9 +32,8 @@ pub fn recording(bytes: &[u8]) {
         let snapshot = pipeline.finish();
         let counted: u64 = snapshot.series.iter().map(|series| series.tally.samples()).sum();
         assert_eq!(counted + snapshot.retired, snapshot.samples);
-        inspector
-            .report(&Query::default(), &snapshot, &Default::default())
-            .expect("the evidence is there");
+        pipeline.serve_reports(&snapshot, &Default::default());
+        inspector.report(&Query::default()).expect("the evidence is there");
     }
 }
 

@@ -91,10 +91,13 @@ impl Drain {
         let pause_remaining = self.resume_at.map(|at| at.saturating_duration_since(Instant::now()));
         let status = self.rig.sampler.status();
         self.last_stopped = status.is_stopped().then(Instant::now).or(self.last_stopped);
+        let status = Status { last_stopped: self.last_stopped, ..status };
+        let snapshot = self.rig.pipeline.tick(self.started.elapsed());
+        self.rig.pipeline.serve_reports(&snapshot, &status);
         Arc::new(Exposition {
             mode: self.mode,
-            snapshot: self.rig.pipeline.tick(self.started.elapsed()),
-            status: Status { last_stopped: self.last_stopped, ..status },
+            snapshot,
+            status,
             pause_remaining: pause_remaining.unwrap_or_default(),
         })
     }

@@ -8,7 +8,7 @@ use super::Intake;
 use crate::aggregate::{Latencies, Ledger, Snapshot, Wait, add_counts};
 use crate::attribute::{Output, Patience};
 use crate::inspect::Observer;
-use crate::model::{CgroupId, Input, Level, Loss, Run, Sink};
+use crate::model::{CgroupId, Input, Level, Loss, Run, Sink, Status};
 use crate::naming::{Names, Namespaces};
 
 pub struct Settings {
@@ -73,6 +73,12 @@ impl Pipeline {
     pub fn finish(&mut self) -> Snapshot {
         self.intake.finish(&mut self.books);
         self.snapshot(Wait::Over)
+    }
+
+    /// Lets reports be made, given the `snapshot` that was just taken.
+    pub fn serve_reports(&self, snapshot: &Snapshot, status: &Status) {
+        let Books { ledger, observer, .. } = &self.books;
+        observer.serve(&|cgroup| ledger.workload(cgroup), snapshot, status);
     }
 
     fn snapshot(&mut self, wait: Wait) -> Snapshot {

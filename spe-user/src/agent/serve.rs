@@ -56,16 +56,13 @@ pub async fn serve(listeners: Listeners, feed: Feed, inspector: Inspector) -> io
         }
     };
 
-    let report = {
-        let published = published.clone();
-        move |query: &Query| -> Result<_, Busy> {
-            let exposition = published.borrow().clone();
-            let mut report = inspector.report(query, &exposition.snapshot, &exposition.status)?;
-            if exposition.mode == Mode::Demo {
-                report.notes.insert(0, "This host is simulated. Nothing here is measured.".into());
-            }
-            Ok(report)
+    let mode = published.borrow().mode;
+    let report = move |query: &Query| -> Result<_, Busy> {
+        let mut report = inspector.report(query)?;
+        if mode == Mode::Demo {
+            report.notes.insert(0, "This host is simulated. Nothing here is measured.".into());
         }
+        Ok(report)
     };
     let inspect_routes = export::local_only(inspect::router(report.clone()));
     let weak_pauses = Arc::downgrade(&pauses);

@@ -158,6 +158,7 @@ impl Replaying {
             collectors: vec![CollectorStatus { name: "spe", fault: None }],
             ..Status::default()
         };
+        pipeline.serve_reports(&snapshot, &status);
         Ok((
             Arc::new(Exposition {
                 mode: Mode::Replay,

@@ -64,9 +64,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let query = Query { top, namespace, pod, cgroup, since };
     let report = match &args.file {
         Some(file) => {
-            let (exposition, inspector) = args.replaying.replay(file, true)?;
-            let inspector = inspector.context("no evidence was kept")?;
-            inspector.report(&query, &exposition.snapshot, &exposition.status)?
+            let (_, inspector) = args.replaying.replay(file, true)?;
+            inspector.context("no evidence was kept")?.report(&query)?
         }
         None => match args.control.ask(&Request::Report(query))? {
             Reply::Report(report) => *report,

@@ -45,7 +45,7 @@ pub fn start(options: Options) -> (Observer, Inspector) {
     (observer, Inspector { analyst, desk, line_size, span })
 }
 
-/// Where an [`Inspector`] asks for evidence, and the [`Observer`] leaves it at its next tick.
+/// Where an [`Inspector`] asks for a dossier, and the [`Observer`] leaves it after its next tick.
 #[derive(Default)]
 struct Desk {
     tray: Mutex<Tray>,
@@ -56,7 +56,14 @@ struct Desk {
 struct Tray {
     /// The inspectors that are waiting.
     waiting: usize,
-    evidence: Option<Arc<Evidence>>,
+    dossier: Option<Arc<Dossier>>,
+}
+
+/// All of one moment, so that a report's totals and blind spots are those of its lines.
+struct Dossier {
+    evidence: Evidence,
+    snapshot: Snapshot,
+    status: Status,
 }
 
 /// An empty report would pass for a clean one, so there is none.
@@ -77,17 +84,12 @@ impl Inspector {
     const PATIENCE: Duration = Duration::from_secs(10);
 
     /// Blocks until the observer's next tick, and while symbols are read.
-    pub fn report(
-        &self,
-        query: &Query,
-        snapshot: &Snapshot,
-        status: &Status,
-    ) -> Result<Report, Busy> {
-        let evidence = self.evidence().ok_or(Busy)?;
+    pub fn report(&self, query: &Query) -> Result<Report, Busy> {
+        let Dossier { evidence, snapshot, status } = &*self.dossier().ok_or(Busy)?;
         // A recording's verdicts cover all of it, so it has no separate past.
         let found = match query.since.filter(|_| self.span == Span::Recent) {
-            Some(since) => lock(&self.analyst).recall(&evidence, query, since),
-            None => report::build(&evidence, query, &mut lock(&self.analyst).symbolizer),
+            Some(since) => lock(&self.analyst).recall(evidence, query, since),
+            None => report::build(evidence, query, &mut lock(&self.analyst).symbolizer),
         };
         let mut report = Report {
             schema: report::SCHEMA,
@@ -104,16 +106,16 @@ impl Inspector {
         Ok(report)
     }
 
-    fn evidence(&self) -> Option<Arc<Evidence>> {
+    fn dossier(&self) -> Option<Arc<Dossier>> {
         let mut tray = lock(&self.desk.tray);
         tray.waiting += 1;
         let waited =
-            self.desk.filled.wait_timeout_while(tray, Self::PATIENCE, |t| t.evidence.is_none());
+            self.desk.filled.wait_timeout_while(tray, Self::PATIENCE, |t| t.dossier.is_none());
         let (mut tray, _) = waited.unwrap_or_else(PoisonError::into_inner);
         tray.waiting -= 1;
         // Live evidence is stale by the next request, and too large to keep for nothing.
         let is_last = self.span == Span::Recent && tray.waiting == 0;
-        if is_last { tray.evidence.take() } else { tray.evidence.clone() }
+        if is_last { tray.dossier.take() } else { tray.dossier.clone() }
     }
 }
 

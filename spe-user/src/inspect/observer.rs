@@ -5,13 +5,16 @@ use std::sync::{Arc, Mutex, Weak};
 
 use foldhash::{HashMap, HashSet};
 
-use crate::model::{CgroupId, Cost, Owner, PerfTime, Pid, ProcessEvent, Run, Verdict, Workload};
+use crate::aggregate::Snapshot;
+use crate::model::{
+    CgroupId, Cost, Owner, PerfTime, Pid, ProcessEvent, Run, Status, Verdict, Workload,
+};
 use crate::report::Evidence;
 use crate::sharing::{Detector, Instructions, Line, Span};
 
 use super::analyst::{Analyst, Errand};
 use super::shortlist::shortlist;
-use super::{Desk, lock};
+use super::{Desk, Dossier, lock};
 
 /// A cgroup's labels, once they are known.
 pub type Namer<'a> = &'a dyn Fn(Option<CgroupId>) -> Option<Arc<Workload>>;
@@ -119,8 +122,7 @@ impl Observer {
         self.detector.advance(horizon);
     }
 
-    /// Brings verdicts up to date, and serves whoever is waiting for a report. Call it about once
-    /// a second when live, and at the end of a file.
+    /// Brings verdicts up to date. Call it about once a second when live, and at the end of a file.
     pub fn tick(&mut self, name: Namer<'_>) {
         match &mut self.link {
             Link::Direct(analyst) => {
@@ -139,7 +141,6 @@ impl Observer {
         self.workloads = self.name_cgroups(cgroups_of(self.judged()), name);
         self.count_false_sharing();
         self.send_errand();
-        self.serve(name);
     }
 
     /// The falsely shared lines that each workload has a part in, as of the last tick.
@@ -244,7 +245,8 @@ impl Observer {
         Errand::Review(Box::new(evidence), pids)
     }
 
-    fn serve(&self, name: Namer<'_>) {
+    /// Serves whoever is waiting for a report, after the tick that gave `snapshot`.
+    pub fn serve(&self, name: Namer<'_>, snapshot: &Snapshot, status: &Status) {
         let Some(desk) = self.desk.upgrade() else { return };
         if matches!(self.link, Link::Thread(_)) && lock(&desk.tray).waiting == 0 {
             return;
@@ -259,9 +261,10 @@ impl Observer {
             workloads: self.name_cgroups(ids, name),
             strays,
         };
+        let dossier = Dossier { evidence, snapshot: snapshot.clone(), status: status.clone() };
         let mut tray = lock(&desk.tray);
         if matches!(self.link, Link::Direct(_)) || tray.waiting > 0 {
-            tray.evidence = Some(Arc::new(evidence));
+            tray.dossier = Some(Arc::new(dossier));
             desk.filled.notify_all();
         }
     }

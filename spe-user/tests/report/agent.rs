@@ -118,7 +118,8 @@ fn a_report_of_the_past_tells_of_a_pause_within_it() {
     demo.pause("1h");
     assert!(!tells("--since=1h"), "it is a blind spot while it lasts");
     demo.pause("1ms");
-    eventually("a note", || tells("--since=1h"));
+    eventually("the pause to end", || !demo.logged("the pause is over").is_empty());
+    assert!(tells("--since=1h"), "the very next report knows that sampling goes on");
     assert!(!tells("--since=1us"));
 }
 
