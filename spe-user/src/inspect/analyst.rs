@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use crate::model::Pid;
-use crate::report::{self, Age, Evidence, Query, Report};
+use crate::report::{self, Age, BlindSpot, Evidence, Query, Report};
 use crate::sharing::{Address, Instructions};
 use crate::symbols::{Source, Symbolizer};
 
@@ -53,8 +53,10 @@ impl Analyst {
 
     /// The lines and sites of the past, up to and including the `present`.
     pub fn recall(&mut self, present: &Evidence, query: &Query, Age(since): Age) -> Report {
-        let present = report::sightings(present, query, &mut self.symbolizer);
-        self.findings.report(present, query, since, SystemTime::now())
+        let sightings = report::sightings(present, query, &mut self.symbolizer);
+        let mut report = self.findings.report(sightings, query, since, SystemTime::now());
+        report.blind_spots.extend(BlindSpot::of_lines(present.lines_matching(query)));
+        report
     }
 
     fn run(&mut self, errand: Errand) -> Option<Instructions> {
@@ -71,5 +73,34 @@ impl Analyst {
                 Some(Instructions::default())
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::model::Verdict;
+    use crate::sharing::Doubt;
+    use crate::sharing::tests::falsely_shared_line;
+
+    #[test]
+    fn the_past_is_as_blind_as_the_present_to_lines_without_threads() {
+        let blind_spots = |lines, pod: Option<&str>| {
+            let present = Evidence { lines, ..Evidence::default() };
+            let query = Query { pod: pod.map(String::from), ..Query::default() };
+            let mut analyst = Analyst::new(Source::None);
+            let past = analyst.recall(&present, &query, Age(Duration::from_secs(1))).blind_spots;
+            assert_eq!(past, report::build(&present, &query, &mut analyst.symbolizer).blind_spots);
+            past
+        };
+        let mut line = falsely_shared_line();
+        line.judgement.verdict = Verdict::Undetermined;
+        line.judgement.doubt = Some(Doubt::UnknownThreads);
+
+        assert_eq!(blind_spots(vec![line.clone()], None), [BlindSpot::UnknownThreads]);
+        assert_eq!(blind_spots(vec![line.clone()], Some("another")), []);
+        assert_eq!(blind_spots(vec![line, falsely_shared_line()], None), []);
     }
 }

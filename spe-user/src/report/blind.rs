@@ -35,8 +35,8 @@ pub enum BlindSpot {
 }
 
 impl BlindSpot {
-    pub(super) fn of_lines(lines: &[&Line]) -> Option<Self> {
-        let doubts = lines.iter().map(|line| line.judgement.doubt);
+    pub fn of_lines<'a>(lines: impl Iterator<Item = &'a Line>) -> Option<Self> {
+        let doubts = lines.map(|line| line.judgement.doubt);
         let mut doubts = doubts.filter(|&doubt| doubt != Some(Doubt::LittleContention)).peekable();
         let is_blind =
             doubts.peek().is_some() && doubts.all(|doubt| doubt == Some(Doubt::UnknownThreads));

@@ -51,7 +51,7 @@ pub fn build(evidence: &Evidence, query: &Query, symbolizer: &mut Symbolizer) ->
         sites: groups.iter().take(query.limit()).map(|group| group.describe(&selection)).collect(),
         lines: selection.lines.iter().take(query.limit()).map(describe).collect(),
         notes,
-        blind_spots: BlindSpot::of_lines(&selection.lines).into_iter().collect(),
+        blind_spots: BlindSpot::of_lines(selection.lines.iter().copied()).into_iter().collect(),
         ..Report::default()
     }
 }
