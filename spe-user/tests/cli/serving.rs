@@ -7,6 +7,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+use rustix::fs::{CWD, FileType, Mode, mknodat};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -115,7 +116,9 @@ fn a_signal_stops_it_cleanly() {
 #[test]
 fn it_starts_over_the_socket_that_a_killed_agent_left() {
     let folder = tempfile::tempdir().unwrap();
-    drop(std::os::unix::net::UnixListener::bind(folder.path().join("control.sock")).unwrap());
+    // A real listener could live on in a child that another test is starting.
+    let socket = folder.path().join("control.sock");
+    mknodat(CWD, socket, FileType::Socket, Mode::RWXU, 0).unwrap();
     let agent = Agent::start_in(folder, &[]);
     assert_eq!(fs::metadata(&agent.socket).unwrap().permissions().mode() & 0o777, 0o600);
 }

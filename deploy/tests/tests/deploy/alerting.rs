@@ -7,6 +7,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener};
+use std::num::NonZero;
 use std::path::Path;
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
@@ -77,7 +78,9 @@ fn a_spike_reaches_a_receiver_with_its_pod_and_a_command_that_works() {
         );
     }
     let series = |prometheus: &Prometheus| prometheus.query(r#"{__name__=~"spe_.*"}"#).len();
-    assert!(series(&lean) * 2 < series(&full), "{} of {}", series(&lean), series(&full));
+    // A scrape that takes over a second leaves no series until the next.
+    let [kept, all] = [&lean, &full].map(|it| eventually("series", || NonZero::new(series(it))));
+    assert!(kept.get() * 2 < all.get(), "{kept} of {all}");
 
     assert_every_dashboard_query_has_data(&full);
 
@@ -165,8 +168,8 @@ fn assert_every_dashboard_query_has_data(prometheus: &Prometheus) {
         let call = text(&variable["query"]).strip_prefix("label_values(").unwrap();
         let (series, label) = call.trim_end_matches(')').rsplit_once(", ").unwrap();
         let (_, choice) = choices.iter().find(|(name, _)| variable["name"] == *name).unwrap();
-        let offered = prometheus.query(&expand(series));
-        assert!(offered.iter().any(|series| series["metric"][label] == *choice), "{variable}");
+        let offers_it = |series: &Value| series["metric"][label] == *choice;
+        eventually(call, || prometheus.query(&expand(series)).into_iter().find(offers_it));
     }
 
     let panels = items(&dashboard["panels"]).iter().filter(|panel| panel["type"] != "row");
