@@ -55,6 +55,11 @@ impl Courier {
     /// The captures between two ticks.
     const ANNOUNCEMENTS: usize = 256;
 
+    fn new((errands, answers): (SyncSender<Errand>, Receiver<Instructions>)) -> Self {
+        let (awaiting, announced, ticks_since_review, reviewed) = Default::default();
+        Self { errands, answers, awaiting, announced, ticks_since_review, reviewed }
+    }
+
     fn send(&mut self, errand: Errand) {
         self.awaiting = self.errands.try_send(errand).is_ok();
     }
@@ -69,18 +74,7 @@ impl Observer {
     ) -> Self {
         let link = match span {
             Span::WholeInput => Link::Direct(analyst),
-            Span::Recent => {
-                let (errands, answers) = Analyst::spawn(analyst);
-                let (awaiting, announced, ticks_since_review, reviewed) = Default::default();
-                Link::Thread(Courier {
-                    errands,
-                    answers,
-                    awaiting,
-                    announced,
-                    ticks_since_review,
-                    reviewed,
-                })
-            }
+            Span::Recent => Link::Thread(Courier::new(Analyst::spawn(analyst))),
         };
         Self {
             detector,
@@ -272,4 +266,32 @@ impl Observer {
 
 fn cgroups_of<'a>(lines: impl Iterator<Item = &'a Line>) -> impl Iterator<Item = Option<CgroupId>> {
     lines.flat_map(|line| &line.parties).map(|party| party.cgroup)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+    use crate::inspect::{Options, start};
+    use crate::symbols::Source;
+
+    #[test]
+    fn reviews_recur_though_nothing_is_new_and_never_queue_up() {
+        let (line_size, evidence, symbols) = (Default::default(), Span::Recent, Source::None);
+        let (mut observer, _) = start(Options { line_size, evidence, symbols });
+        let ((errands, queue), (answer, answers)) = (mpsc::sync_channel(16), mpsc::channel());
+        observer.link = Link::Thread(Courier::new((errands, answers)));
+        let mut reviews_in = |ticks| {
+            (0..ticks).for_each(|_| observer.tick(&|_| None));
+            queue.try_iter().filter(|errand| matches!(errand, Errand::Review(..))).count()
+        };
+
+        for _ in 0..3 {
+            assert_eq!(reviews_in(Courier::REVIEW_TICKS), 0);
+            assert_eq!(reviews_in(1), 1);
+            assert_eq!(reviews_in(5 * Courier::REVIEW_TICKS), 0, "it is not yet answered");
+            answer.send(Instructions::default()).unwrap();
+        }
+    }
 }

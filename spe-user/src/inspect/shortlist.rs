@@ -38,4 +38,13 @@ mod tests {
         let kind = |line: &&Line| (line.parties[0].cgroup.unwrap().0, line.judgement.verdict);
         assert_eq!(taken.iter().map(kind).collect::<Vec<_>>(), kinds);
     }
+
+    #[test]
+    fn the_costliest_line_of_a_kind_goes_first() {
+        let [cheap, mut costly] = [(); 2].map(|()| falsely_shared_line());
+        costly.tally.current.cycles += 1;
+        for lines in [vec![&cheap, &costly], vec![&costly, &cheap]] {
+            assert!(std::ptr::eq(shortlist(lines, 1)[0], &costly));
+        }
+    }
 }
