@@ -37,7 +37,7 @@ void ledger_tally(enum tally tally, s64 amount)
 	atomic64_add(amount, &tallies[tally]);
 }
 
-/* A thread runs on one CPU at a time, so no two CPUs take a row for the same key. */
+/* A thread runs on one CPU at a time, so only the idle tasks can get a second row for a key. */
 static bool find_or_take(struct row *row, const struct row_key *key)
 {
 	if (atomic_xchg(&row->is_taken, true))
