@@ -9,7 +9,7 @@ use tokio::sync::{oneshot, watch};
 use super::Pipeline;
 use crate::export::{Exposition, Mode};
 use crate::governor::{Load, Node, Pacer};
-use crate::model::{Cpu, CpuStatus, Loss, Period, Status};
+use crate::model::{Cpu, CpuStatus, Loss, Period};
 use crate::source::{FLUSH_INTERVAL, Limits, Progress, Sampler};
 
 /// Who chooses the periods.
@@ -30,7 +30,6 @@ pub struct Drain {
     pacer: Option<Pacer>,
     started: Instant,
     resume_at: Option<Instant>,
-    last_stopped: Option<Instant>,
 }
 
 /// A sampler, and the pipeline that it feeds.
@@ -51,7 +50,7 @@ impl Drain {
             Pacing::Pinned => None,
             Pacing::Budget(max_rate) => Some(Pacer::new(max_rate)),
         };
-        Self { rig, mode, pacer, started: Instant::now(), resume_at: None, last_stopped: None }
+        Self { rig, mode, pacer, started: Instant::now(), resume_at: None }
     }
 
     /// Runs until the other end of `pauses` is dropped.
@@ -90,8 +89,6 @@ impl Drain {
     pub fn exposition(&mut self) -> Arc<Exposition> {
         let pause_remaining = self.resume_at.map(|at| at.saturating_duration_since(Instant::now()));
         let status = self.rig.sampler.status();
-        self.last_stopped = status.is_stopped().then(Instant::now).or(self.last_stopped);
-        let status = Status { last_stopped: self.last_stopped, ..status };
         let snapshot = self.rig.pipeline.tick(self.started.elapsed());
         self.rig.pipeline.serve_reports(&snapshot, &status);
         Arc::new(Exposition {

@@ -76,8 +76,8 @@ impl Pipeline {
     }
 
     /// Lets reports be made, given the `snapshot` that was just taken.
-    pub fn serve_reports(&self, snapshot: &Snapshot, status: &Status) {
-        let Books { ledger, observer, .. } = &self.books;
+    pub fn serve_reports(&mut self, snapshot: &Snapshot, status: &Status) {
+        let Books { ledger, observer, .. } = &mut self.books;
         observer.serve(&|cgroup| ledger.workload(cgroup), snapshot, status);
     }
 

@@ -16,7 +16,7 @@ mod shortlist;
 mod web;
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::aggregate::Snapshot;
 use crate::model::Status;
@@ -64,6 +64,17 @@ struct Dossier {
     evidence: Evidence,
     snapshot: Snapshot,
     status: Status,
+    /// When [`Status::is_stopped`] last held.
+    last_stopped: Option<Instant>,
+}
+
+impl Dossier {
+    /// Tells of a stop in sampling that ended within `since`. One that goes on is a blind spot.
+    fn gap(&self, Age(since): Age) -> Option<String> {
+        let ago = self.last_stopped.filter(|_| !self.status.is_stopped())?.elapsed();
+        let rounded = Age(Duration::from_secs(ago.as_secs()));
+        (ago < since).then(|| format!("No CPU was sampled for a while, until {rounded} ago."))
+    }
 }
 
 /// An empty report would pass for a clean one, so there is none.
@@ -85,7 +96,8 @@ impl Inspector {
 
     /// Blocks until the observer's next tick, and while symbols are read.
     pub fn report(&self, query: &Query) -> Result<Report, Busy> {
-        let Dossier { evidence, snapshot, status } = &*self.dossier().ok_or(Busy)?;
+        let dossier = self.dossier().ok_or(Busy)?;
+        let Dossier { evidence, snapshot, status, .. } = &*dossier;
         // A recording's verdicts cover all of it, so it has no separate past.
         let found = match query.since.filter(|_| self.span == Span::Recent) {
             Some(since) => lock(&self.analyst).recall(evidence, query, since),
@@ -99,7 +111,7 @@ impl Inspector {
             containers: report::containers(snapshot, query),
             ..found
         };
-        report.notes.extend(query.since.and_then(|since| gap(status, since)));
+        report.notes.extend(query.since.and_then(|since| dossier.gap(since)));
         report.blind_spots.extend(BlindSpot::of_source(&report, snapshot, status));
         report.notes.extend(report.blind_spots.iter().map(BlindSpot::to_string));
         report.containers.truncate(query.limit());
@@ -117,13 +129,6 @@ impl Inspector {
         let is_last = self.span == Span::Recent && tray.waiting == 0;
         if is_last { tray.dossier.take() } else { tray.dossier.clone() }
     }
-}
-
-/// Tells of a stop in sampling that ended within `since`. One that goes on is a blind spot.
-fn gap(status: &Status, Age(since): Age) -> Option<String> {
-    let ago = status.last_stopped.filter(|_| !status.is_stopped())?.elapsed();
-    let rounded = Age(Duration::from_secs(ago.as_secs()));
-    (ago < since).then(|| format!("No CPU was sampled for a while, until {rounded} ago."))
 }
 
 /// Locks even after a panic: what these mutexes guard are caches, and half an update harms none.

@@ -2,6 +2,7 @@
 
 use std::sync::mpsc::{Receiver, SyncSender};
 use std::sync::{Arc, Mutex, Weak};
+use std::time::Instant;
 
 use foldhash::{HashMap, HashSet};
 
@@ -28,6 +29,7 @@ pub struct Observer {
     /// The names on lines with a verdict, which can outlast their cgroups.
     workloads: Workloads,
     false_sharing: HashMap<Arc<Workload>, u64>,
+    last_stopped: Option<Instant>,
 }
 
 enum Link {
@@ -82,6 +84,7 @@ impl Observer {
             desk,
             workloads: HashMap::default(),
             false_sharing: HashMap::default(),
+            last_stopped: None,
         }
     }
 
@@ -239,8 +242,11 @@ impl Observer {
         Errand::Review(Box::new(evidence), pids)
     }
 
-    /// Serves whoever is waiting for a report, after the tick that gave `snapshot`.
-    pub fn serve(&self, name: Namer<'_>, snapshot: &Snapshot, status: &Status) {
+    /// Notes a stop in sampling, and serves whoever is waiting for a report. Call it after each tick.
+    pub fn serve(&mut self, name: Namer<'_>, snapshot: &Snapshot, status: &Status) {
+        if status.is_stopped() {
+            self.last_stopped = Some(Instant::now());
+        }
         let Some(desk) = self.desk.upgrade() else { return };
         if matches!(self.link, Link::Thread(_)) && lock(&desk.tray).waiting == 0 {
             return;
@@ -255,7 +261,12 @@ impl Observer {
             workloads: self.name_cgroups(ids, name),
             strays,
         };
-        let dossier = Dossier { evidence, snapshot: snapshot.clone(), status: status.clone() };
+        let dossier = Dossier {
+            evidence,
+            snapshot: snapshot.clone(),
+            status: status.clone(),
+            last_stopped: self.last_stopped,
+        };
         let mut tray = lock(&desk.tray);
         if matches!(self.link, Link::Direct(_)) || tray.waiting > 0 {
             tray.dossier = Some(Arc::new(dossier));

@@ -1,7 +1,7 @@
 //! How a source is doing.
 
 use std::ops::AddAssign;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use strum::IntoStaticStr;
 
@@ -18,8 +18,6 @@ pub struct Status {
     pub collectors: Vec<CollectorStatus>,
     /// Each eBPF hook by name, and whether it is attached.
     pub hooks: Vec<(&'static str, bool)>,
-    /// When [`Status::is_stopped`] last held. The source leaves this to whoever polls it.
-    pub last_stopped: Option<Instant>,
 }
 
 impl Status {

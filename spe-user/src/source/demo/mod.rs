@@ -143,7 +143,7 @@ impl Sampler for Demo {
             sampled: self.elapsed * self.periods.len() as u32,
             flushes: self.flushes,
             collectors: collectors.map(|(name, _)| CollectorStatus { name, fault: None }).collect(),
-            ..Status::default()
+            hooks: Vec::new(),
         }
     }
 

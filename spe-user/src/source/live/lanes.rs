@@ -218,8 +218,7 @@ impl Lanes {
         if let Some(set) = &config.counting {
             collectors.push(CollectorStatus { name: set.collector, fault: self.counting_fault() });
         }
-        let (sampled, flushes, hooks) = (*sampled, *flushes, hooks.status());
-        Status { cpus, sampled, flushes, collectors, hooks, last_stopped: None }
+        Status { cpus, sampled: *sampled, flushes: *flushes, collectors, hooks: hooks.status() }
     }
 
     fn sampling_fault(&self) -> Option<&'static str> {
