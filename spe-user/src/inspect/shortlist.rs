@@ -1,6 +1,7 @@
 //! Which lines a review takes, when there are too many.
 
 use std::cmp::Reverse;
+use std::hash::Hash;
 
 use foldhash::HashMap;
 
@@ -10,13 +11,15 @@ use crate::sharing::Line;
 /// kind hide neither another cgroup, nor another kind of sharing in their own.
 pub fn shortlist(mut lines: Vec<&Line>, room: usize) -> Vec<&Line> {
     lines.sort_by_key(|line| Reverse(line.tally.total().cycles));
-    let mut turns = HashMap::<_, usize>::default();
-    lines.sort_by_cached_key(|line| {
-        let kind = (line.parties[0].cgroup, line.judgement.verdict);
-        *turns.entry(kind).and_modify(|turn| *turn += 1).or_default()
-    });
+    take_turns(&mut lines, |line| (line.parties[0].cgroup, line.judgement.verdict));
     lines.truncate(room);
     lines
+}
+
+/// Puts the first item of each kind first, then the second of each, and so on.
+pub fn take_turns<T, K: Eq + Hash>(items: &mut [T], kind: impl Fn(&T) -> K) {
+    let mut turns = HashMap::<_, usize>::default();
+    items.sort_by_cached_key(|item| *turns.entry(kind(item)).and_modify(|n| *n += 1).or_default());
 }
 
 #[cfg(test)]

@@ -3,13 +3,14 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use crate::report::{
     Access, Age, BlindSpot, Line, Matched, Moment, Place, Query, Report, Sighting, Site, explains,
 };
 use crate::symbols::{Code, Note, Notes};
+
+use super::shortlist::take_turns;
 
 /// A site in one set of workloads, at its costliest.
 #[derive(Clone)]
@@ -144,9 +145,7 @@ fn abridge(line: &mut Line) {
     const MAX_ACCESSES: usize = 32;
     const MAX_FIELDS: usize = 128;
     line.accesses.sort_by_key(|a| std::cmp::Reverse((a.counts.cycles, a.counts.samples)));
-    let mut taken = BTreeMap::<_, usize>::new();
-    line.accesses
-        .sort_by_cached_key(|access| *taken.entry(access.pc).and_modify(|n| *n += 1).or_default());
+    take_turns(&mut line.accesses, |access| access.pc.0);
     line.accesses.truncate(MAX_ACCESSES);
     let mut fields = 0;
     line.accesses.retain(|access| {
