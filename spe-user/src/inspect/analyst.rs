@@ -55,7 +55,8 @@ impl Analyst {
     pub fn recall(&mut self, present: &Evidence, query: &Query, Age(since): Age) -> Report {
         let sightings = report::sightings(present, query, &mut self.symbolizer);
         let mut report = self.findings.report(sightings, query, since, SystemTime::now());
-        report.blind_spots.extend(BlindSpot::of_lines(present.lines_matching(query)));
+        let lines = present.lines.iter().filter(|line| present.matches(line, query));
+        report.blind_spots.extend(BlindSpot::of_lines(lines));
         report
     }
 

@@ -41,34 +41,30 @@ impl Evidence {
         workloads
     }
 
-    /// The lines that a workload which matches the query has a part in.
-    pub fn lines_matching(&self, query: &Query) -> impl Iterator<Item = &sharing::Line> {
-        self.lines.iter().filter(|line| self.workloads_of(line).iter().any(|w| query.matches(w)))
+    /// Whether a workload that matches the query has a part in the line.
+    pub fn matches(&self, line: &sharing::Line, query: &Query) -> bool {
+        self.workloads_of(line).iter().any(|workload| query.matches(workload))
     }
 
     /// Picks what matches the query, costliest first, and looks up its names.
     pub fn select(&self, query: &Query, symbolizer: &mut Symbolizer) -> Selection<'_> {
-        self.select_among(
-            self.lines_matching(query).collect(),
-            self.strays.clone(),
-            query,
-            symbolizer,
-        )
+        self.select_among(self.lines.iter(), self.strays.clone(), query, symbolizer)
     }
 
     /// The same, without the contended loads that have no verdict.
     pub fn select_judged(&self, query: &Query, symbolizer: &mut Symbolizer) -> Selection<'_> {
-        let judged = self.lines_matching(query).filter(|line| line.has_verdict());
-        self.select_among(judged.collect(), Vec::new(), query, symbolizer)
+        let judged = self.lines.iter().filter(|line| line.has_verdict());
+        self.select_among(judged, Vec::new(), query, symbolizer)
     }
 
     fn select_among<'a>(
         &'a self,
-        mut lines: Vec<&'a sharing::Line>,
+        lines: impl Iterator<Item = &'a sharing::Line>,
         mut strays: Vec<(Stray, Tally)>,
         query: &Query,
         symbolizer: &mut Symbolizer,
     ) -> Selection<'a> {
+        let mut lines: Vec<_> = lines.filter(|line| self.matches(line, query)).collect();
         lines.sort_by_cached_key(|line| {
             let Tally { cycles, contended, .. } = line.tally.total();
             (std::cmp::Reverse((cycles, contended)), line.address, line.physical)
