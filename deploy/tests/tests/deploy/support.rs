@@ -2,15 +2,16 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::net::{SocketAddr, TcpListener};
+use std::mem::ManuallyDrop;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use serde::Deserialize;
 use serde_json::Value;
+use socket2::{Domain, Socket, Type};
 use tempfile::TempDir;
 use xshell::{Cmd, Shell, cmd};
 
@@ -93,17 +94,15 @@ impl Rendered {
     }
 }
 
-/// A loopback address that is free now, and that no other test was given.
+/// A loopback address that stays free for a server.
+///
+/// A socket that is bound but never listens holds it until the tests end. The kernel then picks the
+/// port for nobody else, and yet lets a server with `SO_REUSEADDR` listen on it.
 pub fn free_address() -> SocketAddr {
-    static GIVEN: Mutex<Vec<SocketAddr>> = Mutex::new(Vec::new());
-    let mut given = GIVEN.lock().unwrap();
-    // Below the range from which the kernel picks for clients, which could take it meanwhile.
-    let first = 20_000 + (std::process::id() % 100) as u16 * 100;
-    let mut addresses = (first..32_000).map(|port| SocketAddr::from(([127, 0, 0, 1], port)));
-    let is_free = |address: &_| !given.contains(address) && TcpListener::bind(address).is_ok();
-    let address = addresses.find(is_free).unwrap();
-    given.push(address);
-    address
+    let holder = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+    holder.set_reuse_address(true).unwrap();
+    holder.bind(&SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
+    ManuallyDrop::new(holder).local_addr().unwrap().as_socket().unwrap()
 }
 
 /// The body of a successful GET.
