@@ -15,6 +15,7 @@ use std::sync::Arc;
 use super::Fault;
 use super::headers::Headers;
 use super::root::Root;
+use super::trail::Trail;
 
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
 
@@ -23,6 +24,13 @@ const DEBUG_FOLDER: &str = "/usr/lib/debug";
 pub struct Home {
     pub root: Arc<Root>,
     pub path: Arc<Path>,
+}
+
+/// Looks around a binary's home, and leaves a trail.
+#[derive(Clone, Copy)]
+pub struct Search<'a> {
+    pub home: &'a Home,
+    pub trail: &'a Trail,
 }
 
 pub struct Companion {
@@ -55,7 +63,7 @@ impl Proof<'_> {
     }
 }
 
-impl Home {
+impl Search<'_> {
     /// The debug file that a distribution installed.
     pub fn by_build_id(&self, id: &[u8]) -> Result<Companion, Fault> {
         self.proven(build_id_path(id), Proof::BuildId(id))
@@ -63,10 +71,10 @@ impl Home {
 
     /// The debug file that `.gnu_debuglink` names.
     pub fn by_link(&self, name: &[u8], proof: Proof<'_>) -> Result<Companion, Fault> {
-        let beside = folder(&self.path);
+        let beside = folder(&self.home.path);
         let mirrored = Path::new(DEBUG_FOLDER).join(beside.strip_prefix("/").unwrap_or(beside));
         let paths = [beside, &beside.join(".debug"), &mirrored].map(|it| it.join(path(name)));
-        self.proven(paths.into_iter().filter(|path| *path != *self.path), proof)
+        self.proven(paths.into_iter().filter(|path| *path != *self.home.path), proof)
     }
 
     /// Reads the file that `dwz` left for several to share, as the one at `user` names it.
@@ -86,7 +94,7 @@ impl Home {
     }
 
     pub fn package_path(&self) -> PathBuf {
-        self.path.with_added_extension("dwp")
+        self.home.path.with_added_extension("dwp")
     }
 
     /// Reads a `.dwo` file: where its compiler left it, or else from beside the binary.
@@ -95,9 +103,11 @@ impl Home {
         [built_in, name]: [&[u8]; 2],
         read: impl Fn(&File) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        let (beside, name) = (folder(&self.path), path(name));
+        let (beside, name) = (folder(&self.home.path), path(name));
         let moved = beside.join(name.file_name().unwrap_or_default());
-        self.first([beside.join(path(built_in)).join(name), moved], |it| read(&it.file))
+        let paths = [beside.join(path(built_in)).join(name), moved];
+        // There can be thousands, and those that are found would fill the trail.
+        self.trail.of_failure(|| self.first(paths, |it| read(&it.file)))
     }
 
     fn proven(
@@ -115,13 +125,10 @@ impl Home {
         paths: impl IntoIterator<Item = PathBuf>,
         read: impl Fn(Companion) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        let mut faults = Vec::new();
+        let (root, mut faults) = (&self.home.root, Vec::new());
         for path in paths {
-            match self
-                .root
-                .open(&path)
-                .and_then(|file| read(Companion { file, path: path.clone() }))
-            {
+            self.trail.note(root, &path);
+            match root.open(&path).and_then(|file| read(Companion { file, path: path.clone() })) {
                 Ok(found) => return Ok(found),
                 Err(fault) => faults.push(fault.of_companion(&path)),
             }

@@ -17,10 +17,10 @@ use super::Fault;
 use super::budget::Limits;
 use super::companions::Home;
 use super::history::History;
-use super::image::{FileId, Image};
+use super::image::Image;
 use super::process::{Process, Region};
 use super::refusals::Refusals;
-use super::root::{self, Root};
+use super::root::{self, FileId, Root};
 
 enum Origin {
     Live { procfs: PathBuf, read_at: HashMap<Pid, Instant>, refusals: Refusals },

@@ -4,28 +4,17 @@ use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 
 use crate::model::BuildId;
 use crate::sharing::{Instruction, Width};
 
 use super::budget::Limits;
-use super::companions::{Companion, Home};
+use super::companions::{Companion, Home, Search};
 use super::headers::{Headers, Segment};
 use super::lookup::{self, Faults, Found, Subject};
+use super::trail::Trail;
 use super::{Code, Datum, Fault, instruction, locking};
-
-/// Tells files apart, and a file from what it was before it was rewritten.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct FileId([u64; 4]);
-
-impl FileId {
-    pub fn of(file: &File) -> Result<Self, Fault> {
-        let meta = file.metadata()?;
-        let modified = (meta.mtime() << 30 | meta.mtime_nsec()) as u64;
-        Ok(Self([meta.dev(), meta.ino(), meta.size(), modified]))
-    }
-}
 
 /// Addresses here are the ones that the linker gave.
 pub struct Image {
@@ -37,8 +26,10 @@ pub struct Image {
     locking: OnceCell<Vec<Range<u64>>>,
     code: HashMap<u64, Code>,
     data: HashMap<u64, Option<Datum>>,
-    /// What went wrong when an address was looked up. It is not looked up again.
+    /// What went wrong when an address was looked up. It is not looked up again, until there is news
+    /// on the trail.
     faults: HashMap<u64, Fault>,
+    trail: Trail,
 }
 
 impl Image {
@@ -48,9 +39,21 @@ impl Image {
     pub fn new(file: File, home: &Home) -> Result<Self, Fault> {
         let Headers { segments, build_id, .. } =
             Headers::of(&file).filter(|it| it.is_arm64).ok_or(Fault::Malformed)?;
-        let debug_file = build_id.as_deref().map_or(Err(Fault::Missing), |id| home.by_build_id(id));
-        let (locking, code, data, faults) = Default::default();
-        Ok(Self { file, segments, build_id, debug_file, locking, code, data, faults })
+        let (debug_file, (locking, code, data, faults, trail)) =
+            (Err(Fault::Missing), Default::default());
+        let mut image =
+            Self { file, segments, build_id, debug_file, locking, code, data, faults, trail };
+        image.hold_debug_file(home);
+        Ok(image)
+    }
+
+    /// Keeps the one that it holds, unless it finds one to take its place.
+    fn hold_debug_file(&mut self, home: &Home) {
+        let Some(id) = &self.build_id else { return };
+        let found = Search { home, trail: &self.trail }.by_build_id(id);
+        if found.is_ok() || self.debug_file.is_err() {
+            self.debug_file = found;
+        }
     }
 
     pub fn is_build(&self, recorded: &BuildId) -> bool {
@@ -99,17 +102,20 @@ impl Image {
         home: &Home,
         limits: Limits,
     ) {
-        if self.code.len() + self.data.len() > Self::MAX_KNOWN {
-            (self.code, self.data, self.faults) = Default::default();
+        let may_be_mended = !self.faults.is_empty() && self.trail.has_news(&home.root);
+        if may_be_mended || self.code.len() + self.data.len() > Self::MAX_KNOWN {
+            (self.code, self.data, self.faults, self.trail) = Default::default();
         }
         code.retain(|pc| !self.code.contains_key(pc));
         data.retain(|address| !self.data.contains_key(address));
         if code.is_empty() && data.is_empty() {
             return;
         }
+        self.hold_debug_file(home);
         let mut found = Found::new(code, data);
-        let Self { file, debug_file, build_id, .. } = &*self;
-        let subject = Subject { file, debug_file, build_id: build_id.as_deref(), home, limits };
+        let Self { file, debug_file, build_id, trail, .. } = &*self;
+        let search = Search { home, trail };
+        let subject = Subject { file, debug_file, build_id: build_id.as_deref(), search, limits };
         // The parsers are not ours, and their input is a stranger's.
         let look = std::panic::AssertUnwindSafe(|| found.look_up(subject));
         let outcome = std::panic::catch_unwind(look).unwrap_or(Err(Fault::BadDwarf));

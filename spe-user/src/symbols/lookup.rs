@@ -9,7 +9,7 @@ use addr2line::{LookupContinuation, LookupResult};
 use object::{Object, ObjectSymbol, SymbolKind};
 
 use super::budget::Limits;
-use super::companions::{Companion, Home, Proof};
+use super::companions::{Companion, Proof, Search};
 use super::dwarf::{DebugInfo, Skeleton, Units};
 use super::elf::{Elf, Store};
 use super::variables::{self, Variables};
@@ -22,7 +22,7 @@ pub struct Subject<'a> {
     /// What its build id led to.
     pub debug_file: &'a Result<Companion, Fault>,
     pub build_id: Option<&'a [u8]>,
-    pub home: &'a Home,
+    pub search: Search<'a>,
     pub limits: Limits,
 }
 
@@ -32,7 +32,8 @@ impl Subject<'_> {
         let is_needed = self.debug_file.is_err() && !binary.has_dwarf();
         let (name, crc) = binary.object.gnu_debuglink().ok()?.filter(|_| is_needed)?;
         let proof = self.build_id.map_or(Proof::Crc(crc, self.limits.bytes), Proof::BuildId);
-        Some(self.home.by_link(name, proof)).filter(|it| !it.as_ref().is_err_and(Fault::is_absence))
+        Some(self.search.by_link(name, proof))
+            .filter(|it| !it.as_ref().is_err_and(Fault::is_absence))
     }
 }
 
@@ -73,8 +74,8 @@ impl Found {
                 }
                 self.read_symbols(binary, &mut variables);
                 let info = match debug_file {
-                    Some(debug) => DebugInfo::load(debug, path, subject.home, &store),
-                    None => DebugInfo::load(binary, path, subject.home, &store),
+                    Some(debug) => DebugInfo::load(debug, path, subject.search, &store),
+                    None => DebugInfo::load(binary, path, subject.search, &store),
                 }?;
                 Ok(self.read_dwarf(info, variables, &store, subject.limits))
             };
@@ -89,7 +90,7 @@ impl Found {
                 Err(fault) => fault.clone(),
             };
             // With no debug file to be had, the binary is its own.
-            match read(None, &subject.home.path) {
+            match read(None, &subject.search.home.path) {
                 Err(Fault::NoDwarf) if !refusal.is_absence() => Err(refusal),
                 outcome => outcome,
             }

@@ -28,6 +28,7 @@ mod table;
 mod tests;
 mod text;
 mod toolchain;
+mod trail;
 mod variables;
 
 use std::collections::HashMap;

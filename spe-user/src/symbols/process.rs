@@ -10,8 +10,7 @@ use std::sync::Arc;
 
 use crate::model::{BuildId, Mapping, Pid};
 
-use super::image::FileId;
-use super::root::{self, Root};
+use super::root::{self, FileId, Root};
 use super::{Fault, perf_map, text};
 
 /// An executable mapping of a file. JIT code lies in none.

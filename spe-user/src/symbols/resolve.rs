@@ -7,8 +7,8 @@ use crate::model::Pid;
 use crate::sharing::Address;
 
 use super::host::{Host, Linked};
-use super::image::FileId;
 use super::kallsyms::Kallsyms;
+use super::root::FileId;
 use super::{Code, Fault, Names, text, toolchain};
 
 /// The addresses that are wanted of one binary. Each process may have its own path to it.

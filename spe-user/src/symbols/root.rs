@@ -2,12 +2,25 @@
 
 use std::fs::File;
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use super::Fault;
+
+/// Tells files apart, and a file from what it was before it was rewritten.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FileId([u64; 4]);
+
+impl FileId {
+    pub fn of(file: &File) -> Result<Self, Fault> {
+        let meta = file.metadata()?;
+        let modified = (meta.mtime() << 30 | meta.mtime_nsec()) as u64;
+        Ok(Self([meta.dev(), meta.ino(), meta.size(), modified]))
+    }
+}
 
 /// A directory that no link or `..` leads out of. It stays usable after its process has exited.
 #[derive(Debug)]
@@ -21,10 +34,19 @@ impl Root {
     }
 
     pub fn open(&self, path: &Path) -> Result<File, Fault> {
+        readable(&self.handle(path)?)
+    }
+
+    /// What lies at `path`, which is not opened for reading.
+    pub fn identify(&self, path: &Path) -> Option<FileId> {
+        FileId::of(&self.handle(path).ok()?.into()).ok()
+    }
+
+    fn handle(&self, path: &Path) -> Result<OwnedFd, Fault> {
         let confined = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
         match rustix::fs::openat2(&self.0, path, HANDLE, Mode::empty(), confined) {
             Err(Errno::NOSYS) => Err(Fault::NoOpenat2),
-            handle => readable(&handle?),
+            handle => Ok(handle?),
         }
     }
 }

@@ -86,17 +86,19 @@ impl Test {
     }
 }
 
-/// Two builds each of a program with false sharing, and of one with a lock.
+/// Builds of a program with false sharing, and of one with a lock.
 fn programs(sh: &Shell, _: Kernel, root: &Path) -> Result<()> {
     let gcc = tools::gcc(sh, Arch::Arm64)?;
-    for (name, source, flag) in [
+    for (name, source, flags) in [
         ("packed", "counters.c", "-UPADDED"),
         ("padded", "counters.c", "-DPADDED"),
-        ("stripped", "counters.c", "-s"),
+        ("stripped", "counters.c", "-Wl,--build-id=0x0123 -s"),
+        ("stripped.debug", "counters.c", "-Wl,--build-id=0x0123"),
         ("pthread", "lock.c", "-UHOMEMADE"),
         ("homemade", "lock.c", "-DHOMEMADE"),
     ] {
-        let compile = cmd!(sh, "{gcc} -O2 -g -Wall -Werror -static-pie -pthread {flag}");
+        let flags = flags.split(' ');
+        let compile = cmd!(sh, "{gcc} -O2 -g -Wall -Werror -static-pie -pthread {flags...}");
         compile.arg(format!("xtask/guest/{source}")).arg("-o").arg(root.join(name)).run()?;
     }
     Ok(())

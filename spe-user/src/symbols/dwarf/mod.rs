@@ -22,7 +22,7 @@ pub use units::Units;
 
 use super::Fault;
 use super::budget::Metered;
-use super::companions::Home;
+use super::companions::Search;
 use super::elf::{Elf, Store};
 use split::{Split, Splits};
 
@@ -43,20 +43,20 @@ impl<'a> DebugInfo<'a> {
     pub fn load(
         elf: &Elf<'_>,
         path: &Path,
-        home: &'a Home,
+        search: Search<'a>,
         store: &'a Store,
     ) -> Result<Self, Fault> {
         if !elf.has_dwarf() {
             return store.explain(Err(Fault::NoDwarf));
         }
         let (mut main, fault) = (whole(elf, store)?, OnceCell::new());
-        match shared::read(elf, path, home, store) {
+        match shared::read(elf, path, search, store) {
             Some(Ok(shared)) => main.set_sup(shared),
             Some(Err(cause)) => _ = fault.set(cause),
             None => {}
         }
         let main = Arc::new(main);
-        Ok(Self { splits: Splits::new(main.clone(), home, store), main, store, fault })
+        Ok(Self { splits: Splits::new(main.clone(), search, store), main, store, fault })
     }
 
     pub fn split(&self, skeleton: &Skeleton<'a>) -> Option<Split<'a>> {

@@ -7,14 +7,14 @@ use object::{Object, ObjectSection};
 
 use super::{Dwarf, whole};
 use crate::symbols::Fault;
-use crate::symbols::companions::Home;
+use crate::symbols::companions::Search;
 use crate::symbols::elf::{Elf, Store};
 
 /// Reads the one that `user` links to, if it does. `user` lies at `path`.
 pub fn read<'a>(
     user: &Elf<'_>,
     path: &Path,
-    home: &Home,
+    search: Search<'_>,
     store: &'a Store,
 ) -> Option<Result<Dwarf<'a>, Fault>> {
     let link @ (_, id) =
@@ -23,7 +23,7 @@ pub fn read<'a>(
         true => whole(shared, store),
         false => Err(Fault::Stale),
     };
-    Some(home.shared(link, path, |file| store.parse(file, read)))
+    Some(search.shared(link, path, |file| store.parse(file, read)))
 }
 
 /// The id that a link to this file has.

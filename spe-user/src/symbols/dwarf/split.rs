@@ -9,7 +9,7 @@ use gimli::{DwarfPackage, DwoId, Reader, Section, SectionId, UnitSectionOffset};
 use super::{Dwarf, abbreviations, headers, is_type_unit, parse_unit, used};
 use crate::symbols::Fault;
 use crate::symbols::budget::Metered;
-use crate::symbols::companions::Home;
+use crate::symbols::companions::Search;
 use crate::symbols::elf::{Elf, Store};
 
 pub struct Skeleton<'a> {
@@ -52,7 +52,7 @@ impl<'a> Split<'a> {
 pub struct Splits<'a> {
     main: Arc<Dwarf<'a>>,
     store: &'a Store,
-    home: &'a Home,
+    search: Search<'a>,
     package: OnceCell<Result<DwarfPackage<Metered<'a>>, Fault>>,
     /// `.dwo` files, by the folder and the name that skeletons give.
     loose: RefCell<HashMap<[&'a [u8]; 2], Arc<Dwarf<'a>>>>,
@@ -62,8 +62,8 @@ impl<'a> Splits<'a> {
     /// What looking for a file is charged, whether or not it is there.
     const SEARCH_BYTES: u64 = 4096;
 
-    pub fn new(main: Arc<Dwarf<'a>>, home: &'a Home, store: &'a Store) -> Self {
-        Self { main, store, home, package: OnceCell::new(), loose: RefCell::default() }
+    pub fn new(main: Arc<Dwarf<'a>>, search: Search<'a>, store: &'a Store) -> Self {
+        Self { main, store, search, package: OnceCell::new(), loose: RefCell::default() }
     }
 
     pub fn find(&self, skeleton: &Skeleton<'a>) -> Result<Split<'a>, Fault> {
@@ -82,22 +82,22 @@ impl<'a> Splits<'a> {
     }
 
     fn packaged(&self, id: DwoId) -> Result<Split<'a>, Fault> {
-        let Self { store, home, .. } = *self;
+        let Self { store, search, .. } = *self;
         // Its index points into the sections that we have no use for, too.
         let read = |elf: &Elf<'_>| {
             DwarfPackage::load(|id| store.section(elf, id.dwo_name()), store.section(elf, None)?)
         };
-        let package = self.package.get_or_init(|| home.package(|file| store.parse(file, read)));
+        let package = self.package.get_or_init(|| search.package(|file| store.parse(file, read)));
         let package = package.as_ref().map_err(Fault::clone)?;
         let find = || {
             let dwarf = package.find_cu(id, &self.main)?.ok_or(Fault::Incomplete)?;
             Split::find(self.prepared(dwarf)?, id)
         };
-        find().map_err(|fault| fault.of_companion(&home.package_path()))
+        find().map_err(|fault| fault.of_companion(&search.package_path()))
     }
 
     fn loose(&self, &Skeleton { id, built_in, file }: &Skeleton<'a>) -> Result<Split<'a>, Fault> {
-        let Self { store, home, .. } = *self;
+        let Self { store, search, .. } = *self;
         let name = [built_in, file].map(|it| it.map_or(&[][..], |it| it.slice.slice()));
         let mut loose = self.loose.borrow_mut();
         if let Some(Ok(split)) = loose.get(&name).map(|dwarf| Split::find(dwarf.clone(), id)) {
@@ -110,7 +110,7 @@ impl<'a> Splits<'a> {
             Split::find(self.prepared(dwarf)?, id)
         };
         store.bytes.spend(Self::SEARCH_BYTES).ok_or(Fault::TooLarge)?;
-        let split = home.split(name, |file| store.parse(file, read))?;
+        let split = search.split(name, |file| store.parse(file, read))?;
         loose.insert(name, split.dwarf.clone());
         Ok(split)
     }

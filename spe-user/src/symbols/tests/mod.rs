@@ -3,6 +3,7 @@
 //! Few names depend on the instruction set, so most libraries are built for the host and then
 //! labelled arm64. The guest test runs a real arm64 program.
 
+mod mending;
 mod notes;
 mod scattered;
 mod toolchains;
@@ -171,7 +172,8 @@ fn complete() -> (String, String) {
 #[test]
 fn a_stripped_library_has_symbols_alone_until_its_debug_file_is_installed() {
     let library = Fixture::build(&format!("{C} -s"));
-    let (names, notes) = library.describe(&mut library.recorded(None));
+    let mut running = library.recorded(None);
+    let (names, notes) = library.describe(&mut running);
     assert_eq!(names, "hit  stats+8");
     assert!(notes.starts_with("/lib.so has no debug information"), "{notes}");
     let of_data_alone = library.recorded(None).resolve(&[], &[library.address("stats")]);
@@ -181,6 +183,7 @@ fn a_stripped_library_has_symbols_alone_until_its_debug_file_is_installed() {
     fs::create_dir_all(&folder).unwrap();
     fs::write(folder.join("23456789abcdef.debug"), Fixture::build(C).bytes).unwrap();
     assert_eq!(library.describe(&mut library.recorded(None)), complete());
+    assert_eq!(library.describe(&mut running), complete());
 
     let other = Fixture::build(&format!("{C} -Wl,--build-id=0x02"));
     fs::write(folder.join("23456789abcdef.debug"), other.bytes).unwrap();

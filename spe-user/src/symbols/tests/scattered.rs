@@ -2,10 +2,10 @@
 
 use std::fs;
 
-use super::{Backend, Fixture, damaged, lacks, statement};
+use super::{Backend, Fixture, Symbolizer, damaged, lacks, statement};
 
 /// Builds `shards.cc`, and then runs a script. The debug information takes the root for `/`.
-fn shards(compiler: &str, then: &str) -> Fixture {
+pub fn shards(compiler: &str, then: &str) -> Fixture {
     let compile =
         format!("{compiler} -g -O1 -fPIC -fdebug-prefix-map=$PWD=/ -c $SOURCES/shards.cc");
     Fixture::script(&format!(
@@ -15,21 +15,25 @@ fn shards(compiler: &str, then: &str) -> Fixture {
     ))
 }
 
-/// The names of an inlined atomic and of some fields, and the notes.
 fn names(library: &Fixture) -> (String, String) {
+    names_by(library, &mut library.recorded(None))
+}
+
+/// The names of an inlined atomic and of some fields, and the notes.
+pub fn names_by(library: &Fixture, symbolizer: &mut Symbolizer) -> (String, String) {
     let hit = library.address("3hit");
     let data = [("6shards", 88), ("6shards", 152), ("5cache", 8), ("5cache", 16)]
         .map(|(variable, offset)| library.address(variable).plus(offset));
-    let names = library.recorded(None).resolve(&[hit], &data);
+    let names = symbolizer.resolve(&[hit], &data);
     let data = data.map(|at| names.data[&at].to_string()).join(" ");
     let found = format!("{} {data}", statement(&names, hit));
     (found.replace("shop::", ""), names.notes.all().concat())
 }
 
-const STRIP: &str = "objcopy --only-keep-debug lib.so lib.debug
-                     objcopy --strip-debug --add-gnu-debuglink=lib.debug lib.so";
+pub const STRIP: &str = "objcopy --only-keep-debug lib.so lib.debug
+                         objcopy --strip-debug --add-gnu-debuglink=lib.debug lib.so";
 
-const COMPLETE: &str =
+pub const COMPLETE: &str =
     "hit(Shard&) shards.cc:15 shards[2].hits shards[3].misses[2] cache.tally.sum cache.after";
 
 #[track_caller]

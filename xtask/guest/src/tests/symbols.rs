@@ -10,8 +10,8 @@ use serde_json::Value;
 
 use crate::agent::{Agent, report};
 use crate::cgroups::{Cgroups, Layout};
-use crate::eventually;
 use crate::pmu::Pmu;
+use crate::{eventually, sh};
 
 const SOURCE: &str = include_str!("../../counters.c");
 
@@ -41,7 +41,7 @@ fn source_of(statement: &str) -> Result<String> {
 }
 
 fn check_names(flags: &str) -> Result<()> {
-    let report = report(&format!("--cgroup /packed {flags}"))?;
+    let report = report(flags)?;
     let line = &report["lines"][0];
     ensure!(line["verdict"] == "false_sharing", "{report:#}");
     ensure!(line["evidence"]["widths_inferred"] == false, "{report:#}");
@@ -93,10 +93,10 @@ pub fn of_a_real_program() -> Result<()> {
     let in_packed = [("cgroup", "/packed")];
     agent.until("a verdict", |scrape| scrape.count("spe_false_sharing_lines", &in_packed) == 1)?;
     eventually(|| agent.log()?.find("new finding").context("nothing is logged"))?;
-    eventually(|| check_names(""))?;
+    eventually(|| check_names("--cgroup /packed"))?;
     let enough = agent.scrape()?.count("spe_hitm_samples_total", &in_packed);
     stop(&cgroups, "packed", packed)?;
-    check_names("--since 1h")?;
+    check_names("--cgroup /packed --since 1h")?;
 
     let padded = start(&mut cgroups, "padded")?;
     let in_padded = [("cgroup", "/padded")];
@@ -111,7 +111,7 @@ pub fn of_a_real_program() -> Result<()> {
 
     // By the time that the agent lets go of the line and the binary, only the finding is left.
     eventually(|| report("--cgroup /packed")?["lines"][0].as_null().context("still tracked"))?;
-    check_names("--since 1h")?;
+    check_names("--cgroup /packed --since 1h")?;
     let log = agent.log()?;
     let findings: Vec<_> = log.lines().filter(|line| line.contains("new finding")).collect();
     ensure!(matches!(findings[..], [one] if one.contains("counters.c:")), "{findings:#?}");
@@ -119,6 +119,11 @@ pub fn of_a_real_program() -> Result<()> {
 
     let stripped = start(&mut cgroups, "stripped")?;
     eventually(|| check_note(&agent))?;
+    let debug_file = format!("/proc/{}/root/usr/lib/debug/.build-id/01/23.debug", stripped.id());
+    sh(&format!("install -D /stripped.debug {debug_file}"))?;
+    eventually(|| check_names("--cgroup /stripped"))?;
+    let is_named = |line: &str| line.contains("/stripped") && line.contains("counters.c:");
+    eventually(|| agent.log()?.lines().position(is_named).context("no finding has the names"))?;
     stop(&cgroups, "stripped", stripped)?;
     agent.stop(Signal::TERM)
 }
