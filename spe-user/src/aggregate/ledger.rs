@@ -44,6 +44,7 @@ struct Account {
     place: Place,
     /// Fixed by the first booking.
     workload: Option<Arc<Workload>>,
+    opened: Duration,
     removed: Option<Duration>,
 }
 
@@ -109,7 +110,8 @@ impl Ledger {
             None => {
                 let place = Place::parse(path);
                 self.path_bytes += place.path().len();
-                self.accounts.insert(id, Account { place, workload: None, removed: None });
+                let account = Account { place, workload: None, opened: self.now, removed: None };
+                self.accounts.insert(id, account);
             }
         }
     }
@@ -162,7 +164,7 @@ impl Ledger {
         waited: Duration,
         lookup: impl FnOnce(&Place) -> Option<Workload>,
     ) -> bool {
-        let Some(Account { place, workload, removed }) = self.accounts.get_mut(&id) else {
+        let Some(Account { place, workload, opened, removed }) = self.accounts.get_mut(&id) else {
             if waited >= PATH_PATIENCE {
                 self.roster[Seat::UNKNOWN].tally += tally;
             }
@@ -177,7 +179,7 @@ impl Ledger {
         }
         let Some(workload) = workload else { return false };
         let seat = match self.namespaces.admit(workload) {
-            true => self.roster.admit(workload, removed.is_some(), self.now),
+            true => self.roster.admit(workload, removed.is_none().then_some(*opened), self.now),
             false => Some(Seat::OTHER),
         };
         // One that found no place asks again with its next counts.

@@ -71,11 +71,12 @@ impl Roster {
         self[seat].alive = now;
     }
 
-    /// The workload's series, unless there is no place for one.
+    /// The workload's series, unless there is no place for one. `known_since` is when its cgroup
+    /// was first heard of, unless that has been removed.
     pub fn admit(
         &mut self,
         workload: &Arc<Workload>,
-        removed: bool,
+        known_since: Option<Duration>,
         now: Duration,
     ) -> Option<Seat> {
         if let Some(seat) = self.find(&workload.cgroup) {
@@ -83,7 +84,9 @@ impl Roster {
         }
         if self.by_path.len() >= self.max {
             // One short-lived cgroup does not push out another before a scrape has seen it.
-            self.evict(now.saturating_sub(if removed { SCRAPED } else { Duration::ZERO }))?;
+            // Removals are heard of late, so only age tells that a cgroup is not one of them.
+            let is_lasting = known_since.is_some_and(|since| since + SCRAPED <= now);
+            self.evict(if is_lasting { now } else { now.saturating_sub(SCRAPED) })?;
         }
         let seat = Seat(self.seats.insert(Series::new(workload.clone())));
         self.by_path.insert(workload.cgroup.clone(), seat);

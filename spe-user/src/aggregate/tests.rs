@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::*;
@@ -97,8 +98,27 @@ fn at_the_limit_removed_cgroups_give_way_and_counts_never_move() {
     let mut test = Test::new(2);
     test.cgroup(1, "/a").cgroup(2, "/b").at(1);
     assert_eq!(test.cgroup(3, "/c").at(2), ["/a  1", "/b  1", "other  1"]);
-    assert_eq!(test.remove(1).sample(3).at(3), ["/b  1", "/c  1", "other  1"]);
+    assert_eq!(test.at(100), ["/a  1", "/b  1", "other  1"]);
+    assert_eq!(test.remove(1).sample(3).at(101), ["/b  1", "/c  1", "other  1"]);
     assert_eq!(test.ledger.retired(), 1);
+}
+
+#[test]
+fn short_jobs_at_the_limit_leave_each_other_time_to_be_scraped_and_a_service_a_place() {
+    const SERVICE: u64 = 1000;
+    let (mut test, mut seconds_shown) = (Test::new(1), BTreeMap::<_, u32>::new());
+    for second in 1..400 {
+        // A job outdoes the service, and its removal is seen only after it is booked.
+        test.cgroup(second, &format!("/job-{second}")).sample(second).remove(second - 1);
+        if second >= 330 {
+            test.cgroup(SERVICE, "/service");
+        }
+        let series = test.at(second).swap_remove(0);
+        *seconds_shown.entry(series.split(' ').next().unwrap().to_owned()).or_default() += 1;
+    }
+    assert_eq!(seconds_shown.remove("/service"), Some(11));
+    assert_eq!(seconds_shown.remove("/job-367"), Some(22), "it gave way to the service");
+    assert_eq!(Vec::from_iter(seconds_shown.into_values()), [61; 6]);
 }
 
 #[test]
@@ -172,8 +192,8 @@ fn samples_are_weighted_and_an_untimed_load_is_in_no_bucket() {
 fn a_removed_cgroup_never_counts_in_the_series_that_took_its_place() {
     let mut test = Test::new(1);
     assert_eq!(test.cgroup(1, "/a").at(1), ["/a  1"]);
-    assert_eq!(test.sample(1).remove(1).cgroup(2, "/b").at(2), ["/b  1"]);
-    assert_eq!(test.sample(1).sample(2).at(3), ["/b  2", "other  1"]);
+    assert_eq!(test.sample(1).remove(1).cgroup(2, "/b").at(100), ["/b  1"]);
+    assert_eq!(test.sample(1).sample(2).at(101), ["/b  2", "other  1"]);
     assert_eq!(test.ledger.retired(), 2);
 }
 
