@@ -1,4 +1,4 @@
-//! Writes perf.data files as `perf record -a --all-cgroups` with SPE and context switches does.
+//! Writes perf.data files as `perf record --all-cgroups` with SPE and context switches does.
 
 use std::io::{self, Seek, SeekFrom, Write};
 
@@ -11,6 +11,8 @@ pub struct Session {
     pub cpus: Vec<CpuModel>,
     /// The period asked of the driver.
     pub period: u64,
+    /// What perf was told to follow.
+    pub target: Target,
     /// The layout of the SPE metadata.
     pub metadata: Metadata,
     /// Written as `perf record -o -` does.
@@ -25,11 +27,23 @@ impl Session {
         Self {
             cpus: vec![CpuModel::new(hip12::MIDR); cpus],
             period: 4096,
+            target: Target::Host,
             metadata: Metadata::V2,
             pipe: false,
             compressed: false,
         }
     }
+}
+
+/// It decides what is known of a context switch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// `-a`.
+    Host,
+    /// A command or `-p`. A sample of a switch has no CPU, and a record does not name the other side.
+    Process,
+    /// `--per-thread`. A sample has no time either, and there are no records.
+    Thread,
 }
 
 /// A CPU, as version 2 metadata describes it.
@@ -143,8 +157,10 @@ impl<W: Write + Seek> PerfData<W> {
     }
 
     fn attrs(&self) -> [Body; 3] {
-        // IP, TID, TIME, CPU and IDENTIFIER.
-        const SAMPLE: u64 = 0x1_0087;
+        const TIME: u64 = 1 << 2;
+        const CPU: u64 = 1 << 7;
+        // With IP, TID and IDENTIFIER.
+        const SAMPLE: u64 = 0x1_0003 | TIME | CPU;
         const DATA_SRC: u64 = 1 << 15;
         const CGROUP: u64 = 1 << 21;
         const SAMPLE_ID_ALL: u64 = 1 << 18;
@@ -152,13 +168,18 @@ impl<W: Write + Seek> PerfData<W> {
         const SIDE_BAND: u64 = 1 << 8 | 1 << 9 | 1 << 13 | 1 << 23 | 1 << 26 | 1 << 32;
         // ts_enable, load_filter and store_filter.
         const SPE_CONFIG: u64 = 1 | 3 << 33;
+        let left_out = match self.session.target {
+            Target::Host => 0,
+            Target::Process => CPU,
+            Target::Thread => CPU | TIME,
+        };
         [
             (
                 SPE_PMU as u32,
                 [SPE_CONFIG, self.session.period, SAMPLE | DATA_SRC, 4, SAMPLE_ID_ALL],
             ),
             (1, [9, 1, SAMPLE, 4, SAMPLE_ID_ALL | SIDE_BAND]),
-            (1, [3, 1, SAMPLE | CGROUP, 4, SAMPLE_ID_ALL]),
+            (1, [3, 1, SAMPLE & !left_out | CGROUP, 4, SAMPLE_ID_ALL]),
         ]
         .map(|(pmu, words)| {
             Body::default().u32s(&[pmu, ATTR_SIZE as u32]).u64s(&words).u64s(&[0; 11])
@@ -259,10 +280,21 @@ impl<W: Write + Seek> PerfData<W> {
     /// Writes a context switch: a sample of the outgoing thread, and a record for each side.
     pub fn switch(&mut self, cpu: u32, switch: &Switch) -> io::Result<()> {
         let &Switch { time, from, to, cgroup, .. } = switch;
-        let sample = Body::default().u64s(&[IDS[2], 0]).u32s(&[from.0, from.1]).u64s(&[time]);
-        self.event(9, 1, sample.u32s(&[cpu, 0]).u64s(&[cgroup]))?;
-        self.event(15, 0x2000, Body::default().u32s(&[to.0, to.1]).trailer(cpu, time, from))?;
-        self.event(15, 0, Body::default().u32s(&[from.0, from.1]).trailer(cpu, time, to))
+        let sample = Body::default().u64s(&[IDS[2], 0]).u32s(&[from.0, from.1]);
+        match self.session.target {
+            Target::Host => {
+                self.event(9, 1, sample.u64s(&[time, cpu.into(), cgroup]))?;
+                let [out, into] = [to, from].map(|(pid, tid)| Body::default().u32s(&[pid, tid]));
+                self.event(15, 0x2000, out.trailer(cpu, time, from))?;
+                self.event(15, 0, into.trailer(cpu, time, to))
+            }
+            Target::Process => {
+                self.event(9, 1, sample.u64s(&[time, cgroup]))?;
+                self.event(14, 0x2000, Body::default().trailer(cpu, time, from))?;
+                self.event(14, 0, Body::default().trailer(cpu, time, to))
+            }
+            Target::Thread => self.event(9, 1, sample.u64s(&[cgroup])),
+        }
     }
 
     /// Reports that the kernel dropped `count` of this CPU's records.

@@ -117,9 +117,11 @@ impl Attr {
         })
     }
 
-    /// Whether this is the `context-switches` event, sampled at every switch.
-    pub fn samples_every_switch(&self) -> bool {
+    /// Whether this is the `context-switches` event, sampled at every switch with its CPU and time.
+    /// perf leaves the CPU out of a recording of some processes.
+    pub fn ends_intervals(&self) -> bool {
         (self.pmu, self.config, self.period, self.flags & Self::FREQ) == (1, 3, 1, 0)
+            && self.sample.cpu.and(self.sample.time).is_some()
     }
 
     pub fn read_sample(&self, body: &[u8]) -> Option<(Stamp, Option<CgroupId>)> {

@@ -72,12 +72,15 @@ fn read(
         SAMPLE => {
             let attr = metadata.attrs.of_sample(body)?;
             let (stamp, cgroup) = attr.read_sample(body)?;
-            if attr.samples_every_switch() {
+            if attr.ends_intervals() {
                 switches.close(stamp, cgroup, sink);
-            } else if let (Some(time), Some(_)) = (stamp.time, cgroup) {
+            } else if cgroup.is_some() {
                 let owner = Owner::new(stamp.ids.and_then(task), cgroup);
                 switches.flush(sink);
-                sink.accept(Input::Thread(time, ThreadEvent::Seen(owner)));
+                sink.accept(Input::Thread(
+                    stamp.time.unwrap_or_default(),
+                    ThreadEvent::Seen(owner),
+                ));
             }
         }
         SWITCH | SWITCH_CPU_WIDE => {
