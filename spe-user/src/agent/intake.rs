@@ -41,11 +41,10 @@ impl Stream {
     /// A longer step than this is taken for a damaged timestamp.
     const MAX_GAP: Duration = Duration::from_secs(3600);
 
-    fn note(&mut self, first: PerfTime, last: PerfTime) {
+    fn enter_chunk(&mut self, first: PerfTime) {
         if !std::mem::replace(&mut self.is_within_chunk, true) {
             self.count(first);
         }
-        self.latest = last;
     }
 
     fn end_chunk(&mut self) {
@@ -152,7 +151,11 @@ impl Intake {
             };
             self.samples += len as u64;
             stream.operations = stream.operations.wrapping_add(len as u64 * u64::from(weight.0));
-            stream.note(first.time, samples[len - 1].time);
+            stream.latest = samples[len - 1].time;
+            // Ticks of an unknown length put samples in order, and measure nothing.
+            if origin.clock.is_some() {
+                stream.enter_chunk(first.time);
+            }
             match (origin.cpu, owner) {
                 (Some(cpu), None) => self.attributor.samples(cpu, &origin, weight, samples, out),
                 _ => {
@@ -233,8 +236,8 @@ mod tests {
 
     fn feed(mut bytes: &[u8], pieces: &[usize]) -> (Intake, Vec<Sample>) {
         let (mut intake, mut samples) = (Intake::new(Patience::OneRound), Vec::new());
-        let chunk =
-            |bytes| Chunk { origin: Origin::default(), weight: Weight(1), owner: None, bytes };
+        let origin = Origin { clock: Some(Clock::NANOSECONDS), ..Origin::default() };
+        let chunk = |bytes| Chunk { origin, weight: Weight(1), owner: None, bytes };
         for piece in pieces.iter().map_while(|&len| bytes.split_off(..len)) {
             intake.accept(&Input::TracePiece(chunk(piece)), &mut samples);
         }

@@ -42,7 +42,7 @@ impl Exposition {
     pub fn text(&self) -> String {
         let mut text = String::new();
         node::write(self, &mut text);
-        workloads::write(&self.snapshot, &mut text);
+        workloads::write(&self.snapshot, &self.status, &mut text);
         text
     }
 

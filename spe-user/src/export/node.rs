@@ -6,7 +6,6 @@ use strum::VariantArray;
 
 use super::family::Family;
 use super::{Exposition, Mode};
-use crate::aggregate::Snapshot;
 use crate::classify::Encoding;
 use crate::model::{CollectorStatus, Level, Loss, Status};
 
@@ -20,7 +19,7 @@ pub fn write(exposition: &Exposition, text: &mut String) {
     let samples =
         |collector: &CollectorStatus| collector.name == "spe" && collector.fault.is_none();
     if status.collectors.iter().any(samples) || snapshot.samples > 0 {
-        sampling(snapshot, status, text);
+        sampling(exposition, text);
     }
     cpus(status, text);
     if *mode != Mode::Replay {
@@ -89,10 +88,16 @@ fn cpus(status: &Status, text: &mut String) {
     periods.write(text);
 }
 
-fn sampling(snapshot: &Snapshot, status: &Status, text: &mut String) {
-    Family::counter("spe_sampled_cpu_seconds_total", "Time that sampling ran, summed over CPUs.")
+fn sampling(Exposition { mode, snapshot, status, .. }: &Exposition, text: &mut String) {
+    // A recording that has no timestamps, or no clock for them, does not tell how long it took.
+    if *mode != Mode::Replay || !status.sampled.is_zero() {
+        Family::counter(
+            "spe_sampled_cpu_seconds_total",
+            "Time that sampling ran, summed over CPUs.",
+        )
         .add([], status.sampled.as_secs_f64())
         .write(text);
+    }
     Family::counter("spe_records_total", "SPE records decoded, of all workloads.")
         .add([], snapshot.samples as f64)
         .write(text);

@@ -9,7 +9,7 @@ use strum::VariantArray;
 
 use crate::aggregate::{Series, Snapshot, Tally};
 use crate::classify::Encoding;
-use crate::model::{Cost, Level, Verdict, Workload};
+use crate::model::{Cost, Level, Status, Verdict, Workload};
 
 const TOPDOWN_CATEGORIES: [&str; 4] =
     ["retiring", "bad_speculation", "frontend_bound", "backend_bound"];
@@ -18,7 +18,7 @@ const PREFETCH_RESULTS: [&str; 3] = ["l2_hit", "l3_hit", "l3_miss"];
 /// A workload's costs in one family, by the value of its extra label.
 type Costs = Vec<(&'static str, Cost)>;
 
-pub fn write(snapshot: &Snapshot, text: &mut String) {
+pub fn write(snapshot: &Snapshot, status: &Status, text: &mut String) {
     let series = snapshot.series.iter().map(|series| (series, labels(&series.workload))).collect();
     let mut out = Writer { series, text };
     let samples = |cost: Cost| cost.samples.into();
@@ -70,11 +70,15 @@ pub fn write(snapshot: &Snapshot, text: &mut String) {
         "Estimated total latency of the loads in spe_contended_loads_total.",
     );
     out.costs(family, "verdict", contended, cycles);
-    let family = Family::gauge("spe_false_sharing_lines", "Cache lines now judged false sharing.");
-    out.plain(family, |series| {
-        let is_contended = series.tally.contended.iter().any(|cost| cost.samples > 0);
-        (is_contended || series.false_sharing_lines > 0).then_some(series.false_sharing_lines)
-    });
+    // Verdicts age only as samples come, so they would stand still for as long as a pause lasts.
+    if !status.is_stopped() {
+        let family =
+            Family::gauge("spe_false_sharing_lines", "Cache lines now judged false sharing.");
+        out.plain(family, |series| {
+            let is_contended = series.tally.contended.iter().any(|cost| cost.samples > 0);
+            (is_contended || series.false_sharing_lines > 0).then_some(series.false_sharing_lines)
+        });
+    }
 
     let family =
         Family::counter("spe_pmu_topdown_slots_total", "Issue slots by topdown level 1 category.");

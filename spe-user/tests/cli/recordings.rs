@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use spe_sim::hip12::{L1, REMOTE_SOCKET_HITM};
-use spe_sim::{CpuModel, Metadata, Record, Session};
+use spe_sim::{CpuModel, Metadata, Record, Session, Target};
 
 use crate::support::{Scrape, counts, dump, encode, leaves, loads, record, replay, run};
 
@@ -44,6 +44,24 @@ fn file_or_pipe_compressed_or_not_and_either_metadata_version() {
 }
 
 #[test]
+fn a_recording_of_some_processes_or_threads_has_their_cgroups() {
+    let of_processes = two_cgroups(Session { target: Target::Process, ..Session::hip12(2) });
+    let of_threads = record(Session { target: Target::Thread, ..Session::hip12(2) }, |file| {
+        for (tid, cgroup, path, samples) in [(7, 10, b"/a", 300), (8, 11, b"/b", 200)] {
+            file.cgroup(cgroup, path)?;
+            file.switch(0, &leaves(1300, tid, cgroup))?;
+            file.thread_trace(tid, &loads(L1, 0..samples))?;
+        }
+        Ok(())
+    });
+    for recording in [of_processes, of_threads] {
+        let scrape = replay(&recording, &[]);
+        assert_eq!(scrape.samples_by_cgroup(), counts([("/a", 300), ("/b", 200)]));
+        assert_eq!(scrape.sum("spe_losses_total", ""), 0.0);
+    }
+}
+
+#[test]
 fn a_thread_has_a_table_only_if_every_cpu_has_the_same() {
     let level = |session| {
         let recording = record(session, |file| file.thread_trace(42, &loads(7, [1000])));
@@ -62,6 +80,7 @@ fn bare_bytes_take_their_model_and_period_from_flags() {
     for midr in ["0x480FD060", "480fd060"] {
         let scrape = replay(&bytes, &["--raw", "--midr", midr, "--sampling.period", "1100"]);
         assert_eq!(scrape.sum("spe_hitm_total", "remote_socket"), 10.0 * 1025.0);
+        assert!(!scrape.0.contains("spe_sampled_cpu_seconds_total"), "a tick has no known length");
     }
     let outcome = run(&["replay", "--once", "--raw", "-"], &bytes);
     assert!(outcome.stderr.contains("--midr"), "{}", outcome.stderr);

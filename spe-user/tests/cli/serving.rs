@@ -127,8 +127,11 @@ fn it_starts_over_the_socket_that_a_killed_agent_left() {
 fn a_pause_shows_in_the_metrics_and_ends_by_itself() {
     let agent = Agent::start(&[]);
     let pause = |duration| run(&["pause", duration, "--control.socket", &agent.socket], &[]);
+    let has_verdicts = |scrape: &Scrape| scrape.0.contains("spe_false_sharing_lines");
+    agent.until(has_verdicts);
     pause("10m").success();
     let paused = agent.until(|_| true);
+    assert!(!has_verdicts(&paused));
     assert_eq!(paused.by("spe_cpus", "", "state"), counts([("paused", 16)]));
     let remaining = paused.sum("spe_pause_remaining_seconds", "");
     let later = agent.until(|scrape| scrape.sum("spe_pause_remaining_seconds", "") < remaining);
@@ -137,6 +140,7 @@ fn a_pause_shows_in_the_metrics_and_ends_by_itself() {
     }
     pause("1s").success();
     agent.until(|scrape| scrape.sum("spe_records_total", "") > paused.sum("spe_records_total", ""));
+    agent.until(has_verdicts);
 }
 
 #[test]
