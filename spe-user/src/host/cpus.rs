@@ -1,9 +1,14 @@
 //! The host's CPUs.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use super::{CpuList, Error, Paths, read};
 use crate::model::{Cpu, Midr};
+
+/// One unbroken time online of a CPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stint(u64);
 
 impl Paths {
     pub fn online_cpus(&self) -> Result<CpuList, Error> {
@@ -13,6 +18,11 @@ impl Paths {
     /// The CPUs that exist, online or not.
     pub fn present_cpus(&self) -> Result<CpuList, Error> {
         read(&self.sysfs.join("devices/system/cpu/present"))
+    }
+
+    /// The kernel makes this folder anew whenever the CPU comes online.
+    pub fn stint(&self, cpu: Cpu) -> Option<Stint> {
+        Some(Stint(self.cpu_folder(cpu).join("topology").metadata().ok()?.ino()))
     }
 
     /// Only an arm64 CPU that is online shows one.

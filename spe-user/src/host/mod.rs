@@ -13,6 +13,7 @@ use std::{fs, io};
 
 pub use self::cgroups::Cgroups;
 pub use self::cpu_list::CpuList;
+pub use self::cpus::Stint;
 pub use self::pmu::{EventCode, Pmu};
 pub use self::spe::{NoSpe, SpePmu};
 

@@ -25,7 +25,7 @@ pub struct Lane {
     output: Event,
     ring: Ring,
     /// Whether the hooks send anything. A CPU that is spared only announces.
-    is_watched: bool,
+    pub is_watched: bool,
     pub timeline: Timeline,
     pub trace: Option<Trace>,
     counters: Counters,

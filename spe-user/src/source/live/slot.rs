@@ -12,7 +12,7 @@ use super::sizes::RingSizes;
 use super::timebase::Timebase;
 use super::trace::Trace;
 use super::{Config, Error};
-use crate::host::{Cgroups, CpuList, EventCode, SpePmu};
+use crate::host::{Cgroups, CpuList, EventCode, SpePmu, Stint};
 use crate::model::{Cpu, CpuState, Midr, PerfTime, Period, Sink};
 
 /// What every CPU uses, and adds to.
@@ -38,6 +38,8 @@ pub struct Slot {
     /// Why the last attempt to open something failed.
     pub fault: Option<&'static str>,
     pub lane: Option<Lane>,
+    /// The one in which the lane was opened.
+    stint: Option<Stint>,
 }
 
 impl Shared {
@@ -55,7 +57,8 @@ impl Slot {
     pub fn new(cpu: Cpu, shared: &Shared) -> Self {
         let period = shared.config.sampling.map_or(Period::MAX, |sampling| sampling.period);
         let period = shared.allowed_period(cpu, period);
-        Self { cpu, midr: None, period, state: CpuState::Offline, fault: None, lane: None }
+        let (midr, fault, lane, stint) = Default::default();
+        Self { cpu, midr, period, state: CpuState::Offline, fault, lane, stint }
     }
 
     pub fn period_in_force(&self) -> Option<Period> {
@@ -85,7 +88,7 @@ impl Slot {
         let lane = match &mut self.lane {
             Some(lane) => lane,
             None => {
-                self.midr = config.paths.midr(cpu);
+                (self.midr, self.stint) = (config.paths.midr(cpu), config.paths.stint(cpu));
                 let mut lane = Lane::open(cpu, &shared.cgroups, shared.timebase, sizes.switches)?;
                 if config.selects(cpu) && (pmu.is_some() || config.counting.is_some()) {
                     lane.watch(hooks)?;
@@ -130,7 +133,10 @@ impl Slot {
         if let Some(meter) = &mut lane.timeline.meter {
             meter.hand_over(&mut shared.counts);
         }
-        if let Err(Detached) = outcome {
+        // A lane that is flushed notices that it is detached. Asking any other would interrupt its CPU.
+        let has_been_offline =
+            !lane.is_watched && shared.config.paths.stint(self.cpu) != self.stint;
+        if matches!(outcome, Err(Detached)) || has_been_offline {
             self.close(shared);
             return None;
         }

@@ -9,6 +9,7 @@ use rustix::process::Signal;
 use crate::agent::Agent;
 use crate::cgroups::{Cgroups, Layout};
 use crate::pmu::Pmu;
+use crate::scrape::Scrape;
 use crate::workload::{Workload, pin};
 use crate::{eventually, score, set_online, sh};
 
@@ -37,15 +38,40 @@ pub fn hotplug() -> Result<()> {
     set_online(1, true)?;
     drop(sample_cpu_1(&agent, "/returned")?);
 
-    // The agent never sees the CPU offline, but its events are dead all the same.
-    agent.signal(Signal::STOP)?;
-    set_online(1, false).and_then(|()| set_online(1, true))?;
-    agent.signal(Signal::CONT)?;
+    replug_unseen(&agent, 1)?;
     drop(sample_cpu_1(&agent, "/unnoticed")?);
 
     let (scrape, ledger) = (agent.settle(&pmu)?, pmu.ledger(&cgroups)?);
     score::check(&scrape, &pmu, &ledger)?;
-    score::check_sampled_time(&agent, &pmu).map(drop)
+    score::check_sampled_time(&agent, &pmu)?;
+    agent.stop(Signal::TERM)?;
+
+    pmu.resume()?;
+    hotplug_of_a_spared_cpu(&mut cgroups)
+}
+
+/// The agent never sees the CPU offline, but its events are dead all the same.
+fn replug_unseen(agent: &Agent, cpu: u32) -> Result<()> {
+    agent.signal(Signal::STOP)?;
+    set_online(cpu, false).and_then(|()| set_online(cpu, true))?;
+    agent.signal(Signal::CONT)
+}
+
+/// It goes on announcing the cgroups that are made on it, and that are gone before a walk.
+fn hotplug_of_a_spared_cpu(cgroups: &mut Cgroups) -> Result<()> {
+    let agent = Agent::start(&format!("{FLAGS} --sampling.cpus 0"))?;
+    replug_unseen(&agent, 1)?;
+    let flushes = |scrape: &Scrape| scrape.count("spe_flushes_total", &[]);
+    let before = flushes(&agent.scrape()?);
+    agent.until("a whole round", |scrape| flushes(scrape) >= before + 3)?;
+
+    for cgroup in ["/brief1", "/brief2", "/brief3"] {
+        pin(&[1]).and_then(|()| cgroups.create(cgroup)).and_then(|()| pin(&[0]))?;
+        Workload::start(cgroups, cgroup, "brief:7")?.finish()?;
+        cgroups.remove(cgroup)?;
+        agent.until(cgroup, |it| it.count("spe_samples_total", &[("cgroup", cgroup)]) > 0)?;
+    }
+    Ok(())
 }
 
 /// The agent is stopped for 30 s, in which both kinds of ring overflow.
