@@ -35,7 +35,7 @@ spec:
           regex: "\
             spe_hitm(_cycles|_samples)?_total;remote_socket;|\
             spe_contended_load(s|_cycles)_total;;(false_sharing|mixed)|\
-            spe_(load_cycles|samples|losses|sampled_cpu_seconds|pmu_.+)_total;.*|\
+            spe_(load_cycles|samples|intervals|losses|sampled_cpu_seconds|pmu_.+)_total;.*|\
             spe_(build_info|cpus|collector_up);.*"
         {{- end }}
         {{- with .metricRelabelings }}

@@ -1,5 +1,6 @@
 //! What the chart makes of its values.
 
+use regex_lite::Regex;
 use serde_json::{Value, json};
 use xshell::cmd;
 
@@ -130,4 +131,24 @@ fn the_config_map_holds_the_dashboard() {
     let config_map = Rendered::new(&helm, "x", &everything()).unwrap().object("ConfigMap");
     let held: Value = serde_json::from_str(text(&config_map["data"]["spe-exporter.json"])).unwrap();
     assert_eq!(held, document("deploy/grafana/dashboard.json"));
+}
+
+#[test]
+fn a_lean_monitor_keeps_some_of_every_metric_that_a_rule_reads() {
+    let values = json!({ "podMonitor": { "enabled": true, "lean": true } });
+    let chart = Rendered::new(&need!("SPE_TEST_HELM"), "spe-exporter", &values).unwrap();
+    let endpoint = &chart.object("PodMonitor")["spec"]["podMetricsEndpoints"][0];
+    let kept = text(&endpoint["metricRelabelings"][0]["regex"]);
+    let kept = Regex::new(&format!("^(?:{kept})$")).unwrap();
+
+    // Recorded series have colons in their names.
+    let (file, name) = (document(RULES), Regex::new(r"[\w:]*spe_[\w:]+").unwrap());
+    let rules = items(&file["groups"]).iter().flat_map(|group| items(&group["rules"]));
+    let names = rules.flat_map(|rule| name.find_iter(text(&rule["expr"]))).map(|it| it.as_str());
+    let read: Vec<_> = names.filter(|it| !it.contains(':')).collect();
+    assert!(read.contains(&"spe_hitm_total"), "{read:?}");
+    for metric in read {
+        let labels = [";", "remote_socket;", ";false_sharing"];
+        assert!(labels.iter().any(|it| kept.is_match(&format!("{metric};{it}"))), "{metric}");
+    }
 }
