@@ -353,9 +353,10 @@ spec:
     - alert: SpeExporterNotSampling
       annotations:
         description: spe-exporter on {{ or $labels.node $labels.instance }} is not paused,
-          yet samples no CPU{{ with $labels.reason }} ({{ . }}){{ end }}.
+          yet cannot sample some or all of its CPUs{{ with $labels.reason }} ({{ . }}){{
+          end }}.
         runbook_url: docs/runbooks.md#speexporternotsampling
-        summary: An agent is up but takes no samples.
+        summary: An agent is up but cannot sample.
       expr: |
         (
           spe_collector_up{collector="spe"} == 0

@@ -180,13 +180,13 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, instance: no-spe, collector: spe, reason: no_pmu }
             exp_annotations:
-              summary: An agent is up but takes no samples.
-              description: spe-exporter on no-spe is not paused, yet samples no CPU (no_pmu).
+              summary: An agent is up but cannot sample.
+              description: spe-exporter on no-spe is not paused, yet cannot sample some or all of its CPUs (no_pmu).
               runbook_url: docs/runbooks.md#speexporternotsampling
           - exp_labels: { severity: warning, instance: busy }
             exp_annotations:
-              summary: An agent is up but takes no samples.
-              description: spe-exporter on busy is not paused, yet samples no CPU.
+              summary: An agent is up but cannot sample.
+              description: spe-exporter on busy is not paused, yet cannot sample some or all of its CPUs.
               runbook_url: docs/runbooks.md#speexporternotsampling
       - { eval_time: 10m, alertname: SpeExporterCollectorDown, exp_alerts: [] }
       - eval_time: 25m

@@ -194,10 +194,10 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: An agent is up but takes no samples.
+          summary: An agent is up but cannot sample.
           description: >-
-            spe-exporter on {{ or $labels.node $labels.instance }} is not paused, yet samples no
-            CPU{{ with $labels.reason }} ({{ . }}){{ end }}.
+            spe-exporter on {{ or $labels.node $labels.instance }} is not paused, yet cannot
+            sample some or all of its CPUs{{ with $labels.reason }} ({{ . }}){{ end }}.
           runbook_url: docs/runbooks.md#speexporternotsampling
 
       - alert: SpeExporterCollectorDown
