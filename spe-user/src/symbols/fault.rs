@@ -49,7 +49,9 @@ pub enum Fault {
     Unlisted,
     #[error("was not opened, because too many other binaries are")]
     TooMany,
-    #[error("hides its addresses; kernel symbols need CAP_SYSLOG")]
+    #[error(
+        "hides its addresses; kernel symbols need CAP_SYSLOG, and kernel.kptr_restrict below 2"
+    )]
     Hidden,
     #[error("shows another PID namespace than the host's; symbols need hostPID")]
     ForeignPids,

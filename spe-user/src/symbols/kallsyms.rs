@@ -21,7 +21,7 @@ pub struct Kallsyms {
     known: HashMap<u64, Option<Symbol>>,
     /// The kernel's own image. Other data is on the heap, and not worth a scan.
     image: Option<Range<u64>>,
-    /// The kernel showed only zeros. It would again, and takes long to.
+    /// The kernel showed only zeros. That takes long, so now its first line has to promise more.
     is_hidden: bool,
 }
 
@@ -46,11 +46,14 @@ impl Kallsyms {
         let mut new: Vec<_> = code.iter().chain(data).copied().collect();
         new.retain(|va| !self.known.contains_key(va));
         new.sort_unstable();
-        match (new.is_empty(), self.is_hidden) {
-            (true, _) => Ok(()),
-            (false, true) => Err(Fault::Hidden),
-            (false, false) => self.scan(BufReader::new(open()?), &new),
+        if new.is_empty() {
+            return Ok(());
         }
+        let mut file = BufReader::new(open()?);
+        if self.is_hidden && file.fill_buf()?.starts_with(&[b'0'; 16]) {
+            return Err(Fault::Hidden);
+        }
+        self.scan(file, &new)
     }
 
     fn scan(&mut self, file: impl BufRead, wanted: &[u64]) -> Result<(), Fault> {
@@ -125,10 +128,17 @@ mod tests {
     }
 
     #[test]
-    fn zeroed_addresses_are_reported_and_not_read_again() {
-        let mut kallsyms = Kallsyms::default();
-        let scanned = kallsyms.scan(&b"0000000000000000 T schedule\n"[..], &[u64::MAX]);
-        assert_eq!(scanned, Err(Fault::Hidden));
-        assert_eq!(kallsyms.learn(&[u64::MAX], &[], || unreachable!()), Err(Fault::Hidden));
+    fn zeroed_addresses_are_reported_and_not_read_again_until_they_show() {
+        const PC: u64 = 0xffff_8000_0801_0000;
+        let (mut kallsyms, file) = (Kallsyms::default(), tempfile::NamedTempFile::new().unwrap());
+        let mut learn = |text: u64, schedule: u64| {
+            std::fs::write(&file, format!("{text:016x} T _text\n{schedule:016x} T schedule\n"))
+                .unwrap();
+            kallsyms.learn(&[PC], &[], || Ok(file.reopen()?))
+        };
+        assert_eq!(learn(0, 0), Err(Fault::Hidden));
+        assert_eq!(learn(0, PC), Err(Fault::Hidden), "the rest is not read");
+        assert_eq!(learn(PC - 4096, PC), Ok(()));
+        assert_eq!(kallsyms.code(PC).unwrap().function.as_deref(), Some("schedule"));
     }
 }
