@@ -10,7 +10,7 @@ mod recorder;
 mod scenes;
 
 pub use host::{Access, Behaviour, Container, Format, Host, SharedLine, Slice, Switch, Thread};
-pub use perf_data::{CpuModel, Metadata, PerfData, Session, Target};
+pub use perf_data::{CpuModel, Metadata, PerfData, Session, Target, Timing};
 pub use record::{Record, events, hip12};
 pub use recorder::specimens;
 pub use scenes::{FLEET_RATE, Symbol, fleet, haystack, shop, surge};

@@ -13,6 +13,8 @@ pub struct Session {
     pub period: u64,
     /// What perf was told to follow.
     pub target: Target,
+    /// What the trace's times can be matched with.
+    pub timing: Timing,
     /// The layout of the SPE metadata.
     pub metadata: Metadata,
     /// Written as `perf record -o -` does.
@@ -28,6 +30,7 @@ impl Session {
             cpus: vec![CpuModel::new(hip12::MIDR); cpus],
             period: 4096,
             target: Target::Host,
+            timing: Timing::Usual,
             metadata: Metadata::V2,
             pipe: false,
             compressed: false,
@@ -46,11 +49,26 @@ pub enum Target {
     Thread,
 }
 
+/// How the trace and the other records tell time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    /// Timestamps convert to the clock of the other records.
+    Usual,
+    /// `ts_enable=0`.
+    NoTimestamps,
+    /// The kernel has published no conversion.
+    NoConversion,
+    /// `-k`.
+    OtherClock,
+}
+
 /// A CPU, as version 2 metadata describes it.
 #[derive(Clone, Copy, Debug)]
 pub struct CpuModel {
     /// Its Main ID Register.
     pub midr: u32,
+    /// Whether the first SPE PMU covers it. perf describes no other.
+    pub is_on_first_pmu: bool,
     /// The least period that it runs.
     pub min_interval: u64,
     /// The event bits that it implements.
@@ -60,7 +78,7 @@ pub struct CpuModel {
 impl CpuModel {
     /// A CPU with only the events that every SPE version has.
     pub fn new(midr: u32) -> Self {
-        Self { midr, min_interval: 256, event_filter: 0xaa }
+        Self { midr, is_on_first_pmu: true, min_interval: 256, event_filter: 0xaa }
     }
 }
 
@@ -151,7 +169,9 @@ impl<W: Write + Seek> PerfData<W> {
             }
         }
         file.data_start = file.position;
-        file.write(&Body::default().u64s(&[0, 1, 0, 0, u64::MAX, 0x0101]).record(79, 0))?;
+        if file.session.timing != Timing::NoConversion {
+            file.write(&Body::default().u64s(&[0, 1, 0, 0, u64::MAX, 0x0101]).record(79, 0))?;
+        }
         file.write(&file.metadata().record(70, 0))?;
         Ok(file)
     }
@@ -163,23 +183,21 @@ impl<W: Write + Seek> PerfData<W> {
         const SAMPLE: u64 = 0x1_0003 | TIME | CPU;
         const DATA_SRC: u64 = 1 << 15;
         const CGROUP: u64 = 1 << 21;
-        const SAMPLE_ID_ALL: u64 = 1 << 18;
         // mmap, comm, task, mmap2, context_switch and cgroup.
         const SIDE_BAND: u64 = 1 << 8 | 1 << 9 | 1 << 13 | 1 << 23 | 1 << 26 | 1 << 32;
         // ts_enable, load_filter and store_filter.
-        const SPE_CONFIG: u64 = 1 | 3 << 33;
+        let config = u64::from(self.session.timing != Timing::NoTimestamps) | 3 << 33;
+        // sample_id_all and use_clockid.
+        let flags = 1 << 18 | u64::from(self.session.timing == Timing::OtherClock) << 25;
         let left_out = match self.session.target {
             Target::Host => 0,
             Target::Process => CPU,
             Target::Thread => CPU | TIME,
         };
         [
-            (
-                SPE_PMU as u32,
-                [SPE_CONFIG, self.session.period, SAMPLE | DATA_SRC, 4, SAMPLE_ID_ALL],
-            ),
-            (1, [9, 1, SAMPLE, 4, SAMPLE_ID_ALL | SIDE_BAND]),
-            (1, [3, 1, SAMPLE & !left_out | CGROUP, 4, SAMPLE_ID_ALL]),
+            (SPE_PMU as u32, [config, self.session.period, SAMPLE | DATA_SRC, 4, flags]),
+            (1, [9, 1, SAMPLE, 4, flags | SIDE_BAND]),
+            (1, [3, 1, SAMPLE & !left_out | CGROUP, 4, flags]),
         ]
         .map(|(pmu, words)| {
             Body::default().u32s(&[pmu, ATTR_SIZE as u32]).u64s(&words).u64s(&[0; 11])
@@ -193,7 +211,8 @@ impl<W: Write + Seek> PerfData<W> {
         }
         let body = body.u64s(&[2, 4, SPE_PMU, self.session.cpus.len() as u64]);
         self.session.cpus.iter().zip(0..).fold(body, |body, (model, cpu)| {
-            body.u64s(&[0x1010_1010_1010_1010, cpu, 4, model.midr.into(), SPE_PMU])
+            let pmu = if model.is_on_first_pmu { SPE_PMU } else { u64::MAX };
+            body.u64s(&[0x1010_1010_1010_1010, cpu, 4, model.midr.into(), pmu])
                 .u64s(&[model.min_interval, model.event_filter])
         })
     }
@@ -291,10 +310,18 @@ impl<W: Write + Seek> PerfData<W> {
             Target::Process => {
                 self.event(9, 1, sample.u64s(&[time, cgroup]))?;
                 self.event(14, 0x2000, Body::default().trailer(cpu, time, from))?;
-                self.event(14, 0, Body::default().trailer(cpu, time, to))
+                // The idle task is not among the processes.
+                if to == (0, 0) { Ok(()) } else { self.switch_in(cpu, time, to) }
             }
             Target::Thread => self.event(9, 1, sample.u64s(&[cgroup])),
         }
+    }
+
+    /// Starts the trace for a thread of a [`Target::Process`], and switches it in. One that exits
+    /// is never switched out.
+    pub fn switch_in(&mut self, cpu: u32, time: u64, ids: (u32, u32)) -> io::Result<()> {
+        self.event(12, 0, Body::default().u32s(&[ids.0, ids.1]).trailer(cpu, time, ids))?;
+        self.event(14, 0, Body::default().trailer(cpu, time, ids))
     }
 
     /// Reports that the kernel dropped `count` of this CPU's records.
@@ -310,6 +337,17 @@ impl<W: Write + Seek> PerfData<W> {
     /// Writes SPE bytes of one CPU.
     pub fn trace(&mut self, cpu: u32, bytes: &[u8]) -> io::Result<()> {
         self.auxtrace(cpu as usize, [cpu, u32::MAX, cpu], bytes)
+    }
+
+    /// The same for a [`Target::Process`], which names its first thread whichever ones ran.
+    pub fn command_trace(&mut self, cpu: u32, tid: u32, bytes: &[u8]) -> io::Result<()> {
+        self.auxtrace(cpu as usize, [cpu, tid, cpu], bytes)
+    }
+
+    /// Writes one CPU's whole ring, as `perf record --snapshot` does.
+    pub fn snapshot(&mut self, cpu: u32, bytes: &[u8]) -> io::Result<()> {
+        self.trace_offsets[cpu as usize] = 0;
+        self.trace(cpu, bytes)
     }
 
     /// Writes SPE bytes of one thread, as `perf record --per-thread` does.

@@ -30,6 +30,8 @@ pub struct Lane {
     pub timeline: Timeline,
     /// A guess at the owner of the open interval.
     pub running: Owner,
+    /// Whether the last interval came with its cgroup, and so may be told of once more.
+    awaits_echo: bool,
     origin: Origin,
     /// Samples in the open interval, and any that came behind them.
     waiting: Backlog,
@@ -61,13 +63,12 @@ impl Lane {
             return self.timeline.push(intervals);
         }
         for interval in intervals {
+            let has_cgroup = interval.owner.cgroup().is_some();
+            let may_be_echo = std::mem::replace(&mut self.awaits_echo, has_cgroup) && !has_cgroup;
             match interval.owner.task().filter(|task| task.comm.is_none()) {
                 None => self.timeline.push(slice::from_ref(interval)),
                 // perf tells of one switch twice, and only the first time with the cgroup.
-                Some(task)
-                    if interval.owner.cgroup().is_none()
-                        && self.timeline.extend(task.tid, interval.end) =>
-                {
+                Some(task) if may_be_echo && self.timeline.extend(task.tid, interval.end) => {
                     continue;
                 }
                 Some(_) => {

@@ -89,6 +89,7 @@ pub fn review(path: &Path, summary: &Summary, intake: &Intake) -> Result<()> {
     if let Some(cut) = summary.cut {
         tracing::warn!("{cut}; using its complete records");
     }
+    summary.caveats.iter().for_each(|caveat| tracing::warn!("{caveat}"));
     if damaged > 0 {
         tracing::warn!("dropped {damaged} incomplete or damaged SPE records");
     }

@@ -4,6 +4,7 @@ mod against_perf;
 mod damage;
 mod known_answers;
 mod metrics;
+mod perf_flags;
 mod pods;
 mod recordings;
 mod serving;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use spe_sim::hip12::{L1, REMOTE_SOCKET_HITM};
-use spe_sim::{CpuModel, Metadata, Record, Session, Target};
+use spe_sim::{CpuModel, Metadata, Record, Session};
 
 use crate::support::{Scrape, counts, dump, encode, leaves, loads, record, replay, run};
 
@@ -40,24 +40,6 @@ fn file_or_pipe_compressed_or_not_and_either_metadata_version() {
                 assert_eq!(replay(&bytes, &[]).0, scrape.0, "on standard input");
             }
         }
-    }
-}
-
-#[test]
-fn a_recording_of_some_processes_or_threads_has_their_cgroups() {
-    let of_processes = two_cgroups(Session { target: Target::Process, ..Session::hip12(2) });
-    let of_threads = record(Session { target: Target::Thread, ..Session::hip12(2) }, |file| {
-        for (tid, cgroup, path, samples) in [(7, 10, b"/a", 300), (8, 11, b"/b", 200)] {
-            file.cgroup(cgroup, path)?;
-            file.switch(0, &leaves(1300, tid, cgroup))?;
-            file.thread_trace(tid, &loads(L1, 0..samples))?;
-        }
-        Ok(())
-    });
-    for recording in [of_processes, of_threads] {
-        let scrape = replay(&recording, &[]);
-        assert_eq!(scrape.samples_by_cgroup(), counts([("/a", 300), ("/b", 200)]));
-        assert_eq!(scrape.sum("spe_losses_total", ""), 0.0);
     }
 }
 

@@ -97,6 +97,7 @@ impl Positions {
 impl Attr {
     const FREQ: u64 = 1 << 10;
     const SAMPLE_ID_ALL: u64 = 1 << 18;
+    const USE_CLOCKID: u64 = 1 << 25;
 
     pub fn parse(mut bytes: &[u8]) -> Result<Self, TryGetError> {
         let (pmu, _size) = (bytes.try_get_u32_le()?, bytes.try_get_u32_le()?);
@@ -122,6 +123,11 @@ impl Attr {
     pub fn ends_intervals(&self) -> bool {
         (self.pmu, self.config, self.period, self.flags & Self::FREQ) == (1, 3, 1, 0)
             && self.sample.cpu.and(self.sample.time).is_some()
+    }
+
+    /// Whether its records are stamped with another clock than perf's own.
+    pub fn has_other_clock(&self) -> bool {
+        self.flags & Self::USE_CLOCKID != 0
     }
 
     pub fn read_sample(&self, body: &[u8]) -> Option<(Stamp, Option<CgroupId>)> {

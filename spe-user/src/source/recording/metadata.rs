@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use bytes::{Buf, TryGetError};
 use foldhash::HashMap;
 
-use super::attrs::Attrs;
+use super::attrs::{Attr, Attrs};
+use super::caveat::Mismatch;
 use super::error::{Error, within};
 use crate::model::{BuildId, Clock, Cpu, Events, Midr, Origin, Period};
 
@@ -58,7 +59,6 @@ pub struct CpuInfo {
 pub struct Sampling {
     pub period: Period,
     pub jitter: bool,
-    pub timestamps: bool,
 }
 
 /// The text before the first NUL.
@@ -187,17 +187,28 @@ impl Metadata {
     }
 
     pub fn sampling(&self, cpu: Option<Cpu>) -> Option<Sampling> {
-        const TS_ENABLE: u64 = 1 << 0;
         const JITTER: u64 = 1 << 16;
-        let info = self.info(cpu).filter(|info| info.pmu.is_some());
-        let of_cpu = info.and_then(|info| self.attrs.of_pmu(info.pmu?));
-        let attr = of_cpu.or_else(|| self.attrs.of_pmu(self.pmu?))?;
+        let (attr, info) = (self.event(cpu)?, self.info(cpu).filter(|info| info.pmu.is_some()));
         let floor = info.filter(|_| !self.allows_short_periods).map_or(0, |info| info.min_interval);
         Some(Sampling {
             period: Period::new(attr.period.max(floor)),
             jitter: attr.config & JITTER != 0,
-            timestamps: attr.config & TS_ENABLE != 0,
         })
+    }
+
+    pub fn mismatch(&self, cpu: Cpu) -> Option<Mismatch> {
+        const TS_ENABLE: u64 = 1 << 0;
+        match self.event(Some(cpu)) {
+            Some(attr) if attr.config & TS_ENABLE == 0 => Some(Mismatch::NoTimestamps),
+            _ if self.clock.is_none() => Some(Mismatch::NoConversion),
+            attr => attr?.has_other_clock().then_some(Mismatch::OtherClock),
+        }
+    }
+
+    /// The SPE event of the CPU's PMU, or else of the first.
+    fn event(&self, cpu: Option<Cpu>) -> Option<&Attr> {
+        let of_cpu = self.info(cpu).and_then(|info| self.attrs.of_pmu(info.pmu?));
+        of_cpu.or_else(|| self.attrs.of_pmu(self.pmu?))
     }
 }
 

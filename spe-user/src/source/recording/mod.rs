@@ -1,6 +1,7 @@
 //! Recordings: perf.data as a file or a pipe, and bare SPE bytes. All of them are streamed.
 
 mod attrs;
+mod caveat;
 mod compressed;
 mod error;
 mod file;
@@ -9,8 +10,10 @@ mod records;
 mod side_band;
 mod switches;
 
+use std::collections::BTreeSet;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 
+pub use caveat::Caveat;
 pub use error::Error;
 pub use records::Cut;
 
@@ -55,6 +58,7 @@ enum Format {
 pub struct Summary {
     pub cpus: Vec<CpuStatus>,
     pub cut: Option<Cut>,
+    pub caveats: BTreeSet<Caveat>,
 }
 
 impl<'a> Recording<'a> {
@@ -117,7 +121,7 @@ impl<'a> Recording<'a> {
                 period,
                 time: CpuTime::default(),
             };
-            return Ok(Summary { cpus: vec![cpu], cut: None });
+            return Ok(Summary { cpus: vec![cpu], cut: None, caveats: BTreeSet::new() });
         }
 
         let mut records = Records::new(&mut self.metadata);
@@ -126,7 +130,8 @@ impl<'a> Recording<'a> {
             Format::File(None) => Some(Cut::Unfinished),
             _ => None,
         });
-        let (traced, metadata) = (records.traced, &self.metadata);
+        let Records { traced, caveats, .. } = records;
+        let metadata = &self.metadata;
         let cut = cut.or(metadata.is_cut.then_some(Cut::Short));
         if metadata.pmu.is_none() {
             return Err(if cut == Some(Cut::Short) {
@@ -138,17 +143,19 @@ impl<'a> Recording<'a> {
 
         let mut cpus: Vec<_> = metadata.cpus.keys().copied().collect();
         if cpus.is_empty() {
-            cpus.extend(traced.into_iter().flatten());
+            cpus.extend(traced.keys());
         }
         if cpus.is_empty() {
             cpus.extend((0..metadata.online_cpus.unwrap_or(1).clamp(1, Cpu::LIMIT)).map(Cpu));
         }
-        Ok(Summary { cpus: cpus.into_iter().map(|cpu| status(metadata, cpu)).collect(), cut })
+        let status = |cpu| status(metadata, cpu, traced.contains_key(&cpu));
+        Ok(Summary { cpus: cpus.into_iter().map(status).collect(), cut, caveats })
     }
 }
 
-fn status(metadata: &Metadata, cpu: Cpu) -> CpuStatus {
-    let has_spe = metadata.cpus.get(&cpu).is_none_or(|info| info.pmu.is_some());
+fn status(metadata: &Metadata, cpu: Cpu, is_traced: bool) -> CpuStatus {
+    // perf describes only the first SPE PMU.
+    let has_spe = is_traced || metadata.cpus.get(&cpu).is_none_or(|info| info.pmu.is_some());
     CpuStatus {
         cpu,
         midr: metadata.origin(Some(cpu)).midr,

@@ -1,11 +1,12 @@
 //! The stream of records in a perf.data file or pipe.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufRead, Read};
 
 use bytes::Buf;
 
 use super::attrs::Attr;
+use super::caveat::Caveat;
 use super::compressed::Decompressor;
 use super::error::{Error, within};
 use super::file::MAX_FEATURE_LEN;
@@ -64,8 +65,9 @@ pub struct Records<'a> {
     metadata: &'a mut Metadata,
     switches: Switches,
     zstd: Zstd,
-    /// The CPUs that had a trace, and `None` if a thread did.
-    pub traced: BTreeSet<Option<Cpu>>,
+    /// The CPUs that had a trace, and how far into it their last chunk reached.
+    pub traced: BTreeMap<Cpu, u64>,
+    pub caveats: BTreeSet<Caveat>,
 }
 
 enum Zstd {
@@ -77,7 +79,8 @@ enum Zstd {
 
 impl<'a> Records<'a> {
     pub fn new(metadata: &'a mut Metadata) -> Self {
-        Self { metadata, switches: Switches::new(), zstd: Zstd::Unused, traced: BTreeSet::new() }
+        let (traced, caveats) = Default::default();
+        Self { metadata, switches: Switches::new(), zstd: Zstd::Unused, traced, caveats }
     }
 
     pub fn read(
@@ -176,15 +179,12 @@ impl<'a> Records<'a> {
             [28, 32].map(|at| Some((&body[at..]).get_u32_le()).filter(|&id| id != u32::MAX));
         let (tid, cpu) = (tid.map(Tid), cpu.map(|cpu| cpu_number(cpu.into())).transpose()?);
         self.metadata.pmu.ok_or(Error::Damaged("SPE metadata"))?;
-        self.traced.insert(cpu);
 
         let (origin, sampling) = (self.metadata.origin(cpu), self.metadata.sampling(cpu));
-        let has_times =
-            origin.clock.is_some() && sampling.is_none_or(|sampling| sampling.timestamps);
-        let owner = match cpu.filter(|_| has_times) {
+        let owner = match cpu {
             Some(cpu) => {
-                tid.into_iter().for_each(|tid| self.switches.assume(cpu, tid, sink));
-                None
+                self.note_chunk(cpu, (&body[8..]).get_u64_le(), len);
+                self.owner_on(cpu, tid, sink)
             }
             None => Some(tid.map(Owner::thread).unwrap_or_default()),
         };
@@ -197,6 +197,24 @@ impl<'a> Records<'a> {
         } else {
             Ok(())
         }
+    }
+
+    fn note_chunk(&mut self, cpu: Cpu, offset: u64, len: u64) {
+        const MAX_PADDING: u64 = 7;
+        let end = offset.saturating_add(len).saturating_sub(MAX_PADDING);
+        if self.traced.insert(cpu, end).is_some_and(|earlier_end| offset < earlier_end) {
+            self.caveats.insert(Caveat::Overlap);
+        }
+    }
+
+    /// `None` if the CPU's switches can tell. `tid` is a command's first thread, whichever ones ran.
+    fn owner_on(&mut self, cpu: Cpu, tid: Option<Tid>, sink: &mut dyn Sink) -> Option<Owner> {
+        if let Some(mismatch) = self.metadata.mismatch(cpu) {
+            self.caveats.insert(Caveat::Unmatched(mismatch));
+            return Some(Owner::default());
+        }
+        tid.into_iter().for_each(|tid| self.switches.assume(cpu, tid, sink));
+        None
     }
 
     fn decompress(&mut self, piece: &[u8], sink: &mut dyn Sink) -> Result<(), Error> {

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use bytes::Buf;
 
 use super::Header;
+use super::attrs::Stamp;
 use super::metadata::{Metadata, name};
 use super::switches::{Ids, Switches, task};
 use crate::model::{
@@ -107,9 +108,7 @@ fn read_rare(
     switches.flush(sink);
     match header.kind {
         ITRACE_START => {
-            if let Some(cpu) = stamp?.cpu {
-                switches.run(cpu, Some(take_ids(&mut body)?), sink);
-            }
+            switches.switch(false, Stamp { ids: Some(take_ids(&mut body)?), ..stamp? }, None, sink);
         }
         LOST => {
             let cpu = stamp?.cpu;

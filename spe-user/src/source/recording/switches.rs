@@ -51,8 +51,8 @@ impl Switches {
         }
         let CpuState { running, lost } = self.cpus[cpu.index()];
         if running != known(stamp.ids) || lost {
-            // The record of the outgoing side is missing.
-            if other.is_some() || lost {
+            // The record of the outgoing side is missing. A traced thread that exits leaves none.
+            if other.or(running).is_some() || lost {
                 self.close(Stamp { ids: other, ..stamp }, None, sink);
             }
             self.run(cpu, stamp.ids, sink);
@@ -67,13 +67,15 @@ impl Switches {
         if std::mem::take(&mut state.lost) {
             self.intervals.push(Interval { end, owner: Owner::default() });
         }
-        let task = known(stamp.ids).or(state.running).and_then(task);
+        // An exiting task has no ids, and its switch may be told of again.
+        let ids = known(stamp.ids).inspect(|_| state.running = None);
+        let task = ids.or(state.running).and_then(task);
         self.intervals.push(Interval { end, owner: Owner::new(task, cgroup) });
         self.has_started = false;
     }
 
     #[inline]
-    pub fn run(&mut self, cpu: Cpu, ids: Option<Ids>, sink: &mut dyn Sink) {
+    fn run(&mut self, cpu: Cpu, ids: Option<Ids>, sink: &mut dyn Sink) {
         self.turn_to(cpu, sink);
         (self.cpus[cpu.index()].running, self.has_started) = (known(ids), true);
     }
@@ -119,5 +121,33 @@ impl Switches {
             let task = self.cpus[self.cpu.index()].running.and_then(task);
             sink.accept(Input::Running(self.cpu, Owner::new(task, None)));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_trace_that_restarts_ends_no_interval_of_a_thread_that_has_left() {
+        let mut ended = Vec::new();
+        let sink = &mut |input: Input<'_>| {
+            if let Input::Intervals(_, intervals) = input {
+                ended.extend(intervals.iter().map(|it| (it.end.0, it.owner.tid().unwrap().0)));
+            }
+        };
+        let at = |time, tid| Stamp {
+            ids: Some((tid, tid)),
+            time: Some(PerfTime(time)),
+            cpu: Some(Cpu(0)),
+        };
+        // With `--no-switch-events`, only the trace's starts and the samples of switches come.
+        let mut switches = Switches::new();
+        switches.switch(false, at(10, 7), None, sink);
+        switches.close(at(20, 7), None, sink);
+        switches.switch(false, at(30, 8), None, sink);
+        switches.close(at(40, 8), None, sink);
+        switches.flush(sink);
+        assert_eq!(ended, [(20, 7), (40, 8)]);
     }
 }
