@@ -8,9 +8,11 @@ mod perf_data;
 mod record;
 mod recorder;
 mod scenes;
+mod session;
 
 pub use host::{Access, Behaviour, Container, Format, Host, SharedLine, Slice, Switch, Thread};
-pub use perf_data::{CpuModel, Metadata, PerfData, Session, Target, Timing};
+pub use perf_data::PerfData;
 pub use record::{Record, events, hip12};
 pub use recorder::specimens;
 pub use scenes::{FLEET_RATE, Symbol, fleet, haystack, shop, surge};
+pub use session::{CpuModel, Metadata, Session, Target, Timing};

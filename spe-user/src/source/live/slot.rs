@@ -133,7 +133,7 @@ impl Slot {
         if let Some(meter) = &mut lane.timeline.meter {
             meter.hand_over(&mut shared.counts);
         }
-        // A lane that is flushed notices that it is detached. Asking any other would interrupt its CPU.
+        // A watched lane notices that it is detached. Asking any other would interrupt its CPU.
         let has_been_offline =
             !lane.is_watched && shared.config.paths.stint(self.cpu) != self.stint;
         if matches!(outcome, Err(Detached)) || has_been_offline {

@@ -1,4 +1,4 @@
-//! What the way in which a recording was made takes from its results.
+//! Ways of recording that leave the results in doubt.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 pub enum Caveat {
