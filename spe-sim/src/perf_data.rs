@@ -257,10 +257,9 @@ impl<W: Write + Seek> PerfData<W> {
         self.auxtrace(cpu as usize, [cpu, tid, cpu], bytes)
     }
 
-    /// Writes one CPU's whole ring, as `perf record --snapshot` does.
-    pub fn snapshot(&mut self, cpu: u32, bytes: &[u8]) -> io::Result<()> {
-        self.trace_offsets[cpu as usize] = 0;
-        self.trace(cpu, bytes)
+    /// Has each ring's next chunk begin at its start again, as a snapshot's does.
+    pub fn rewind_rings(&mut self) {
+        self.trace_offsets.fill(0);
     }
 
     /// Writes SPE bytes of one thread, as `perf record --per-thread` does.

@@ -88,11 +88,12 @@ impl Lane {
         self.provisional.retain(|samples| {
             let cgroup = match samples.context {
                 _ if closed.end <= samples.first => return true,
-                _ if closed.owner.task().is_none() => None,
-                Some(tid) => by_context(&self.timeline, threads, tid, samples.last).cgroup(),
-                None if closed.end > samples.last => closed.owner.cgroup(),
+                Some(tid) if closed.owner.task().is_some() => {
+                    by_context(&self.timeline, threads, tid, samples.last).cgroup()
+                }
+                _ if closed.end > samples.last => closed.owner.cgroup(),
                 // They straddle a switch that was told too late, and cannot be split now.
-                None => None,
+                _ => None,
             };
             out.resolve(samples.stand_in, cgroup);
             false
@@ -183,13 +184,14 @@ impl Lane {
             let (owner, run) = if first.time < open {
                 // The interval is forgotten, or the context packet names another thread.
                 let (span, owner) = self.timeline.at(first.time);
-                let lost = owner.is_some_and(|owner| owner.task().is_none());
+                let taskless = owner.filter(|owner| owner.task().is_none());
                 let is_alike =
                     |next: &Sample| span.contains(&next.time) && next.record.context() == context;
                 let named = |tid| by_context(&self.timeline, &shared.threads, tid, first.time);
                 let owner = context.map(named).unwrap_or_default();
-                // The thread may have changed cgroup within a span that was lost.
-                (owner.with_cgroup(owner.cgroup().filter(|_| !lost)), prefix(rest, is_alike))
+                // An exiting task's interval has only its cgroup. One that was lost has none, and
+                // the thread may have changed cgroup within it.
+                (owner.with_cgroup(taskless.unwrap_or(&owner).cgroup()), prefix(rest, is_alike))
             } else if starts_wild(rest) {
                 (context.map(Owner::thread).unwrap_or_default(), &rest[..1])
             } else if done < overdue {

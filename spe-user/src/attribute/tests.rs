@@ -133,6 +133,16 @@ fn a_lost_span_is_unknown_and_not_someone_elses() {
 }
 
 #[test]
+fn an_exiting_thread_has_the_cgroup_of_an_interval_that_names_no_task() {
+    let exiting = Owner::default().with_cgroup(Some(CgroupId(100)));
+    for rounds in [0, 2] {
+        let mut test = Test::new();
+        test.samples(Some(1), [5]).rounds(rounds).interval(10, exiting);
+        assert_eq!(test.finish(), [(5, Some(1), Some(100))], "after {rounds} rounds");
+    }
+}
+
+#[test]
 fn a_switch_told_too_late_makes_its_samples_unknown() {
     assert_eq!(
         Test::new()

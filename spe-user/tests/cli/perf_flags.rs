@@ -98,16 +98,36 @@ fn a_trace_without_times_is_not_all_given_to_the_commands_first_thread() {
 
 #[test]
 fn snapshots_that_may_repeat_records_draw_a_warning() {
-    for (write, is_warned) in
-        [(Writer::trace as fn(&mut _, _, &_) -> _, false), (Writer::snapshot, true)]
-    {
-        let recording = record(Session::hip12(2), |file| {
-            [0, 1, 0, 1].into_iter().try_for_each(|cpu| write(file, cpu, &loads(L1, 1000..1003)))
-        });
-        let (scrape, warnings) = replayed(&recording);
-        assert_eq!(scrape.sum("spe_records_total", ""), 12.0);
-        assert_eq!(warnings.contains("--snapshot"), is_warned, "{warnings}");
+    for write in [Writer::trace, Writer::thread_trace] {
+        for is_snapshot in [false, true] {
+            let recording = record(Session::hip12(2), |file| {
+                for _ in 0..2 {
+                    (0..2).try_for_each(|ring| write(file, ring, &loads(L1, 1000..1003)))?;
+                    if is_snapshot {
+                        file.rewind_rings();
+                    }
+                }
+                Ok(())
+            });
+            let (scrape, warnings) = replayed(&recording);
+            assert_eq!(scrape.sum("spe_records_total", ""), 12.0);
+            assert_eq!(warnings.contains("--snapshot"), is_snapshot, "{warnings}");
+        }
     }
+}
+
+#[test]
+fn the_commands_first_thread_is_a_guess_only_until_a_cpu_tells_more() {
+    let found = owners(|file| {
+        file.command_trace(0, 7, &loads(L1, [50]))?;
+        file.switch_in(0, 100, (8, 8))?;
+        file.switch(0, &leaves(200, 8, 11))?;
+        // The trace stops a moment after the switch is recorded.
+        file.command_trace(0, 7, &loads(L1, [150, 201]))?;
+        file.switch_in(0, 300, (8, 8))?;
+        file.switch(0, &leaves(400, 8, 11))
+    });
+    assert_eq!(found, json!([[7, null, null], [8, null, "/b"], [8, null, "/b"]]));
 }
 
 #[test]

@@ -143,12 +143,12 @@ impl<'a> Recording<'a> {
 
         let mut cpus: Vec<_> = metadata.cpus.keys().copied().collect();
         if cpus.is_empty() {
-            cpus.extend(traced.keys());
+            cpus.extend(&traced);
         }
         if cpus.is_empty() {
             cpus.extend((0..metadata.online_cpus.unwrap_or(1).clamp(1, Cpu::LIMIT)).map(Cpu));
         }
-        let status = |cpu| status(metadata, cpu, traced.contains_key(&cpu));
+        let status = |cpu| status(metadata, cpu, traced.contains(&cpu));
         Ok(Summary { cpus: cpus.into_iter().map(status).collect(), cut, caveats })
     }
 }

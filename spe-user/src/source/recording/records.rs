@@ -1,6 +1,6 @@
 //! The stream of records in a perf.data file or pipe.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io::{self, BufRead, Read};
 
 use bytes::Buf;
@@ -13,7 +13,7 @@ use super::file::MAX_FEATURE_LEN;
 use super::metadata::{Metadata, cpu_number};
 use super::switches::Switches;
 use super::{Header, side_band, stream_trace};
-use crate::model::{Chunk, Cpu, Input, Loss, Owner, Sink, Tid, Weight};
+use crate::model::{Chunk, Cpu, Input, Loss, Owner, Recent, Sink, Tid, Weight};
 
 /// Records from this kind on are perf's own, not the kernel's.
 const HEADER_ATTR: u32 = 64;
@@ -65,8 +65,10 @@ pub struct Records<'a> {
     metadata: &'a mut Metadata,
     switches: Switches,
     zstd: Zstd,
-    /// The CPUs that had a trace, and how far into it their last chunk reached.
-    pub traced: BTreeMap<Cpu, u64>,
+    /// How far the last chunk of each ring reached into its trace.
+    ends: Recent<u32, u64, { Cpu::LIMIT as usize }>,
+    /// The CPUs that had a trace.
+    pub traced: BTreeSet<Cpu>,
     pub caveats: BTreeSet<Caveat>,
 }
 
@@ -79,8 +81,8 @@ enum Zstd {
 
 impl<'a> Records<'a> {
     pub fn new(metadata: &'a mut Metadata) -> Self {
-        let (traced, caveats) = Default::default();
-        Self { metadata, switches: Switches::new(), zstd: Zstd::Unused, traced, caveats }
+        let (ends, traced, caveats) = Default::default();
+        Self { metadata, switches: Switches::new(), zstd: Zstd::Unused, ends, traced, caveats }
     }
 
     pub fn read(
@@ -179,13 +181,12 @@ impl<'a> Records<'a> {
             [28, 32].map(|at| Some((&body[at..]).get_u32_le()).filter(|&id| id != u32::MAX));
         let (tid, cpu) = (tid.map(Tid), cpu.map(|cpu| cpu_number(cpu.into())).transpose()?);
         self.metadata.pmu.ok_or(Error::Damaged("SPE metadata"))?;
+        self.traced.extend(cpu);
+        self.note_chunk((&body[24..]).get_u32_le(), (&body[8..]).get_u64_le(), len);
 
         let (origin, sampling) = (self.metadata.origin(cpu), self.metadata.sampling(cpu));
         let owner = match cpu {
-            Some(cpu) => {
-                self.note_chunk(cpu, (&body[8..]).get_u64_le(), len);
-                self.owner_on(cpu, tid, sink)
-            }
+            Some(cpu) => self.owner_on(cpu, tid, sink),
             None => Some(tid.map(Owner::thread).unwrap_or_default()),
         };
         self.switches.flush(sink);
@@ -199,10 +200,10 @@ impl<'a> Records<'a> {
         }
     }
 
-    fn note_chunk(&mut self, cpu: Cpu, offset: u64, len: u64) {
+    fn note_chunk(&mut self, ring: u32, offset: u64, len: u64) {
         const MAX_PADDING: u64 = 7;
         let end = offset.saturating_add(len).saturating_sub(MAX_PADDING);
-        if self.traced.insert(cpu, end).is_some_and(|earlier_end| offset < earlier_end) {
+        if offset < std::mem::replace(self.ends.entry(ring), end) {
             self.caveats.insert(Caveat::Overlap);
         }
     }

@@ -21,6 +21,7 @@ struct CpuState {
     running: Option<Ids>,
     /// Records were dropped since the last switch.
     lost: bool,
+    is_heard_of: bool,
 }
 
 /// A pid and a tid, either of which may be all ones for none.
@@ -49,7 +50,7 @@ impl Switches {
             self.close(stamp, None, sink);
             return self.run(cpu, other, sink);
         }
-        let CpuState { running, lost } = self.cpus[cpu.index()];
+        let CpuState { running, lost, .. } = self.cpus[cpu.index()];
         if running != known(stamp.ids) || lost {
             // The record of the outgoing side is missing. A traced thread that exits leaves none.
             if other.or(running).is_some() || lost {
@@ -77,12 +78,13 @@ impl Switches {
     #[inline]
     fn run(&mut self, cpu: Cpu, ids: Option<Ids>, sink: &mut dyn Sink) {
         self.turn_to(cpu, sink);
-        (self.cpus[cpu.index()].running, self.has_started) = (known(ids), true);
+        let state = &mut self.cpus[cpu.index()];
+        (state.running, state.is_heard_of, self.has_started) = (known(ids), true, true);
     }
 
     /// Takes the thread that an AUXTRACE record names, for want of anything better.
     pub fn assume(&mut self, cpu: Cpu, tid: Tid, sink: &mut dyn Sink) {
-        if let CpuState { running: None, lost: false } = self.cpus[cpu.index()] {
+        if !self.cpus[cpu.index()].is_heard_of {
             self.run(cpu, Some((u32::MAX, tid.0)), sink);
         }
     }
