@@ -94,8 +94,11 @@ podMonitor:
   # What your Prometheus selects monitors by, such as `release: kube-prometheus-stack`.
   labels: {}
   interval: 30s
-  scrapeTimeout: 10s
-  # Keeps only the series that the rules read. Some dashboard panels are then empty.
+  # By default Prometheus's own, or the interval if that is less. The operator ignores a monitor
+  # whose timeout is longer than its interval.
+  scrapeTimeout: null
+  # Keeps only the series that the rules read. The dashboard then counts only remote-socket HITM and
+  # the verdicts `false_sharing` and `mixed`, and some panels are empty.
   lean: false
   relabelings: []
   metricRelabelings: []

@@ -51,7 +51,9 @@ spec:
             {{- range $name, $on := $collectors }}
             - --{{ if not $on }}no-{{ end }}collector.{{ eq $name "l2Prefetch" | ternary "l2-prefetch" $name }}
             {{- end }}
+            {{- if kindIs "bool" .Values.sampling.physicalAddresses }}
             - --sampling.physical-addresses={{ .Values.sampling.physicalAddresses }}
+            {{- end }}
             {{- with .Values.sampling.maxRate }}
             - --sampling.max-rate={{ int64 . }}
             {{- end }}

@@ -13,7 +13,9 @@ spec:
   podMetricsEndpoints:
     - port: metrics
       interval: {{ .interval }}
-      scrapeTimeout: {{ .scrapeTimeout }}
+      {{- with .scrapeTimeout }}
+      scrapeTimeout: {{ . }}
+      {{- end }}
       # `namespace`, `pod` and `container` name the workload, not the agent.
       honorLabels: true
       relabelings:

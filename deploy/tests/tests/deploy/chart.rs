@@ -36,6 +36,10 @@ fn a_wrong_value_is_refused_by_name() {
         (json!({ "collectors": { "symbols": "yes" } }), "symbols"),
         (json!({ "collectors": { "spe": false } }), "nothing to collect"),
         (json!({ "sampling": { "period": 100 } }), "period"),
+        (json!({ "sampling": { "maxRate": 100_000_001 } }), "maxRate"),
+        (json!({ "maxCgroups": 100_001 }), "maxCgroups"),
+        (json!({ "log": { "level": null } }), "level"),
+        (json!({ "sysAdmin": null }), "sysAdmin"),
         (json!({ "namespaces": { "include": ["a,b"] } }), "include"),
         (json!({ "prometheusRule": { "durations": { "window": "5 min" } } }), "window"),
         (json!({ "prometheusRule": { "disabled": ["SpeNoSuchAlert"] } }), "disabled"),
@@ -69,7 +73,10 @@ fn by_default_the_pod_has_three_capabilities_and_can_write_nothing_of_the_hosts(
 fn the_agent_knows_every_flag_and_variable_that_the_chart_writes() {
     let (helm, dist) = (need!("SPE_TEST_HELM"), need!("SPE_TEST_DIST"));
     let (sh, tarball) = (shell(), Tarball::runnable(&dist));
-    for values in [json!({}), everything()] {
+    let sampling =
+        json!({ "maxRate": null, "period": null, "cpus": null, "physicalAddresses": null });
+    let largest = json!({ "sampling": { "maxRate": 100_000_000 }, "maxCgroups": 100_000 });
+    for values in [json!({}), everything(), json!({ "sampling": sampling }), largest] {
         let daemon_set = Rendered::new(&helm, "spe-exporter", &values).unwrap().object("DaemonSet");
         let container = &daemon_set["spec"]["template"]["spec"]["containers"][0];
         // The parser stops at `--help`, having refused anything unknown before it.
@@ -131,6 +138,20 @@ fn the_config_map_holds_the_dashboard() {
     let config_map = Rendered::new(&helm, "x", &everything()).unwrap().object("ConfigMap");
     let held: Value = serde_json::from_str(text(&config_map["data"]["spe-exporter.json"])).unwrap();
     assert_eq!(held, document("deploy/grafana/dashboard.json"));
+}
+
+#[test]
+fn a_short_interval_is_not_left_with_a_longer_timeout() {
+    let helm = need!("SPE_TEST_HELM");
+    for timeout in [Value::Null, json!("4s")] {
+        let mut monitor = json!({ "enabled": true, "interval": "5s" });
+        if !timeout.is_null() {
+            monitor["scrapeTimeout"] = timeout.clone();
+        }
+        let chart = Rendered::new(&helm, "x", &json!({ "podMonitor": monitor })).unwrap();
+        let endpoint = &chart.object("PodMonitor")["spec"]["podMetricsEndpoints"][0];
+        assert_eq!(endpoint["scrapeTimeout"], timeout);
+    }
 }
 
 #[test]
