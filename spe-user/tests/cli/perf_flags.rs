@@ -5,14 +5,9 @@ use spe_sim::hip12::L1;
 use spe_sim::{Record, Session, Target, Timing};
 
 use crate::recordings::two_cgroups;
-use crate::support::{Scrape, Writer, counts, dump, encode, leaves, loads, record, replay, run};
-
-/// The metrics and the warnings.
-fn replayed(recording: &[u8]) -> (Scrape, String) {
-    let outcome = run(&["replay", "--once", "-"], recording);
-    let warnings = outcome.stderr.clone();
-    (Scrape(outcome.success()), warnings)
-}
+use crate::support::{
+    Writer, counts, dump, encode, leaves, loads, record, replay, replay_with_warnings,
+};
 
 /// The owner of each record of `perf record COMMAND`, with cgroups 10 and 11 at `/a` and `/b`.
 fn owners(write: impl FnOnce(&mut Writer) -> std::io::Result<()>) -> Value {
@@ -83,7 +78,7 @@ fn times_that_cannot_be_matched_leave_only_context_packets_and_a_warning() {
             let named = Record { context: Some(7), ..Record::store(4, 8) }.at(1500);
             file.trace(0, &[loads(L1, 1000..1300), encode([named])].concat())
         });
-        let (scrape, warnings) = replayed(&recording);
+        let (scrape, warnings) = replay_with_warnings(&recording, &[]);
         assert_eq!(scrape.samples_by_cgroup(), counts([("/a", 1), ("unknown", 300)]));
         assert!(warnings.contains(advice) && warnings.lines().count() == 1, "{warnings}");
     }
@@ -109,7 +104,7 @@ fn snapshots_that_may_repeat_records_draw_a_warning() {
                 }
                 Ok(())
             });
-            let (scrape, warnings) = replayed(&recording);
+            let (scrape, warnings) = replay_with_warnings(&recording, &[]);
             assert_eq!(scrape.sum("spe_records_total", ""), 12.0);
             assert_eq!(warnings.contains("--snapshot"), is_snapshot, "{warnings}");
         }

@@ -4,7 +4,9 @@ use serde_json::json;
 use spe_sim::hip12::{L1, REMOTE_SOCKET_HITM};
 use spe_sim::{CpuModel, Metadata, Record, Session};
 
-use crate::support::{Scrape, counts, dump, encode, leaves, loads, record, replay, run};
+use crate::support::{
+    Scrape, counts, dump, encode, leaves, loads, record, replay, replay_with_warnings, run,
+};
 
 const NEOVERSE_N1: u32 = 0x413f_d0c1;
 
@@ -64,9 +66,8 @@ fn bare_bytes_take_their_model_and_period_from_flags() {
         assert_eq!(scrape.sum("spe_hitm_total", "remote_socket"), 10.0 * 1025.0);
         assert!(!scrape.0.contains("spe_sampled_cpu_seconds_total"), "a tick has no known length");
     }
-    let outcome = run(&["replay", "--once", "--raw", "-"], &bytes);
-    assert!(outcome.stderr.contains("--midr"), "{}", outcome.stderr);
-    let scrape = Scrape(outcome.success());
+    let (scrape, warnings) = replay_with_warnings(&bytes, &["--raw"]);
+    assert!(warnings.contains("--midr"), "{warnings}");
     assert_eq!(scrape.by("spe_cpus", "", "encoding"), counts([("unknown", 1)]));
     assert!(!scrape.0.contains("spe_hitm_total{"));
 }

@@ -40,7 +40,13 @@ impl Outcome {
 }
 
 pub fn replay(recording: &[u8], flags: &[&str]) -> Scrape {
-    Scrape(run(&[&["replay", "--once", "-"], flags].concat(), recording).success())
+    replay_with_warnings(recording, flags).0
+}
+
+pub fn replay_with_warnings(recording: &[u8], flags: &[&str]) -> (Scrape, String) {
+    let outcome = run(&[&["replay", "--once", "-"], flags].concat(), recording);
+    let warnings = outcome.stderr.clone();
+    (Scrape(outcome.success()), warnings)
 }
 
 pub fn dump(recording: &[u8], flags: &[&str]) -> Vec<Value> {

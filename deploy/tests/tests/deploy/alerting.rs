@@ -15,7 +15,7 @@ use std::thread;
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
-use crate::support::{Rendered, Server, document, eventually, items, stdout, text};
+use crate::support::{Rendered, Server, document, eventually, items, rules, stdout, text};
 use crate::tarball::Tarball;
 
 const NAMESPACE: &str = "spe-exporter";
@@ -103,8 +103,7 @@ fn quick_values() -> Value {
 
 /// The PodMonitor's, spelled as the operator hands them to Prometheus.
 fn metric_relabelings(chart: &Rendered) -> Value {
-    let endpoint = &chart.object("PodMonitor")["spec"]["podMetricsEndpoints"][0];
-    let list = endpoint["metricRelabelings"].to_string();
+    let list = chart.endpoint()["metricRelabelings"].to_string();
     serde_json::from_str(&list.replace("sourceLabels", "source_labels")).unwrap()
 }
 
@@ -212,7 +211,7 @@ impl Prometheus {
 
     fn assert_every_rule_is_healthy_and_records(&self) {
         let loaded = self.api("/api/v1/rules", &[]);
-        for rule in items(&loaded["groups"]).iter().flat_map(|group| items(&group["rules"])) {
+        for rule in rules(&loaded) {
             assert_eq!(rule["health"], "ok", "{rule}");
             // No container starts during the demo.
             if rule["type"] == "recording" && rule["name"] != "cgroup:spe_remote_hitm:newcomer" {

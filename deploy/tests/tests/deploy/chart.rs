@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use xshell::cmd;
 
 use crate::support::{
-    CHART, RULES, Rendered, VERSION, alerts, document, items, outcome, shell, stdout, text,
+    CHART, RULES, Rendered, VERSION, alerts, document, items, outcome, rules, shell, stdout, text,
 };
 use crate::tarball::Tarball;
 
@@ -149,8 +149,7 @@ fn a_short_interval_is_not_left_with_a_longer_timeout() {
             monitor["scrapeTimeout"] = timeout.clone();
         }
         let chart = Rendered::new(&helm, "x", &json!({ "podMonitor": monitor })).unwrap();
-        let endpoint = &chart.object("PodMonitor")["spec"]["podMetricsEndpoints"][0];
-        assert_eq!(endpoint["scrapeTimeout"], timeout);
+        assert_eq!(chart.endpoint()["scrapeTimeout"], timeout);
     }
 }
 
@@ -158,14 +157,14 @@ fn a_short_interval_is_not_left_with_a_longer_timeout() {
 fn a_lean_monitor_keeps_some_of_every_metric_that_a_rule_reads() {
     let values = json!({ "podMonitor": { "enabled": true, "lean": true } });
     let chart = Rendered::new(&need!("SPE_TEST_HELM"), "spe-exporter", &values).unwrap();
-    let endpoint = &chart.object("PodMonitor")["spec"]["podMetricsEndpoints"][0];
+    let endpoint = chart.endpoint();
     let kept = text(&endpoint["metricRelabelings"][0]["regex"]);
     let kept = Regex::new(&format!("^(?:{kept})$")).unwrap();
 
     // Recorded series have colons in their names.
     let (file, name) = (document(RULES), Regex::new(r"[\w:]*spe_[\w:]+").unwrap());
-    let rules = items(&file["groups"]).iter().flat_map(|group| items(&group["rules"]));
-    let names = rules.flat_map(|rule| name.find_iter(text(&rule["expr"]))).map(|it| it.as_str());
+    let names =
+        rules(&file).flat_map(|rule| name.find_iter(text(&rule["expr"]))).map(|it| it.as_str());
     let read: Vec<_> = names.filter(|it| !it.contains(':')).collect();
     assert!(read.contains(&"spe_hitm_total"), "{read:?}");
     for metric in read {

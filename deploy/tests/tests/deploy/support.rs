@@ -71,10 +71,14 @@ pub fn text(value: &Value) -> &str {
     value.as_str().unwrap()
 }
 
+/// The rules of a rule file, or of Prometheus's list of them.
+pub fn rules(file: &Value) -> impl Iterator<Item = &Value> {
+    items(&file["groups"]).iter().flat_map(|group| items(&group["rules"]))
+}
+
 /// The alerting rules of a rule file.
 pub fn alerts(file: &Value) -> impl Iterator<Item = &Value> {
-    let rules = items(&file["groups"]).iter().flat_map(|group| items(&group["rules"]));
-    rules.filter(|rule| rule["alert"].is_string())
+    rules(file).filter(|rule| rule["alert"].is_string())
 }
 
 /// The chart, rendered into the namespace `namespace`.
@@ -91,6 +95,11 @@ impl Rendered {
         let documents = serde_norway::Deserializer::from_str(&self.0);
         let mut objects = documents.map(|document| Value::deserialize(document).unwrap());
         objects.find(|object| object["kind"] == kind).unwrap_or_else(|| panic!("no {kind}"))
+    }
+
+    /// How the PodMonitor has the agent scraped.
+    pub fn endpoint(&self) -> Value {
+        self.object("PodMonitor")["spec"]["podMetricsEndpoints"][0].take()
     }
 }
 
