@@ -39,8 +39,8 @@ impl Image {
     pub fn new(file: File, home: &Home) -> Result<Self, Fault> {
         let Headers { segments, build_id, .. } =
             Headers::of(&file).filter(|it| it.is_arm64).ok_or(Fault::Malformed)?;
-        let (debug_file, (locking, code, data, faults, trail)) =
-            (Err(Fault::Missing), Default::default());
+        let debug_file = Err(Fault::Missing);
+        let (locking, code, data, faults, trail) = Default::default();
         let mut image =
             Self { file, segments, build_id, debug_file, locking, code, data, faults, trail };
         image.hold_debug_file(home);

@@ -68,9 +68,11 @@ impl Switches {
         if std::mem::take(&mut state.lost) {
             self.intervals.push(Interval { end, owner: Owner::default() });
         }
+        let task = known(stamp.ids).or(state.running).and_then(task);
         // An exiting task has no ids, and its switch may be told of again.
-        let ids = known(stamp.ids).inspect(|_| state.running = None);
-        let task = ids.or(state.running).and_then(task);
+        if known(stamp.ids).is_some() {
+            state.running = None;
+        }
         self.intervals.push(Interval { end, owner: Owner::new(task, cgroup) });
         self.has_started = false;
     }
