@@ -55,8 +55,8 @@ impl<'a> Outline<'a> {
         let omission =
             (!omitted.is_empty()).then(|| format!("The JSON has {}.", list(&omitted, 2)));
 
-        // A writer is the cause and has no cost of its own, so it must not be the one to go.
-        rows.sort_by_key(|row| !row.marks.contains(&Mark::Written));
+        // Writers are the cause and readers pay, so neither may crowd out the other.
+        take_turns(&mut rows, |row| row.marks.contains(&Mark::Written));
         rows.truncate(Self::MAX_ROWS);
         rows.sort_by(|a, b| b.marks.cmp(&a.marks));
         statements.sort_by_key(|statement| Reverse(statement.counts.samples));
@@ -141,5 +141,35 @@ fn fold<'a>(accesses: &[&'a Access]) -> Statement<'a> {
         fields: accesses.iter().flat_map(|access| &access.fields).collect(),
         threads: accesses.iter().map(|access| user(access)).collect::<BTreeSet<_>>().len(),
         counts: accesses.iter().map(|access| access.counts).sum(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::{Evidence, Query, build};
+    use crate::sharing::tests::line_of_words;
+    use crate::symbols::{Source, Symbolizer, Table};
+
+    #[test]
+    fn a_byte_map_that_is_cut_short_keeps_both_writers_and_readers() {
+        // Each of a crowd uses its own set of the first five words. The loner uses the last word.
+        let words = |set: u8| (0..5).filter(|word| set >> word & 1 == 1).map(|w| 8 * w).collect();
+        for (crowd, loner) in [(Mark::Written, Mark::Read), (Mark::Read, Mark::Written)] {
+            let thread = |mark, words| match mark {
+                Mark::Written => (Vec::new(), words),
+                _ => (words, Vec::new()),
+            };
+            let mut threads: Vec<_> = (1..=20).map(|set| thread(crowd, words(set))).collect();
+            threads.push(thread(loner, vec![56]));
+            let evidence = Evidence { lines: vec![line_of_words(&threads)], ..<_>::default() };
+            let symbolizer = &mut Symbolizer::new(Source::Table(Table::default()));
+            let report = build(&evidence, &Query::default(), symbolizer);
+
+            let Outline { rows, omission, .. } = Outline::of(&report.lines[0], 64);
+            let count = |mark| rows.iter().filter(|row| row.marks.contains(&mark)).count();
+            assert_eq!([crowd, loner].map(count), [15, 1], "among {crowd:?}");
+            assert!(omission.unwrap().starts_with("The JSON has 5 more rows"));
+        }
     }
 }
