@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::ops::AddAssign;
 
 use anyhow::{Context, Result, ensure};
 
@@ -12,11 +13,14 @@ pub struct Scrape(pub BTreeMap<String, f64>);
 
 impl Scrape {
     pub fn take(address: &str) -> Result<Self> {
+        Self::parse(&get(address, "/metrics")?)
+    }
+
+    pub fn parse(text: &str) -> Result<Self> {
         let series = |line: &str| {
             let (series, value) = line.rsplit_once(' ').context("a series without a value")?;
             Ok((series.to_owned(), value.parse()?))
         };
-        let text = get(address, "/metrics")?;
         text.lines()
             .filter(|line| !line.starts_with('#'))
             .map(series)
@@ -54,6 +58,12 @@ impl Scrape {
 
     pub fn count(&self, metric: &str, labels: &[(&str, &str)]) -> u64 {
         self.sum(metric, labels) as u64
+    }
+}
+
+impl AddAssign for Scrape {
+    fn add_assign(&mut self, more: Self) {
+        more.0.into_iter().for_each(|(series, value)| *self.0.entry(series).or_default() += value);
     }
 }
 

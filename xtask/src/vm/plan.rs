@@ -7,7 +7,7 @@ use xshell::{Shell, cmd};
 
 use super::kernel::{Kernel, NEWEST_16K, V5_10, V6_1, V6_12};
 use crate::dist::guest::{node, pods, server};
-use crate::tools::{self, Arch};
+use crate::tools::{self, Arch, Dependencies, debian};
 
 pub const EVERY_KERNEL: &[Kernel] = &[V5_10, V6_1, V6_12, NEWEST_16K];
 
@@ -21,6 +21,7 @@ pub const TESTS: &[Test] = &[
     Test { files: pods, ..Test::new("container_memlock", &[V5_10]) },
     Test { files: programs, ..Test::new("symbols", &[V6_12]) },
     Test { files: programs, ..Test::new("locks", &[V6_1]) },
+    Test { files: perf, ..Test::new("recorded_by_perf", &[V6_12]).with_cpus(3) },
     Test::new("stall",              &[V6_12]).in_parallel(),
     Test::new("attribution_v2",     &[V6_1, V6_12, NEWEST_16K]).with_cpus(3).in_parallel(),
     Test::new("attribution_v1",     &[V5_10, V6_12]).with_cpus(3).in_parallel(),
@@ -102,4 +103,14 @@ fn programs(sh: &Shell, _: Kernel, root: &Path) -> Result<()> {
         compile.arg(format!("xtask/guest/{source}")).arg("-o").arg(root.join(name)).run()?;
     }
     Ok(())
+}
+
+/// Debian's newest perf, and those programs for it to record.
+fn perf(sh: &Shell, kernel: Kernel, root: &Path) -> Result<()> {
+    const SCRIPT: &str = r#"mkdir lib; cp "$0/bin/perf" bin; cp -a "$0"/lib/*-linux-gnu/*.so* lib"#;
+    let from =
+        debian::unpack(sh, debian::NEWEST, Arch::Arm64, &["linux-perf"], Dependencies::With)?;
+    programs(sh, kernel, root)?;
+    let _cwd = sh.push_dir(root);
+    Ok(cmd!(sh, "sh -ec {SCRIPT} {from}/usr").quiet().run()?)
 }

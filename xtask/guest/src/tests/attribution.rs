@@ -59,7 +59,7 @@ pub fn on_a_bare_kernel() -> Result<()> {
 }
 
 /// Each has a data source of its own, so that one mistake cannot cancel another.
-fn lasting_workloads(cgroups: &mut Cgroups, parent: &str) -> Result<[Workload; 3]> {
+pub fn lasting_workloads(cgroups: &mut Cgroups, parent: &str) -> Result<[Workload; 3]> {
     Ok([
         Workload::start(cgroups, &format!("{parent}/busy"), "busy:7 busy:6")?,
         Workload::start(cgroups, &format!("{parent}/waking"), "waking:5 waking:8 waking:5")?,

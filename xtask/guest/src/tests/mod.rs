@@ -6,6 +6,7 @@ mod counting;
 mod doctor;
 mod faults;
 mod hosts;
+mod recordings;
 mod soak;
 mod steering;
 mod symbols;
@@ -43,6 +44,7 @@ pub const ALL: &[Test] = &[
     ("doctor",             doctor::tells_the_truth),
     ("symbols",            symbols::of_a_real_program),
     ("locks",              symbols::tell_a_lock),
+    ("recorded_by_perf",   recordings::by_perf),
     ("soak",               soak::soak),
     ("container_metrics",  container::metrics),
     ("container_symbols",  container::symbols),

@@ -40,7 +40,8 @@ fn source_of(statement: &str) -> Result<String> {
     Ok(format!("counters.c:{}", index.context("no such statement")? + 1))
 }
 
-fn check_names(flags: &str) -> Result<()> {
+/// Checks what a report with these `flags` says of the packed build, run as `/app/counters`.
+pub fn check_names(flags: &str) -> Result<()> {
     let report = report(flags)?;
     let line = &report["lines"][0];
     ensure!(line["verdict"] == "false_sharing", "{report:#}");
