@@ -6,7 +6,7 @@ use spe_sim::{Record, Session, Target, Timing};
 
 use crate::recordings::two_cgroups;
 use crate::support::{
-    Writer, counts, dump, encode, leaves, loads, record, replay, replay_with_warnings,
+    Writer, counts, dump, encode, leaves, loads, record, replay, replay_with_warnings, run,
 };
 
 /// The owner of each record of `perf record COMMAND`, with cgroups 10 and 11 at `/a` and `/b`.
@@ -131,4 +131,14 @@ fn a_cpu_that_has_a_trace_was_sampled_whichever_pmu_it_has() {
     session.cpus[1..].iter_mut().for_each(|cpu| cpu.is_on_first_pmu = false);
     let scrape = replay(&record(session, |file| file.trace(1, &loads(L1, [1000]))), &[]);
     assert_eq!(scrape.by("spe_cpus", "", "state"), counts([("sampling", 2), ("unsupported", 1)]));
+}
+
+#[test]
+fn a_trace_that_comes_before_its_metadata_is_put_down_to_the_flag_that_does_that() {
+    let mut recording = two_cgroups(Session::hip12(1));
+    let is_info = |bytes: &[u8]| bytes[..6] == [70, 0, 0, 0, 0, 0] && bytes[8..] == [4, 0, 0, 0];
+    let info = recording.windows(12).position(is_info).unwrap();
+    recording[info] = u8::MAX;
+    let error = run(&["replay", "--once", "-"], &recording).error();
+    assert!(error.contains("--tail-synthesize"), "{error}");
 }

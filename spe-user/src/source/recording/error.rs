@@ -22,6 +22,8 @@ pub enum Error {
     TooLarge { what: &'static str, claimed: u64, limit: u64 },
     #[error("the recording holds no SPE data; record with `perf record -e arm_spe_0/…/`")]
     NoSpe,
+    #[error("the trace comes before any SPE metadata; record without --tail-synthesize")]
+    LateMetadata,
     #[error("the recording holds a hardware trace of kind {0}, not SPE data")]
     OtherTrace(u32),
 }

@@ -180,7 +180,7 @@ impl<'a> Records<'a> {
         let [tid, cpu] =
             [28, 32].map(|at| Some((&body[at..]).get_u32_le()).filter(|&id| id != u32::MAX));
         let (tid, cpu) = (tid.map(Tid), cpu.map(|cpu| cpu_number(cpu.into())).transpose()?);
-        self.metadata.pmu.ok_or(Error::Damaged("SPE metadata"))?;
+        self.metadata.pmu.ok_or(Error::LateMetadata)?;
         self.traced.extend(cpu);
         self.note_chunk((&body[24..]).get_u32_le(), (&body[8..]).get_u64_le(), len);
 
