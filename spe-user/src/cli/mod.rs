@@ -13,8 +13,9 @@ mod replay;
 mod report;
 mod run;
 
-use std::io;
+use std::ffi::OsStr;
 use std::process::ExitCode;
+use std::{env, io};
 
 use anyhow::Result;
 use clap::error::ErrorKind;
@@ -73,12 +74,20 @@ pub fn main() -> ExitCode {
 }
 
 fn parse() -> Result<Cli, clap::Error> {
-    let matches = Cli::command().try_get_matches()?;
+    let matches = without_blank_variables(Cli::command()).try_get_matches()?;
     if let Some(flag) = matches.subcommand_matches("report").and_then(report::needs_file) {
         let message = format!("--{flag} needs a FILE: a running agent keeps its own settings\n");
         return Err(clap::Error::raw(ErrorKind::MissingRequiredArgument, message));
     }
     Cli::from_arg_matches(&matches)
+}
+
+/// Settings files and templates write `NAME=` for what they leave unset.
+fn without_blank_variables(command: clap::Command) -> clap::Command {
+    let is_blank = |name: &OsStr| env::var(name).is_ok_and(|value| value.trim().is_empty());
+    command
+        .mut_args(|arg| if arg.get_env().is_some_and(is_blank) { arg.env(None) } else { arg })
+        .mut_subcommands(without_blank_variables)
 }
 
 impl Command {

@@ -3,8 +3,10 @@
 use std::fs;
 
 use serde_json::Value;
+use spe_sim::Session;
 
-use crate::support::run;
+use crate::recordings::two_cgroups;
+use crate::support::{BINARY, replay, run};
 
 #[test]
 fn a_wrong_flag_is_named_and_the_status_is_2() {
@@ -51,5 +53,24 @@ fn asking_an_agent_that_is_not_there_says_where_it_was_sought() {
     for command in [&["pause", "10m"][..], &["report"]] {
         let error = run(&[command, &["--control.socket", "/no/such.sock"]].concat(), &[]).error();
         assert!(error.contains("cannot reach an agent at /no/such.sock"), "{error}");
+    }
+}
+
+#[test]
+fn a_blank_variable_is_as_good_as_none() {
+    let help = run(&["replay", "--help"], &[]).success();
+    let variables = help.split("[env: ").skip(1).filter_map(|rest| Some(rest.split_once('=')?.0));
+    let variables: Vec<_> = variables.collect();
+    assert!(variables.contains(&"SPE_CGROUPS_MAX") && variables.contains(&"SPE_LOG_LEVEL"));
+
+    let whole = two_cgroups(Session::hip12(1));
+    let cut = &whole[..whole.len() - 4];
+    for blank in ["", " "] {
+        let mut command = assert_cmd::Command::new(BINARY);
+        command.args(["replay", "--once", "-"]).envs(variables.iter().map(|name| (name, blank)));
+        let output = command.write_stdin(cut).output().unwrap();
+        let log = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.success() && log.contains("cut short"), "{log}");
+        assert_eq!(output.stdout, replay(cut, &[]).0.as_bytes());
     }
 }
