@@ -73,7 +73,8 @@ pub struct Counting {
         long = "namespaces.include",
         env = "SPE_NAMESPACES_INCLUDE",
         value_delimiter = ',',
-        value_name = "A,B"
+        value_name = "A,B",
+        value_parser = parse_namespace
     )]
     include: Vec<String>,
     /// Count pods of these namespaces under `other`
@@ -81,7 +82,8 @@ pub struct Counting {
         long = "namespaces.exclude",
         env = "SPE_NAMESPACES_EXCLUDE",
         value_delimiter = ',',
-        value_name = "A,B"
+        value_name = "A,B",
+        value_parser = parse_namespace
     )]
     exclude: Vec<String>,
     /// The size of a cache line, in place of the machine's own
@@ -95,13 +97,8 @@ pub struct Counting {
 
 impl Counting {
     pub fn settings(&self, names: Names) -> Settings {
-        let tidy = |names: &[String]| {
-            names
-                .iter()
-                .map(|name| name.trim().to_owned())
-                .filter(|name| !name.is_empty())
-                .collect()
-        };
+        let tidy =
+            |names: &[String]| names.iter().filter(|name| !name.is_empty()).cloned().collect();
         Settings {
             max_cgroups: self.max_cgroups as usize,
             namespaces: Namespaces { include: tidy(&self.include), exclude: tidy(&self.exclude) },
@@ -152,6 +149,15 @@ impl Rate {
 
     pub fn pacing(self) -> Pacing {
         self.period.map_or(Pacing::Budget(self.max_rate), |_| Pacing::Pinned)
+    }
+}
+
+/// A name that matched nothing would leave exported what it was meant to hide.
+fn parse_namespace(text: &str) -> Result<String, &'static str> {
+    let name = text.trim();
+    match name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-')) {
+        true => Ok(name.into()),
+        false => Err("expected whole names of a-z, 0-9 and `-`, with commas between"),
     }
 }
 

@@ -17,6 +17,8 @@ fn a_wrong_flag_is_named_and_the_status_is_2() {
         (&["demo", "--sampling.max-rate", "fast"], "--sampling.max-rate"),
         (&["demo", "--cgroups.max", "99999999"], "--cgroups.max"),
         (&["demo", "--sharing.line-size", "100"], "--sharing.line-size"),
+        (&["replay", "-", "--once", "--namespaces.exclude", "shop data"], "--namespaces.exclude"),
+        (&["replay", "-", "--once", "--namespaces.include", "a,kube-*"], "kube-*"),
         (&["run", "--sampling.cpus", "0-9999999"], "--sampling.cpus"),
         (&["pause", "soon"], "DURATION"),
         (&["pause", "9d"], "24 hours"),
