@@ -6,8 +6,16 @@ const ID_LEN: usize = 64;
 
 /// What runtimes put before a container's id. The monitors' `crio-conmon-` and `libpod-conmon-`
 /// are absent: they are not the workload.
-const PREFIXES: [&str; 7] =
-    ["", "cri-containerd-", "crio-", "docker-", "isulad-", "libpod-", "nerdctl-"];
+const PREFIXES: [&str; 8] = [
+    "",
+    "cri-containerd-",
+    "crio-",
+    "docker-",
+    "isulad-",
+    "libpod-",
+    "libpod-payload-",
+    "nerdctl-",
+];
 
 /// A cgroup, or the innermost container that it lies in.
 #[derive(Clone, Debug, PartialEq, Eq)]

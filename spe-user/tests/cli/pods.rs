@@ -78,6 +78,8 @@ fn every_runtime_is_named_under_both_drivers() {
         "/system.slice/docker-ID.scope",
         "/isulad/ID",
         "/system.slice/isulad-ID.scope",
+        "/machine.slice/libpod-ID.scope",
+        "/system.slice/web.service/libpod-payload-ID",
     ]
     .map(String::from)
     .to_vec();
