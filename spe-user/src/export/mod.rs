@@ -3,14 +3,12 @@
 mod family;
 mod listener;
 mod node;
+mod process;
 mod routes;
 mod workloads;
 
 use std::time::Duration;
 
-use prometheus::TextEncoder;
-use prometheus::core::Collector;
-use prometheus::process_collector::ProcessCollector;
 use strum::IntoStaticStr;
 
 pub use listener::{accept_bounded, local_only, serve_http};
@@ -49,8 +47,7 @@ impl Exposition {
     /// The same, followed by the agent's own `process_*` metrics.
     fn scrape(&self) -> String {
         let mut text = self.text();
-        let process = ProcessCollector::for_self().collect();
-        TextEncoder::new().encode_utf8(&process, &mut text).expect("each has a name and a value");
+        process::write(&mut text);
         text
     }
 }

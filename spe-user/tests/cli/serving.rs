@@ -91,6 +91,7 @@ fn the_demo_names_the_pod_that_falsely_shares_across_sockets() {
     assert_eq!(scrape.by("spe_pmu_topdown_slots_total", CHECKOUT, "category").len(), 4);
     assert_eq!(scrape.by("spe_build_info", "", "mode"), counts([("demo", 1)]));
     assert!(scrape.sum("process_resident_memory_bytes", "") > 0.0);
+    agent.until(|scrape| scrape.sum("process_cpu_seconds_total", "").fract() > 0.0);
     assert_promtool_accepts(&scrape);
 
     let (_, gzip) = get(&agent.metrics, "/metrics", "Host: agent\r\nAccept-Encoding: gzip");
