@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail};
+use socket2::{Domain, Socket, Type};
 
 use crate::agent::Listeners;
 use crate::agent::control::{self, Reply, Request};
@@ -126,19 +127,28 @@ impl Address {
                 addresses.first().map(ToString::to_string).unwrap_or_default(),
                 TcpListener::bind(&addresses[..]),
             ),
-            // An IPv6 socket takes IPv4 too, but a host may have no IPv6.
+            // A host may have no IPv6.
             &Self::Every(port) => {
-                let listener = TcpListener::bind((Ipv6Addr::UNSPECIFIED, port)).or_else(|error| {
-                    match error.kind() {
-                        io::ErrorKind::AddrInUse => Err(error),
-                        _ => TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)),
-                    }
+                let listener = bind_both_families(port).or_else(|error| match error.kind() {
+                    io::ErrorKind::AddrInUse => Err(error),
+                    _ => TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)),
                 });
                 (format!(":{port}"), listener)
             }
         };
         listener.with_context(|| format!("cannot listen on {shown} ({flag})"))
     }
+}
+
+/// Whether an IPv6 socket takes IPv4 too is otherwise up to `net.ipv6.bindv6only`.
+fn bind_both_families(port: u16) -> io::Result<TcpListener> {
+    const BACKLOG: i32 = 128;
+    let socket = Socket::new(Domain::IPV6, Type::STREAM, None)?;
+    socket.set_only_v6(false)?;
+    socket.set_reuse_address(true)?;
+    socket.bind(&SocketAddr::from((Ipv6Addr::UNSPECIFIED, port)).into())?;
+    socket.listen(BACKLOG)?;
+    Ok(socket.into())
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -37,7 +37,8 @@ fn on_debians_defaults() -> Result<()> {
 /// The unit's sandbox hides no source of names: a debug file, the kernel, or a private `/tmp`.
 fn names_all_code() -> Result<()> {
     fs::write(SETTINGS, "SPE_SAMPLING_PERIOD=1024")?;
-    sh("sysctl -w kernel.perf_event_paranoid=2")?;
+    // The default address must take IPv4 even so.
+    sh("sysctl -w kernel.perf_event_paranoid=2 net.ipv6.bindv6only=1")?;
     restart_with("")?;
 
     sh("chown 1000 /deploy/workload*; chmod 500 /deploy/workload*")?;
