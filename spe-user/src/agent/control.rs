@@ -13,8 +13,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::task::spawn_blocking;
 
 use crate::export::accept_bounded;
+use crate::inspect::in_turn;
 use crate::report::{Query, Report};
 
 const MAX_REQUEST: u64 = 64 << 10;
@@ -112,12 +114,15 @@ async fn converse(
     let is_trusted = [0, rustix::process::geteuid().as_raw()].contains(&stream.peer_cred()?.uid());
     let mut request = Vec::new();
     (&mut stream).take(MAX_REQUEST).read_to_end(&mut request).await?;
+    let request = serde_json::from_slice(&request);
+    let is_report = matches!(request, Ok(Request::Report(_)));
     let reply = move || {
-        serde_json::to_vec(&match serde_json::from_slice(&request) {
+        serde_json::to_vec(&match request {
             _ if !is_trusted => Reply::Refused("only root and the agent's own user may ask".into()),
             Ok(request) => answer(request),
             Err(error) => Reply::Refused(format!("the request is not understood: {error}")),
         })
     };
-    stream.write_all(&tokio::task::spawn_blocking(reply).await??).await
+    let reply = if is_report { in_turn(reply).await } else { spawn_blocking(reply).await };
+    stream.write_all(&reply??).await
 }

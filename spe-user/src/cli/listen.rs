@@ -11,6 +11,7 @@ use socket2::{Domain, Socket, Type};
 use crate::agent::Listeners;
 use crate::agent::control::{self, Reply, Request};
 use crate::export::Mode;
+use crate::inspect::MAX_REPORTS;
 
 const METRICS_PORT: u16 = 10912;
 const INSPECT_PORT: u16 = 10913;
@@ -59,8 +60,10 @@ fn or_without<T>(listener: Result<T>) -> Option<T> {
 
 /// Runs `agent` on a runtime of one thread.
 pub fn block_on<T>(agent: impl Future<Output = Result<T>>) -> Result<T> {
+    /// For scrapes and pauses.
+    const OTHER_THREADS: usize = 4;
     let runtime = tokio::runtime::Builder::new_current_thread()
-        .max_blocking_threads(8)
+        .max_blocking_threads(MAX_REPORTS + OTHER_THREADS)
         .enable_all()
         .build()?;
     let result = runtime.block_on(agent);
@@ -168,7 +171,30 @@ impl FromStr for OrOff {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
+    use tokio::runtime::Handle;
+    use tokio::task::spawn_blocking;
+    use tokio::time::timeout;
+
     use super::*;
+    use crate::inspect::in_turn;
+
+    #[test]
+    fn reports_that_are_stuck_leave_a_thread_for_a_scrape() {
+        let (symbols, slow_binary) = tokio::sync::watch::channel(());
+        let outcome = block_on(async {
+            for _ in 0..100 {
+                let mut slow_binary = slow_binary.clone();
+                let wait = move || Handle::current().block_on(slow_binary.changed());
+                // Each client gives up as soon as it has asked.
+                timeout(Duration::ZERO, in_turn(wait)).await.unwrap_err();
+            }
+            Ok(timeout(Duration::from_secs(60), spawn_blocking(|| "scraped")).await??)
+        });
+        drop(symbols);
+        assert_eq!(outcome.unwrap(), "scraped");
+    }
 
     #[test]
     fn addresses_read_as_people_type_them() {

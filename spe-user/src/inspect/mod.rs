@@ -12,6 +12,7 @@
 mod analyst;
 mod findings;
 mod observer;
+mod queue;
 mod shortlist;
 mod web;
 
@@ -25,6 +26,7 @@ use crate::sharing::{Detector, LineSize, Span};
 use crate::symbols::Source;
 
 pub use observer::Observer;
+pub use queue::{MAX_REPORTS, in_turn};
 pub use web::router;
 
 use analyst::Analyst;

@@ -10,7 +10,7 @@ use axum::routing::get;
 
 use crate::report::{self, Query, Report};
 
-use super::Busy;
+use super::{Busy, in_turn};
 
 type Reporter = Arc<dyn Fn(&Query) -> Result<Report, Busy> + Send + Sync>;
 
@@ -41,7 +41,7 @@ async fn respond(
         // The page carries the rest of its policy itself.
         (header::CONTENT_SECURITY_POLICY, "frame-ancestors 'none'"),
     ];
-    match tokio::task::spawn_blocking(render).await {
+    match in_turn(render).await {
         Ok(Ok(body)) => (headers, body).into_response(),
         Ok(Err(busy)) => (StatusCode::SERVICE_UNAVAILABLE, format!("{busy}\n")).into_response(),
         Err(_) => (StatusCode::INTERNAL_SERVER_ERROR, "the report failed\n").into_response(),
