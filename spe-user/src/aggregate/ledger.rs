@@ -219,9 +219,9 @@ impl Ledger {
         }
     }
 
-    pub fn series(
+    pub fn series<'a>(
         &self,
-        false_sharing_lines: impl IntoIterator<Item = (Arc<Workload>, u64)>,
+        false_sharing_lines: impl IntoIterator<Item = (&'a [Arc<Workload>], u64)>,
     ) -> Vec<Series> {
         self.roster.series(false_sharing_lines)
     }

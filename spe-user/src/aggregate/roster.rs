@@ -1,6 +1,7 @@
 //! The exported series. Their number is bounded, their labels never change, and no count moves
 //! from one to another.
 
+use std::collections::BTreeSet;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 use std::time::Duration;
@@ -120,15 +121,21 @@ impl Roster {
         }
     }
 
-    /// Every series that has a count, with these numbers of falsely shared lines.
-    pub fn series(&self, lines: impl IntoIterator<Item = (Arc<Workload>, u64)>) -> Vec<Series> {
+    /// Every series that has a count, with the falsely shared `lines` of these sets of users.
+    pub fn series<'a>(
+        &self,
+        lines: impl IntoIterator<Item = (&'a [Arc<Workload>], u64)>,
+    ) -> Vec<Series> {
         let seats = self.by_path.values().chain([&Seat::OTHER, &Seat::UNKNOWN]);
         let mut series: Vec<_> = seats.map(|&seat| self[seat].clone()).collect();
         let (other, unknown) = (self.by_path.len(), &self[Seat::UNKNOWN].workload);
-        for (workload, count) in lines {
-            let found = self.by_path.get_index_of(&workload.cgroup);
-            let index = found.unwrap_or(other + usize::from(workload == *unknown));
-            series[index].false_sharing_lines += count;
+        let index_of = |user: &Arc<Workload>| {
+            self.by_path.get_index_of(&user.cgroup).unwrap_or(other + usize::from(user == unknown))
+        };
+        for (users, count) in lines {
+            for index in BTreeSet::from_iter(users.iter().map(index_of)) {
+                series[index].false_sharing_lines += count;
+            }
         }
         series.retain(|series| series.tally != Tally::default());
         series

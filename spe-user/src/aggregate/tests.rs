@@ -207,3 +207,12 @@ fn more_cgroups_than_have_a_shortcut_each_keep_their_own_counts() {
     assert_eq!(test.at(2), expected);
     assert_eq!(test.at(1000), expected);
 }
+
+#[test]
+fn a_falsely_shared_line_counts_once_in_each_series() {
+    let mut test = Test::new(1);
+    assert_eq!(test.cgroup(1, "/a").cgroup(2, "/b").cgroup(3, "/c").at(1), ["/a  1", "other  2"]);
+    let users = [1, 2, 3].map(|id| test.ledger.workload(Some(CgroupId(id))).unwrap());
+    let series = test.ledger.series([(&users[..], 5), (&users[2..], 1)]);
+    assert_eq!(Vec::from_iter(series.iter().map(|it| it.false_sharing_lines)), [5, 6]);
+}

@@ -28,7 +28,8 @@ pub struct Observer {
     desk: Weak<Desk>,
     /// The names on lines with a verdict, which can outlast their cgroups.
     workloads: Workloads,
-    false_sharing: HashMap<Arc<Workload>, u64>,
+    /// How many falsely shared lines each set of workloads has.
+    false_sharing: HashMap<Vec<Arc<Workload>>, u64>,
     last_stopped: Option<Instant>,
 }
 
@@ -140,9 +141,9 @@ impl Observer {
         self.send_errand();
     }
 
-    /// The falsely shared lines that each workload has a part in, as of the last tick.
-    pub fn false_sharing_lines(&self) -> impl Iterator<Item = (Arc<Workload>, u64)> {
-        self.false_sharing.iter().map(|(workload, &lines)| (workload.clone(), lines))
+    /// The users of falsely shared lines, and how many such lines they have, as of the last tick.
+    pub fn false_sharing_lines(&self) -> impl Iterator<Item = (&[Arc<Workload>], u64)> {
+        self.false_sharing.iter().map(|(users, &lines)| (&users[..], lines))
     }
 
     fn judged(&self) -> impl Iterator<Item = &Line> {
@@ -166,15 +167,14 @@ impl Observer {
 
     fn count_false_sharing(&mut self) {
         let mut counts = HashMap::default();
-        let mut seen = Vec::new();
         for line in self.judged().filter(|line| line.judgement.verdict == Verdict::FalseSharing) {
-            seen.clear();
+            let mut users = Vec::new();
             for workload in line.parties.iter().filter_map(|p| self.workloads.get(&p.cgroup)) {
-                if !seen.contains(&workload) {
-                    seen.push(workload);
-                    *counts.entry(workload.clone()).or_default() += 1;
+                if !users.contains(workload) {
+                    users.push(workload.clone());
                 }
             }
+            *counts.entry(users).or_default() += 1;
         }
         self.false_sharing = counts;
     }
