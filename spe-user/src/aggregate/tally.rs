@@ -18,8 +18,9 @@ pub struct Tally {
     /// Estimated loads and stores that walked the page table.
     pub tlb_walks: u64,
     pub contended: PerVerdict<Cost>,
-    pub topdown: Option<[u64; 4]>,
-    pub prefetches: Option<[u64; 3]>,
+    /// Hundreds of cores have 2^64 issue slots within weeks.
+    pub topdown: Option<[u128; 4]>,
+    pub prefetches: Option<[u128; 3]>,
 }
 
 impl Tally {
@@ -112,9 +113,12 @@ fn add_each<T: AddAssign, const N: usize>(sums: &mut [T; N], more: [T; N]) {
     sums.iter_mut().zip(more).for_each(|(sum, more)| *sum += more);
 }
 
-pub fn add_counts<const N: usize>(sums: &mut Option<[u64; N]>, more: Option<[u64; N]>) {
+pub fn add_counts<const N: usize>(
+    sums: &mut Option<[u128; N]>,
+    more: Option<[impl Into<u128>; N]>,
+) {
     if let Some(more) = more {
-        add_each(sums.get_or_insert([0; N]), more);
+        add_each(sums.get_or_insert([0; N]), more.map(Into::into));
     }
 }
 

@@ -216,3 +216,10 @@ fn a_falsely_shared_line_counts_once_in_each_series() {
     let series = test.ledger.series([(&users[..], 5), (&users[2..], 1)]);
     assert_eq!(Vec::from_iter(series.iter().map(|it| it.false_sharing_lines)), [5, 6]);
 }
+
+#[test]
+fn months_of_issue_slots_do_not_wrap() {
+    let mut tally = Tally::default();
+    (0..4).for_each(|_| add_counts(&mut tally.topdown, Some([1u64 << 63; 4])));
+    assert_eq!(tally.topdown, Some([1 << 65; 4]));
+}

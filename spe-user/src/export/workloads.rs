@@ -176,7 +176,7 @@ impl Writer<'_> {
         family: Family,
         label: &'static str,
         names: [&'static str; N],
-        counts: impl Fn(&Tally) -> Option<[u64; N]>,
+        counts: impl Fn(&Tally) -> Option<[u128; N]>,
     ) {
         self.family(family, |series| {
             let counts = counts(&series.tally).into_iter().flatten();
