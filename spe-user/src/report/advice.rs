@@ -1,40 +1,46 @@
-//! One sentence on what to do about a line.
+//! What to do about a line, in a sentence or two.
 
 use crate::model::Verdict;
-use crate::sharing::{Bytes, Judgement, Line, Party};
+use crate::sharing::{Bytes, Judgement, Line, Party, Ruler};
 
-use super::evidence::Selection;
+use super::evidence::{Evidence, Selection};
 use super::turns::take_turns;
 use super::words::list;
 
 pub fn advise(selection: &Selection<'_>, line: &Line) -> Option<String> {
     let fields = Fields::of(selection, line);
     let Judgement { verdict, shared, passengers, .. } = line.judgement;
-    match verdict {
+    let mut advice = match verdict {
         Verdict::FalseSharing => {
-            let (own, constant) = fields.split(line.starts());
+            let (own, constant) = fields.split(fields.starts);
             let from = if constant.is_empty() { "" } else { fields.rest(own) };
-            Some(format!(
+            format!(
                 "Pad {} apart{from}, so that what one thread writes has a {}-byte line to itself.",
                 fields.name(own),
                 selection.evidence.line_size
-            ))
+            )
         }
-        Verdict::TrueSharing => Some(format!("Padding will not help: {}.", fields.relief(shared))),
+        Verdict::TrueSharing => format!("Padding will not help: {}.", fields.relief(shared)),
         Verdict::Mixed => {
-            let (own, constant) = fields.split(line.starts().without(shared | passengers));
+            let (own, constant) = fields.split(fields.starts.without(shared | passengers));
             let apart = |offsets| format!("{} apart{}", fields.name(offsets), fields.rest(offsets));
-            let padding = match own.is_empty() || constant.is_empty() {
-                true => apart(own | constant),
-                false => {
+            let padding = match (own.is_empty(), constant.is_empty()) {
+                // Only probes suffer.
+                (true, true) => format!("{} apart from the rest of the line", fields.name(shared)),
+                (true, false) | (false, true) => apart(own | constant),
+                (false, false) => {
                     let [constant, shared] = [constant, shared].map(|it| fields.name(it));
                     format!("{}, and {constant} apart from {shared}", apart(own))
                 }
             };
-            Some(format!("Pad {padding}, then {}.", fields.relief(shared)))
+            format!("Pad {padding}, then {}.", fields.relief(shared))
         }
-        Verdict::Undetermined => None,
+        Verdict::Undetermined => return None,
+    };
+    if fields.is_probed && verdict != Verdict::TrueSharing {
+        advice += " Go reads a struct's first byte to check for nil, so begin it with padding too.";
     }
+    Some(advice)
 }
 
 /// The offsets at which one thread's accesses begin.
@@ -49,24 +55,32 @@ struct Fields<'a> {
     selection: &'a Selection<'a>,
     line: &'a Line,
     users: Vec<User>,
+    /// Where all but probes begin, and whether there are any of those.
+    starts: Bytes,
+    is_probed: bool,
 }
 
 impl<'a> Fields<'a> {
     const MAX_LISTED: usize = 4;
 
     fn of(selection: &'a Selection<'a>, line: &'a Line) -> Self {
+        let Evidence { instructions, line_size, .. } = selection.evidence;
+        let ruler = Ruler::new(line, instructions, *line_size);
         let user = |parties: &[Party]| {
             let mut user = User::default();
-            for access in parties.iter().flat_map(|party| &party.accesses) {
-                user.uses |= access.starts;
-                if access.form.writes() {
-                    user.writes |= access.starts;
+            for party in parties {
+                for access in party.accesses.iter().filter(|it| !ruler.is_probe(party, it)) {
+                    user.uses |= access.starts;
+                    if access.form.writes() {
+                        user.writes |= access.starts;
+                    }
                 }
             }
             user
         };
         let users = line.parties.chunk_by(|a, b| a.actor == b.actor).map(user).collect();
-        Self { selection, line, users }
+        let is_probed = line.accesses().any(|(party, access)| ruler.is_probe(party, access));
+        Self { selection, line, users, starts: ruler.starts(), is_probed }
     }
 
     fn writers(&self, offsets: Bytes) -> impl Iterator<Item = &User> {
@@ -142,8 +156,8 @@ impl<'a> Fields<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::{Evidence, Query};
-    use crate::sharing::tests::{a_shared_lock_and_a_private_one, line_of_words};
+    use crate::report::Query;
+    use crate::sharing::tests::{a_shared_lock_and_a_private_one, go_counters, line_of_words};
     use crate::symbols::{KnownData, Source, Symbolizer, Table};
 
     fn advice(line: &Line, data: &[(u64, u64, &'static str)]) -> String {
@@ -168,6 +182,25 @@ mod tests {
             unnamed.starts_with("Pad the fields at offsets 40, 48, 52 and 56 apart from the rest"),
             "{unnamed}"
         );
+    }
+
+    #[test]
+    fn a_struct_that_go_checks_for_nil_needs_padding_before_its_first_field() {
+        for (threads, start, is_told) in [
+            (&[Some(0), Some(8)][..], "Pad the fields at offsets 0 and 8 apart, so", true),
+            (&[Some(8), Some(16)], "Pad the fields at offsets 8 and 16 apart, so", true),
+            (&[Some(0), None], "Pad the field at offset 0 apart, so", true),
+            (&[Some(0), Some(0), None, None], "Pad the field at offset 0 apart from the", true),
+            (&[Some(8), Some(8)], "Padding will not help: shard the field at offset 8 ", false),
+        ] {
+            let detector = go_counters(threads);
+            let lines = detector.lines().map(Line::summary).collect();
+            let instructions = detector.instructions().clone();
+            let evidence = Evidence { lines, instructions, ..Evidence::default() };
+            let selection = evidence.select(&Query::default(), &mut Symbolizer::new(Source::None));
+            let advice = advise(&selection, selection.lines[0]).unwrap();
+            assert!(advice.starts_with(start) && advice.contains("nil") == is_told, "{advice}");
+        }
     }
 
     /// For threads that each read and write some of the 8-byte fields `a` to `h`.

@@ -124,7 +124,9 @@ impl Usage {
                 .take_while(move |&at| at < end)
         };
         let mut fields = [Field::default(); LineSize::MAX_BYTES];
-        let mut usage = Self { steps: steps.len() as u32, ..Self::default() };
+        // Probes fetch the line for the sake of a field that nobody writes.
+        let mut probed = Field::default();
+        let mut usage = Self::default();
         let mut counted = vec![false; steps.len()];
         let mut previous_turn = vec![None; timeline.actors];
         let (mut now, mut last_write) = (0, None);
@@ -135,7 +137,11 @@ impl Usage {
             let invalidated = previous_turn[usize::from(actor)]
                 .is_some_and(|ended| last_write.is_some_and(|write| write > ended));
             for step in turn {
-                let home = &mut fields[usize::from(step.offset)];
+                let home = if step.is_probe() {
+                    &mut probed
+                } else {
+                    &mut fields[usize::from(step.offset)]
+                };
                 home.steps += 1;
                 match home.touched {
                     // This outweighs the returns that chance brings, however many threads there are.
@@ -195,8 +201,20 @@ impl Usage {
             let field = &fields[usize::from(offset)];
             usage.set_apart(field.steps, field.constancy().unwrap_or(field.if_private).max(0.0));
         }
+        usage.count_steps(steps.len() as u32, probed);
         usage.split_circles(timeline);
         usage
+    }
+
+    /// A probe that leads to an access only fetches the line for that, and is left out. Those that
+    /// outnumber the accesses, by more than chance, were on their way to another line.
+    fn count_steps(&mut self, all: u32, probed: Field) {
+        let accesses = all - probed.steps;
+        let in_vain = probed.steps.saturating_sub(accesses + 2 * all.isqrt());
+        self.steps = accesses + in_vain;
+        if in_vain > 0 {
+            self.set_apart(in_vain, probed.if_constant);
+        }
     }
 
     fn set_apart(&mut self, steps: u32, surprise: f32) {
@@ -209,7 +227,8 @@ impl Usage {
     /// Circles of threads that share fields among themselves, and none with each other, share the
     /// line falsely. All but the busiest circle count as apart.
     fn split_circles(&mut self, timeline: &Timeline) {
-        let steps = || timeline.steps.iter().filter(|step| self.shared.contains(step.offset));
+        let is_shared = |step: &&Step| self.shared.contains(step.offset) && !step.is_probe();
+        let steps = || timeline.steps.iter().filter(is_shared);
         let mut reach = vec![Bytes::default(); timeline.actors];
         for step in steps() {
             reach[usize::from(step.actor)] |= Bytes::span(step.offset, step.bytes);

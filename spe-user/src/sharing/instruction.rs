@@ -12,6 +12,8 @@ pub struct Instruction {
     pub width: Option<Width>,
     /// Whether it is part of a library's code for mutexes, semaphores, channels and the like.
     pub is_locking: bool,
+    /// Whether it is a load whose value nobody uses, as Go's check for nil is.
+    pub is_probe: bool,
 }
 
 /// The size of an instruction's access.

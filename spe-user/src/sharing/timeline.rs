@@ -10,17 +10,24 @@ pub struct Step {
     /// Parties with one actor have one number.
     pub actor: u8,
     pub offset: u8,
+    /// Those whose value it uses or sets. A probe has none.
     pub bytes: u8,
     pub loads: bool,
     pub writes: bool,
     pub contended: bool,
 }
 
+impl Step {
+    pub fn is_probe(&self) -> bool {
+        self.bytes == 0
+    }
+}
+
 #[derive(Default)]
 pub struct Timeline {
     pub steps: Vec<Step>,
     pub actors: usize,
-    /// The offsets at which any step begins.
+    /// The offsets at which any step but a probe begins.
     pub starts: Bytes,
     /// Whether any width was inferred.
     pub inferred: bool,
@@ -48,7 +55,8 @@ impl Timeline {
                         let extent = ruler.extent(party, access, event.offset);
                         timeline.inferred |= extent.inferred;
                         timeline.doubtful |= extent.doubtful;
-                        (*offset, *bytes) = (event.offset, extent.bytes);
+                        *offset = event.offset;
+                        *bytes = if ruler.is_probe(party, access) { 0 } else { extent.bytes };
                     }
                     timeline.steps.push(Step {
                         time: event.time,

@@ -34,6 +34,9 @@ impl<'a> Ruler<'a> {
         let (starts, written, read_as_integer, offset_bits) = Default::default();
         let mut ruler = Self { instructions, size, starts, written, read_as_integer, offset_bits };
         for (party, access) in line.accesses() {
+            if ruler.is_probe(party, access) {
+                continue;
+            }
             ruler.starts |= access.starts;
             if access.form.writes() {
                 ruler.written |= access.starts;
@@ -50,9 +53,13 @@ impl<'a> Ruler<'a> {
         ruler
     }
 
-    /// The offsets at which any access begins.
+    /// The offsets at which any access but a probe begins.
     pub fn starts(&self) -> Bytes {
         self.starts
+    }
+
+    pub fn is_probe(&self, party: &Party, access: &Access) -> bool {
+        self.instructions.get(&party.code(access)).is_some_and(|it| it.is_probe)
     }
 
     /// The size of `access` where it begins at `offset`, as far as it lies in this line.

@@ -7,10 +7,11 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use crate::model::BuildId;
-use crate::sharing::{Instruction, Width};
+use crate::sharing::Instruction;
 
 use super::budget::Limits;
 use super::companions::{Companion, Home, Search};
+use super::go::{self, Idiom};
 use super::headers::{Headers, Segment};
 use super::lookup::{self, Faults, Found, Subject};
 use super::trail::Trail;
@@ -24,6 +25,7 @@ pub struct Image {
     /// Its debug information, where that was split off.
     debug_file: Result<Companion, Fault>,
     locking: OnceCell<Vec<Range<u64>>>,
+    is_go: OnceCell<bool>,
     code: HashMap<u64, Code>,
     data: HashMap<u64, Option<Datum>>,
     /// What went wrong when an address was looked up. It is not looked up again, until there is news
@@ -40,9 +42,19 @@ impl Image {
         let Headers { segments, build_id, .. } =
             Headers::of(&file).filter(|it| it.is_arm64).ok_or(Fault::Malformed)?;
         let debug_file = Err(Fault::Missing);
-        let (locking, code, data, faults, trail) = Default::default();
-        let mut image =
-            Self { file, segments, build_id, debug_file, locking, code, data, faults, trail };
+        let (locking, is_go, code, data, faults, trail) = Default::default();
+        let mut image = Self {
+            file,
+            segments,
+            build_id,
+            debug_file,
+            locking,
+            is_go,
+            code,
+            data,
+            faults,
+            trail,
+        };
         image.hold_debug_file(home);
         Ok(image)
     }
@@ -79,15 +91,22 @@ impl Image {
         // Whatever is wrong with the symbols gets its note when names are looked up.
         let locking =
             self.locking.get_or_init(|| locking::functions(&self.file, limits).unwrap_or_default());
-        Instruction { width: self.width(pc), is_locking: locking.iter().any(|it| it.contains(&pc)) }
+        let code = self.words_at(pc).unwrap_or_default();
+        let is_go = || *self.is_go.get_or_init(|| go::is_go(&self.file, limits));
+        let idiom = Idiom::of(&code).filter(|_| is_go());
+        Instruction {
+            width: code.first().copied().and_then(instruction::width),
+            is_locking: idiom == Some(Idiom::ReadLock) || locking.iter().any(|it| it.contains(&pc)),
+            is_probe: idiom == Some(Idiom::NilCheck),
+        }
     }
 
-    fn width(&self, pc: u64) -> Option<Width> {
+    fn words_at(&self, pc: u64) -> Option<Vec<u32>> {
         let segment = self.segments.iter().find(|s| pc.wrapping_sub(s.address) < s.file_size)?;
         let offset = segment.offset.checked_add(pc.wrapping_sub(segment.address))?;
-        let mut word = [0; 4];
-        self.file.read_exact_at(&mut word, offset).ok()?;
-        instruction::width(u32::from_le_bytes(word))
+        let mut bytes = [0; 4 * go::SPAN];
+        let len = self.file.read_at(&mut bytes, offset).ok()?;
+        Some(bytes[..len].as_chunks().0.iter().copied().map(u32::from_le_bytes).collect())
     }
 
     pub fn symbol_address(&self, name: &[u8], limits: Limits) -> Result<u64, Fault> {

@@ -8,6 +8,7 @@ mod companions;
 mod dwarf;
 mod elf;
 mod fault;
+mod go;
 mod headers;
 mod history;
 mod host;
@@ -170,7 +171,7 @@ impl Symbolizer {
         let mut measure = |at: Address| match &mut self.0 {
             Backend::Absent(_) => None,
             Backend::Table(table) => {
-                Some(Instruction { width: table.width(at.va), is_locking: false })
+                Some(Instruction { width: table.width(at.va), ..Instruction::default() })
             }
             Backend::Host(host, _) => {
                 let linked = host.link_code(at)?;

@@ -8,7 +8,8 @@ use crate::sharing::{Detector, Instruction, Line, LineSize, Span, Width};
 use super::scenarios::{ATOMIC, LOAD, STORE, pick};
 use super::trace::{SECOND, feed, taken};
 
-/// An instruction's subclass, offset and width, and whether it has a locking function's symbol.
+/// An instruction's subclass, offset and width, and whether it is known as a lock's. A probe is
+/// given no width.
 type Use = (u8, u8, u8, bool);
 
 /// The atomics are in the compiler's helpers, and the function that unlocks has no symbol.
@@ -48,8 +49,15 @@ const RUST_MUTEX: &[Use] = &[(ATOMIC, 0, 4, false), (LOAD, 4, 1, false), (ATOMIC
 const RUST_READ_LOCK: &[Use] =
     &[(LOAD, 0, 4, false), (ATOMIC, 0, 4, false), (LOAD, 8, 1, false), (ATOMIC, 0, 4, false)];
 
-/// A line that each thread uses in its own way.
+const NIL_CHECK: Use = (LOAD, 0, 0, false);
+const GO_READ_LOCK: &[Use] = &[NIL_CHECK, (ATOMIC, 16, 4, true), NIL_CHECK, (ATOMIC, 16, 4, true)];
+
 fn line(threads: &[&[Use]], has_binary: bool) -> Line {
+    detector(threads, has_binary).lines().next().unwrap().summary()
+}
+
+/// Has seen one line, which each thread uses in its own way.
+fn detector(threads: &[&[Use]], has_binary: bool) -> Detector {
     const LINE: u64 = 0x1000;
     let (mut rng, all) = (Rng::with_seed(1), threads.concat());
     let sample = |n: u64| {
@@ -67,11 +75,12 @@ fn line(threads: &[&[Use]], has_binary: bool) -> Line {
     feed(&mut detector, &(0..2000).map(sample).collect::<Vec<_>>());
     let measured = detector.unmeasured().into_iter().map(|code| {
         let (.., bytes, is_locking) = all[code.va as usize / 4];
-        (code, Instruction { width: Some(Width::Bytes(bytes)), is_locking })
+        let width = Some(Width::Bytes(bytes.max(1)));
+        (code, Instruction { width, is_locking, is_probe: bytes == 0 })
     });
     detector.learn(measured.filter(|_| has_binary).collect());
     detector.review();
-    detector.lines().next().unwrap().summary()
+    detector
 }
 
 /// The verdict on such a line, and the offsets that travel with its lock.
@@ -100,6 +109,16 @@ pub fn line_of_words(threads: &[(Vec<u8>, Vec<u8>)]) -> Line {
     line(&threads.iter().map(Vec::as_slice).collect::<Vec<_>>(), true)
 }
 
+/// Has seen a Go struct whose threads each check it for nil, and then add to the word at an offset.
+/// Those with none go on to another line.
+pub fn go_counters(threads: &[Option<u8>]) -> Detector {
+    let uses = |&offset: &Option<u8>| {
+        [NIL_CHECK].into_iter().chain(offset.map(|offset| (ATOMIC, offset, 8, false))).collect()
+    };
+    let threads: Vec<Vec<Use>> = threads.iter().map(uses).collect();
+    detector(&threads.iter().map(Vec::as_slice).collect::<Vec<_>>(), true)
+}
+
 /// What is left in the line of a lock that begins `by` bytes into it, or before it.
 fn moved(lock: &[Use], by: i8) -> Vec<Use> {
     let moved = |&(subclass, offset, bytes, is_locking): &Use| {
@@ -120,6 +139,7 @@ fn a_contended_lock_is_truly_shared_whatever_constants_it_reads() {
         (MUSL_MUTEX, &[0, 8]),
         (RUST_MUTEX, &[4]),
         (RUST_READ_LOCK, &[8]),
+        (&[GO_READ_LOCK, &[(LOAD, 24, 8, false)]].concat(), &[24]),
     ] {
         for threads in [2, 8, 64, 250] {
             assert_eq!(judge(&vec![lock; threads]), (TrueSharing, constants.into()), "{lock:?}");
@@ -241,5 +261,22 @@ fn counts_beside_constants_are_not_taken_for_a_mutex() {
     ] {
         assert_eq!(judge_without_binary(&[&uses, &uses]), Mixed, "{uses:?}");
         assert_eq!(judge(&[&uses, &uses]).0, Mixed, "{uses:?}");
+    }
+}
+
+#[test]
+fn a_nil_check_fetches_a_line_and_uses_none_of_its_data() {
+    for (threads, verdict) in [
+        (&[Some(0), Some(8)][..], FalseSharing),
+        (&[Some(0), Some(8), Some(16), Some(24)], FalseSharing),
+        (&[Some(0), None], FalseSharing),
+        (&[Some(0), Some(0)], TrueSharing),
+        (&[Some(8), Some(8)], TrueSharing),
+        (&[Some(8); 250], TrueSharing),
+        (&[Some(0), Some(0), None, None], Mixed),
+        (&[Some(0), Some(0), Some(8), Some(8)], Mixed),
+    ] {
+        let judgement = go_counters(threads).lines().next().unwrap().judgement;
+        assert_eq!(judgement.verdict, verdict, "{threads:?}: {judgement:?}");
     }
 }

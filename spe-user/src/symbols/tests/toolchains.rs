@@ -6,7 +6,7 @@ use std::fs::File;
 use object::{Object, ObjectSymbol};
 
 use crate::model::BuildId;
-use crate::sharing::{Address, Width};
+use crate::sharing::{Address, Instruction, Width};
 use crate::symbols::budget::Limits;
 use crate::symbols::locking;
 
@@ -128,6 +128,32 @@ fn go_has_a_build_id_and_its_own_names_for_atomics_and_locks() {
             ["main.stats.hits", "main.stats.guard", "main.stats.misses"]
         );
     }
+}
+
+#[test]
+fn gos_nil_checks_and_read_locks_are_known_by_their_instructions() {
+    if lacks("go") || lacks(ARM64_GCC) {
+        return;
+    }
+    // The numbers of probes, and of a lock's instructions.
+    let idioms = |program: &Fixture, function: &str| {
+        let (start, size) = (program.address(function), program.symbol(function).1);
+        let at = |offset| Address { va: start.va + offset, ..start };
+        let code: Vec<_> = (0..size).step_by(4).map(at).collect();
+        let found = program.recorded(None).measure(&code);
+        let count = |is: fn(&&Instruction) -> bool| found.values().filter(is).count();
+        (count(|it| it.is_probe), count(|it| it.is_locking))
+    };
+    let program = Fixture::build("cd go; GOARCH=arm64 go build -buildvcs=false -ldflags=-w");
+    assert_eq!(idioms(&program, "main.(*cache).peek"), (1, 2));
+    assert_eq!(idioms(&program, "main.(*cache).leave"), (1, 0));
+    assert_eq!(idioms(&program, "main.enter"), (0, 1));
+
+    let in_c = Fixture::script(&format!(
+        r#"echo 'void same(void) {{ asm("ldrsb x27, [x0]; ldaddal w1, w2, [x0]; tbz w2, 31, ."); }}' |
+           {ARM64_GCC} -march=armv8.1-a -shared -xc - -o lib.so"#
+    ));
+    assert_eq!(idioms(&in_c, "same"), (0, 0));
 }
 
 #[test]

@@ -21,4 +21,26 @@ func miss() {
 	stats.guard.Unlock()
 }
 
-func main() { hit(); miss() }
+type cache struct {
+	guard sync.RWMutex
+	users atomic.Int32
+	size  int
+}
+
+//go:noinline
+func (c *cache) peek() int {
+	c.guard.RLock()
+	size := c.size
+	c.guard.RUnlock()
+	return size
+}
+
+//go:noinline
+func (c *cache) leave() bool { return c.users.Add(-1) == 0 }
+
+var shelf cache
+
+//go:noinline
+func enter() { shelf.guard.RLock() }
+
+func main() { hit(); miss(); shelf.peek(); shelf.leave(); enter() }
