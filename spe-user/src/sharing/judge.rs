@@ -133,7 +133,8 @@ fn decide(usage: &Usage) -> Option<Verdict> {
         part as f32 + 2.0 * (part as f32).sqrt() + 3.0 <= MINOR * whole as f32
     };
 
-    if usage.consumed >= 4 && major(usage.consumed, usage.turns) {
+    let carries_data = !usage.shared.is_empty() && major(usage.consumed, usage.turns);
+    if carries_data && usage.consumed >= 4 {
         if major(usage.surely_apart, usage.steps) && usage.surprise >= CONVINCING {
             return (usage.consumed >= 6).then_some(Verdict::Mixed);
         }
@@ -142,7 +143,29 @@ fn decide(usage: &Usage) -> Option<Verdict> {
         return pure.then_some(Verdict::TrueSharing);
     }
     let pure = surely_minor(usage.consumed, usage.turns)
-        || (ample && !major(usage.consumed, usage.turns))
+        || (ample && !carries_data)
         || (usage.consumed == 0 && usage.steps >= AMPLE / 4);
     (pure && usage.surprise >= CONVINCING).then_some(Verdict::FalseSharing)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_is_not_shared_unless_one_of_its_fields_is() {
+        // Each field has 14% of its writes consumed: enough for a line, and not for a field.
+        let leaking = |steps| Usage {
+            steps,
+            turns: steps,
+            consumed: steps * 14 / 100,
+            apart: steps,
+            likely_apart: steps,
+            surely_apart: steps,
+            surprise: CONVINCING,
+            ..Usage::default()
+        };
+        assert_eq!(decide(&leaking(700)), Some(Verdict::FalseSharing));
+        assert_eq!(decide(&leaking(100)), None);
+    }
 }
