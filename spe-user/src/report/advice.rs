@@ -20,9 +20,20 @@ pub fn advise(selection: &Selection<'_>, line: &Line) -> Option<String> {
                 selection.evidence.line_size
             )
         }
+        // A task that takes its own field from thread to thread leaves the same samples.
+        Verdict::TrueSharing
+            if passengers.is_none() && fields.count(fields.contested(shared)) > 1 =>
+        {
+            format!(
+                "Padding helps only if each field belongs to one task, such as a goroutine, that \
+                 moves between threads. Otherwise {}.",
+                fields.relief(shared)
+            )
+        }
         Verdict::TrueSharing => format!("Padding will not help: {}.", fields.relief(shared)),
         Verdict::Mixed => {
-            let (own, constant) = fields.split(fields.starts.without(shared | passengers));
+            let together = shared | passengers.unwrap_or_default();
+            let (own, constant) = fields.split(fields.starts.without(together));
             let apart = |offsets| format!("{} apart{}", fields.name(offsets), fields.rest(offsets));
             let padding = match (own.is_empty(), constant.is_empty()) {
                 // Only probes suffer.
@@ -99,10 +110,18 @@ impl<'a> Fields<'a> {
         (own, offsets.without(own))
     }
 
+    /// Those that several threads write.
+    fn contested(&self, offsets: Bytes) -> Bytes {
+        offsets.iter().filter(|&offset| self.writers(Bytes::at(offset)).count() > 1).collect()
+    }
+
+    fn count(&self, offsets: Bytes) -> usize {
+        self.names(offsets).map_or_else(|| offsets.iter().count(), |names| names.len())
+    }
+
     /// What these fields are to be kept from.
     fn rest(&self, offsets: Bytes) -> &'static str {
-        let count = self.names(offsets).map_or_else(|| offsets.iter().count(), |names| names.len());
-        match count > 1 && self.writers(offsets).count() > 1 {
+        match self.count(offsets) > 1 && self.writers(offsets).count() > 1 {
             true => " from each other and the rest of the line",
             false => " from the rest of the line",
         }
@@ -111,7 +130,7 @@ impl<'a> Fields<'a> {
     /// What helps with fields that threads pass to each other.
     fn relief(&self, shared: Bytes) -> String {
         let (name, tally) = (self.name(shared), self.line.tally.total());
-        let can_shard = shared.iter().any(|offset| self.writers(Bytes::at(offset)).count() > 1);
+        let can_shard = !self.contested(shared).is_empty();
         match (can_shard, 2 * tally.remote >= tally.contended) {
             (true, false) => format!("shard {name} by thread, or batch the updates"),
             (true, true) => format!("shard {name} by thread, or keep these threads on one socket"),
@@ -157,7 +176,9 @@ impl<'a> Fields<'a> {
 mod tests {
     use super::*;
     use crate::report::Query;
-    use crate::sharing::tests::{a_shared_lock_and_a_private_one, go_counters, line_of_words};
+    use crate::sharing::tests::{
+        a_shared_lock, a_shared_lock_and_a_private_one, go_counters, line_of_words,
+    };
     use crate::symbols::{KnownData, Source, Symbolizer, Table};
 
     fn advice(line: &Line, data: &[(u64, u64, &'static str)]) -> String {
@@ -237,6 +258,19 @@ mod tests {
         ] {
             let advice = advice_for(threads);
             assert!(advice.starts_with(start), "{threads:?}: {advice}");
+        }
+    }
+
+    #[test]
+    fn padding_is_not_ruled_out_where_tasks_may_take_their_fields_from_thread_to_thread() {
+        let both = advice_for(&[("ab", "ab"), ("ab", "ab")]);
+        assert!(both.starts_with("Padding helps only if each field belongs to one task"), "{both}");
+        for advice in [
+            advice_for(&[("a", "a"), ("a", "a")]),
+            advice_for(&[("b", "a"), ("a", "b")]),
+            advice(&a_shared_lock(), &[]),
+        ] {
+            assert!(advice.starts_with("Padding will not help"), "{advice}");
         }
     }
 

@@ -26,8 +26,8 @@ pub struct Usage {
     pub surprise: f32,
     /// The fields that do carry data between threads.
     pub shared: Bytes,
-    /// Those that travel with a shared lock, and do not count as apart.
-    pub passengers: Bytes,
+    /// If a lock is among them, those that travel with it, and do not count as apart.
+    pub passengers: Option<Bytes>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -197,7 +197,8 @@ impl Usage {
             constant: constant.without(shared),
             private: those(|field| field.if_private >= Self::LIKELY).without(shared | constant),
         });
-        for offset in timeline.starts.without(shared | usage.passengers).iter() {
+        for offset in timeline.starts.without(shared | usage.passengers.unwrap_or_default()).iter()
+        {
             let field = &fields[usize::from(offset)];
             usage.set_apart(field.steps, field.constancy().unwrap_or(field.if_private).max(0.0));
         }

@@ -60,8 +60,8 @@ pub struct Judgement {
     pub apart: u32,
     /// The offsets of the fields that they do pass.
     pub shared: Bytes,
-    /// The offsets of those that travel with a lock among them.
-    pub passengers: Bytes,
+    /// If a lock is among them, the offsets of those that travel with it.
+    pub passengers: Option<Bytes>,
 }
 
 impl Default for Judgement {
@@ -81,7 +81,7 @@ impl Judgement {
             consumed: 0,
             apart: 0,
             shared: Bytes::default(),
-            passengers: Bytes::default(),
+            passengers: None,
         }
     }
 }

@@ -25,14 +25,14 @@ pub struct Locks<'a> {
 }
 
 impl<'a> Locks<'a> {
-    /// The fields that are not shared, but that padding would gain little for.
-    pub fn passengers(self, classes @ Classes { shared, constant, .. }: Classes) -> Bytes {
+    /// If a lock is among the shared fields, the others that padding would gain little for.
+    pub fn passengers(self, classes @ Classes { shared, constant, .. }: Classes) -> Option<Bytes> {
         if shared.is_empty() {
-            return Bytes::default();
+            return None;
         }
         let in_library = self.starts(|_, it| it.is_locking) | self.glibc_mutexes(classes);
         if (in_library & shared).is_empty() && !self.has_rust_lock(classes) {
-            return Bytes::default();
+            return None;
         }
         let parts = match self.has_private_twin(classes) {
             true => Bytes::default(),
@@ -46,7 +46,7 @@ impl<'a> Locks<'a> {
             |&at: &u8| self.line.parties.iter().map(|it| samples(it, writes_to(at))).sum::<u64>();
         let futex = shared.iter().max_by_key(writes).unwrap_or_default();
         let guarded = constant.iter().filter(|&field| self.keeps_step(field, 1, writes_to(futex)));
-        parts.chain(guarded).collect()
+        Some(parts.chain(guarded).collect())
     }
 
     /// The word and the kind of each shared mutex that has glibc's layout, which gives it away

@@ -86,7 +86,7 @@ fn detector(threads: &[&[Use]], has_binary: bool) -> Detector {
 /// The verdict on such a line, and the offsets that travel with its lock.
 fn judge(threads: &[&[Use]]) -> (Verdict, Vec<u8>) {
     let judgement = line(threads, true).judgement;
-    (judgement.verdict, judgement.passengers.iter().collect())
+    (judgement.verdict, judgement.passengers.unwrap_or_default().iter().collect())
 }
 
 fn judge_without_binary(threads: &[&[Use]]) -> Verdict {
@@ -97,6 +97,10 @@ pub fn a_shared_lock_and_a_private_one() -> Line {
     let mut own = moved(GLIBC_MUTEX, 40);
     own.iter_mut().for_each(|(.., is_locking)| *is_locking = false);
     line(&[GLIBC_MUTEX, GLIBC_MUTEX, &own], true)
+}
+
+pub fn a_shared_lock() -> Line {
+    line(&[GLIBC_MUTEX, GLIBC_MUTEX], true)
 }
 
 /// A line whose threads each read the words at some offsets, and write those at others.
