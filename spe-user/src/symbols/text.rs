@@ -76,7 +76,10 @@ pub fn symbol(bytes: &[u8]) -> Arc<str> {
         Some(rust) => write!(out, "{rust:#}").is_ok(),
         None if bytes.starts_with(b"_Z") => cpp_demangle::Symbol::new(bytes)
             .is_ok_and(|cpp| cpp.structured_demangle(&mut out, &<_>::default()).is_ok()),
-        None => false,
+        // Go's linker writes the dot in a package such as `yaml.v3` like this.
+        None => {
+            str::from_utf8(bytes).is_ok_and(|text| out.write_str(&text.replace("%2e", ".")).is_ok())
+        }
     };
     name(if written || out.0.len() > MAX_NAME { out.0.as_bytes() } else { bytes })
 }
@@ -115,6 +118,11 @@ mod tests {
         );
         // These are also the codes of C++ types.
         assert_eq!([&*symbol(b"i"), &*symbol(b"f")], ["i", "f"]);
+    }
+
+    #[test]
+    fn a_go_package_keeps_the_dots_in_its_path() {
+        assert_eq!(&*symbol(b"gopkg.in/yaml%2ev3.Marshal"), "gopkg.in/yaml.v3.Marshal");
     }
 
     #[test]

@@ -125,5 +125,18 @@ pub fn is_outlined_atomic(function: &str) -> bool {
 }
 
 fn is_go_sync(name: &str) -> bool {
-    GO_SYNC.iter().any(|package| name.starts_with(package))
+    // A module's path, such as `sync.example.com/agent`, may begin in the same way.
+    let generic = name.split_once('[').map_or(name, |(generic, _)| generic);
+    GO_SYNC.iter().any(|package| generic.strip_prefix(package).is_some_and(|it| !it.contains('/')))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_go_module_is_not_standard_for_beginning_like_sync() {
+        assert!(is_opaque("sync/atomic.Pointer[example.com/shop.Cart]"));
+        assert!(!is_opaque("sync.example.com/agent.Stats"));
+    }
 }
