@@ -89,6 +89,9 @@ fn member<'u, 'a>(lineage: &[Entry<'u, 'a>], offset: u64) -> Option<Step<'u, 'a>
     })?;
     // A name that cannot be read must not pass for an anonymous member.
     let name = if member.has(dw::DW_AT_name) { member.name()? } else { String::new() };
+    if let Some(text) = bit_fields_at(&members, member.start() + offset) {
+        return Some(Step { text, holder: member.clone(), offset: 0 });
+    }
     let is_unique = |class: &Entry<'_, '_>| namesakes(class, &name, 0) <= 1;
     let text = if name.is_empty() || TRANSPARENT.contains(&name.as_str()) {
         String::new()
@@ -101,6 +104,15 @@ fn member<'u, 'a>(lineage: &[Entry<'u, 'a>], offset: u64) -> Option<Step<'u, 'a>
         )
     };
     Some(Step { text, holder: member.clone(), offset })
+}
+
+/// Such as `.{ready,busy}`, if several have a part of this byte. A sample cannot tell them apart.
+fn bit_fields_at(members: &[Entry<'_, '_>], byte: u64) -> Option<String> {
+    let is_there = |it: &&Entry<'_, '_>| it.bytes_of_bits().is_some_and(|it| it.contains(&byte));
+    let mut there: Vec<_> = members.iter().filter(is_there).take(u8::BITS as usize).collect();
+    there.sort_by_key(|it| it.start());
+    let names: Vec<_> = there.into_iter().filter_map(Entry::name).collect();
+    (names.len() > 1).then(|| format!(".{{{}}}", names.join(",")))
 }
 
 /// Rust's tuple fields are `__0`, `__1` and so on.

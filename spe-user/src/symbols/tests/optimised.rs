@@ -26,7 +26,7 @@ fn cpp_has_its_fields_and_whole_names() {
         );
         assert_eq!(
             library.members("straddle", &[0, 1, 2]),
-            ["straddle.low", "straddle.across+1", "straddle.high"]
+            ["straddle.{low,across}", "straddle.across+1", "straddle.high"]
         );
         assert_eq!(library.members("5queue", &[0]), ["queue::head"]);
         assert_eq!(library.members("6hidden", &[0]), ["(anonymous namespace)::hidden.hits"]);
