@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::attribute::{Attributor, Output, Patience};
 use crate::classify::{C2c, Classifier, Model};
 use crate::decode::{Decoder, MAX_RECORD, Trace};
-use crate::model::{Chunk, Clock, Cpu, Input, PerfTime, Sample, prefetch};
+use crate::model::{Chunk, Clock, Cpu, Input, PerfTime, Sample, Task, prefetch};
 
 /// Samples go from stage to stage in batches that take a quarter of an Arm server core's L1 cache.
 const BATCH: usize = 256;
@@ -164,6 +164,11 @@ impl Intake {
                 }
             }
         }
+    }
+
+    /// As [`Attributor::complete`].
+    pub fn complete(&self, task: Task) -> Task {
+        self.attributor.complete(task)
     }
 
     /// The records decoded so far.

@@ -72,6 +72,8 @@ impl Pipeline {
     /// Books everything, at the end of the input.
     pub fn finish(&mut self) -> Snapshot {
         self.intake.finish(&mut self.books);
+        // perf may tell of a thread only after all of its samples.
+        self.books.observer.name_threads(|task| self.intake.complete(task).comm);
         self.snapshot(Wait::Over)
     }
 

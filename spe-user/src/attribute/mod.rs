@@ -12,7 +12,7 @@ mod threads;
 mod timeline;
 
 use crate::model::{
-    CgroupId, Cpu, Interval, Origin, Owner, PerfTime, Run, Sample, ThreadEvent, Weight,
+    CgroupId, Cpu, Interval, Origin, Owner, PerfTime, Run, Sample, Task, ThreadEvent, Weight,
 };
 use lane::{Lane, Shared, prefix};
 
@@ -128,6 +128,11 @@ impl Attributor {
     pub fn finish(&mut self, out: &mut impl Output) {
         self.shared.threads.settle();
         self.lanes.iter_mut().for_each(|lane| lane.finish(&mut self.shared, out));
+    }
+
+    /// Fills in what `task` lacks, from all that has been said of it so far.
+    pub fn complete(&self, task: Task) -> Task {
+        self.shared.threads.complete(Owner::new(Some(task), None)).task().unwrap_or(task)
     }
 
     /// The intervals that were dropped for lack of room before their trace came.

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::aggregate::Snapshot;
 use crate::model::{
-    CgroupId, Cost, Owner, PerfTime, Pid, ProcessEvent, Run, Status, Verdict, Workload,
+    CgroupId, Comm, Cost, Owner, PerfTime, Pid, ProcessEvent, Run, Status, Task, Verdict, Workload,
 };
 use crate::report::Evidence;
 use crate::sharing::{Detector, Instructions, Line, Span};
@@ -114,6 +114,10 @@ impl Observer {
         if let Link::Direct(analyst) = &self.link {
             lock(analyst).symbolizer.record(time, event);
         }
+    }
+
+    pub fn name_threads(&mut self, name: impl Fn(Task) -> Option<Comm>) {
+        self.detector.name_threads(name);
     }
 
     pub fn advance(&mut self, horizon: PerfTime) {

@@ -28,7 +28,7 @@ mod width;
 
 use std::time::Duration;
 
-use crate::model::PerfTime;
+use crate::model::{Comm, PerfTime, Task};
 
 pub use geometry::{Bytes, LineSize};
 pub use instruction::{Instruction, Instructions, Width};
@@ -175,6 +175,13 @@ impl Detector {
             }
             line.stale |= stale;
         });
+    }
+
+    /// Asks for the names of the threads that have none.
+    pub fn name_threads(&mut self, name: impl Fn(Task) -> Option<Comm>) {
+        for Party { task, .. } in self.table.lines.values_mut().flat_map(|line| &mut line.parties) {
+            task.comm = task.comm.or_else(|| name(*task));
+        }
     }
 
     pub fn take_newcomers(&mut self) -> impl Iterator<Item = Address> {

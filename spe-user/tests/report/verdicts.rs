@@ -2,8 +2,10 @@
 
 use std::fs;
 
+use fastrand::Rng;
 use serde_json::{Value, json};
-use spe_sim::hip12;
+use spe_sim::{Switch, hip12};
+use tempfile::NamedTempFile;
 
 use crate::scene::{APP, DB, Process, Scene, Updater, updater};
 use crate::{column, items, json, setting};
@@ -160,4 +162,20 @@ fn contended_loads_with_no_verdict_are_ranked_by_instruction() {
     );
     let contended: u64 = sites.iter().map(|site| site["contended"].as_u64().unwrap()).sum();
     assert_eq!(report["c2c"]["tot_hitm"], contended);
+}
+
+#[test]
+fn a_thread_has_its_name_though_perf_tells_of_it_after_its_last_sample() {
+    let (file, mut rng) = (NamedTempFile::new().unwrap(), Rng::with_seed(1));
+    let scene = Scene::of(&[updater(APP, 0, 0), updater(APP, 0, 8)]);
+    let mut out = scene.begin(file.as_file(), false);
+    for (cpu, thread) in (0..).zip(&scene.threads) {
+        let (mut trace, task) = (Vec::new(), (APP.pid, 900 + cpu));
+        (2..300).for_each(|time| thread.sample(&mut rng).at(time).encode(&mut trace));
+        out.switch(cpu, &Switch { time: 300, from: task, to: task, cgroup: 1, comm: "" }).unwrap();
+        out.trace(cpu, &trace).unwrap();
+        out.thread(task.0, task.1, b"late").unwrap();
+    }
+    out.finish().unwrap();
+    assert_eq!(column(&json(file.path(), &[])["lines"][0]["accesses"], "comm"), ["late"; 4]);
 }
