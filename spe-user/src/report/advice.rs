@@ -13,7 +13,8 @@ pub fn advise(selection: &Selection<'_>, line: &Line) -> Option<String> {
     let mut advice = match verdict {
         Verdict::FalseSharing => {
             let (own, constant) = fields.split(fields.starts);
-            let from = if constant.is_empty() { "" } else { fields.rest(own) };
+            let from =
+                if constant.is_empty() && fields.count(own) > 1 { "" } else { fields.rest(own) };
             format!(
                 "Pad {} apart{from}, so that what one thread writes has a {}-byte line to itself.",
                 fields.name(own),
@@ -48,7 +49,7 @@ pub fn advise(selection: &Selection<'_>, line: &Line) -> Option<String> {
         }
         Verdict::Undetermined => return None,
     };
-    if fields.is_probed && verdict != Verdict::TrueSharing {
+    if fields.is_probed() && verdict != Verdict::TrueSharing {
         advice += " Go reads a struct's first byte to check for nil, so begin it with padding too.";
     }
     Some(advice)
@@ -59,6 +60,8 @@ pub fn advise(selection: &Selection<'_>, line: &Line) -> Option<String> {
 struct User {
     uses: Bytes,
     writes: Bytes,
+    /// These are no uses.
+    probes: Bytes,
 }
 
 /// A line's fields: who uses them, and what they are called.
@@ -66,9 +69,7 @@ struct Fields<'a> {
     selection: &'a Selection<'a>,
     line: &'a Line,
     users: Vec<User>,
-    /// Where all but probes begin, and whether there are any of those.
     starts: Bytes,
-    is_probed: bool,
 }
 
 impl<'a> Fields<'a> {
@@ -80,8 +81,11 @@ impl<'a> Fields<'a> {
         let user = |parties: &[Party]| {
             let mut user = User::default();
             for party in parties {
-                for access in party.accesses.iter().filter(|it| !ruler.is_probe(party, it)) {
-                    user.uses |= access.starts;
+                for access in &party.accesses {
+                    match ruler.is_probe(party, access) {
+                        true => user.probes |= access.starts,
+                        false => user.uses |= access.starts,
+                    }
                     if access.form.writes() {
                         user.writes |= access.starts;
                     }
@@ -90,8 +94,15 @@ impl<'a> Fields<'a> {
             user
         };
         let users = line.parties.chunk_by(|a, b| a.actor == b.actor).map(user).collect();
-        let is_probed = line.accesses().any(|(party, access)| ruler.is_probe(party, access));
-        Self { selection, line, users, starts: ruler.starts(), is_probed }
+        Self { selection, line, users, starts: ruler.starts() }
+    }
+
+    /// Whether a thread probes a byte that another one needs too.
+    fn is_probed(&self) -> bool {
+        let needs = |offset| {
+            self.users.iter().filter(move |user| (user.uses | user.probes).contains(offset))
+        };
+        self.users.iter().flat_map(|user| user.probes.iter()).any(|at| needs(at).count() > 1)
     }
 
     fn writers(&self, offsets: Bytes) -> impl Iterator<Item = &User> {
@@ -207,14 +218,15 @@ mod tests {
 
     #[test]
     fn a_struct_that_go_checks_for_nil_needs_padding_before_its_first_field() {
-        for (threads, start, is_told) in [
-            (&[Some(0), Some(8)][..], "Pad the fields at offsets 0 and 8 apart, so", true),
-            (&[Some(8), Some(16)], "Pad the fields at offsets 8 and 16 apart, so", true),
-            (&[Some(0), None], "Pad the field at offset 0 apart, so", true),
-            (&[Some(0), Some(0), None, None], "Pad the field at offset 0 apart from the", true),
-            (&[Some(8), Some(8)], "Padding will not help: shard the field at offset 8 ", false),
+        for (size, threads, start, is_told) in [
+            (64, &[Some(0), Some(8)][..], "Pad the fields at offsets 0 and 8 apart, so", true),
+            (64, &[Some(8), Some(16)], "Pad the fields at offsets 8 and 16 apart, so", true),
+            (64, &[Some(0), None], "Pad the field at offset 0 apart from the", true),
+            (64, &[Some(0), Some(0), None, None], "Pad the field at offset 0 apart from", true),
+            (64, &[Some(8), Some(8)], "Padding will not help: shard the field at offset 8", false),
+            (16, &[Some(8), Some(24)], "Pad the fields at offsets 8 and 24 apart, so", false),
         ] {
-            let detector = go_counters(threads);
+            let detector = go_counters(size, threads);
             let lines = detector.lines().map(Line::summary).collect();
             let instructions = detector.instructions().clone();
             let evidence = Evidence { lines, instructions, ..Evidence::default() };

@@ -202,17 +202,16 @@ impl Usage {
             let field = &fields[usize::from(offset)];
             usage.set_apart(field.steps, field.constancy().unwrap_or(field.if_private).max(0.0));
         }
-        usage.count_steps(steps.len() as u32, probed);
+        usage.count_steps(timeline, probed);
         usage.split_circles(timeline);
         usage
     }
 
-    /// A probe that leads to an access only fetches the line for that, and is left out. Those that
-    /// outnumber the accesses, by more than chance, were on their way to another line.
-    fn count_steps(&mut self, all: u32, probed: Field) {
-        let accesses = all - probed.steps;
-        let in_vain = probed.steps.saturating_sub(accesses + 2 * all.isqrt());
-        self.steps = accesses + in_vain;
+    /// A probe that leads to an access only fetches the line for that, and is left out.
+    fn count_steps(&mut self, Timeline { steps, bystanders, .. }: &Timeline, probed: Field) {
+        let is_in_vain = |step: &&Step| step.is_probe() && bystanders.contains(&step.actor);
+        let in_vain = steps.iter().filter(is_in_vain).count() as u32;
+        self.steps = steps.len() as u32 - probed.steps + in_vain;
         if in_vain > 0 {
             self.set_apart(in_vain, probed.if_constant);
         }

@@ -1,7 +1,7 @@
 //! A line's events in time order.
 
 use super::geometry::Bytes;
-use super::line::Line;
+use super::line::{Line, Party};
 use super::width::Ruler;
 
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +27,8 @@ impl Step {
 pub struct Timeline {
     pub steps: Vec<Step>,
     pub actors: usize,
+    /// The actors whose probes fetch the line on their way to another.
+    pub bystanders: Vec<u8>,
     /// The offsets at which any step but a probe begins.
     pub starts: Bytes,
     /// Whether any width was inferred.
@@ -45,6 +47,7 @@ impl Timeline {
         for parties in line.parties.chunk_by(|a, b| a.actor == b.actor) {
             let actor = timeline.actors as u8;
             timeline.actors += 1;
+            timeline.bystanders.extend(is_bystander(parties, ruler).then_some(actor));
             for party in parties {
                 // Most instructions keep to one offset.
                 let mut measured = [(u8::MAX, 0); Line::MAX_ACCESSES];
@@ -100,4 +103,18 @@ impl Timeline {
         }
         merged
     }
+}
+
+/// Whether a thread's probes fetch the line more often than it uses the line, by more than chance.
+fn is_bystander(parties: &[Party], ruler: &Ruler<'_>) -> bool {
+    let (mut fetches, mut uses) = (0, 0);
+    for party in parties {
+        for access in &party.accesses {
+            match ruler.is_probe(party, access) {
+                true => fetches += access.tally.total().contended,
+                false => uses += access.tally.total().samples,
+            }
+        }
+    }
+    fetches > uses + 2 * (fetches + uses).isqrt()
 }
