@@ -1,4 +1,4 @@
-//! What to do about a line, in a sentence or two.
+//! What to do about a line.
 
 use crate::model::Verdict;
 use crate::sharing::{Bytes, Judgement, Line, Party, Ruler};
@@ -7,9 +7,13 @@ use super::evidence::{Evidence, Selection};
 use super::turns::take_turns;
 use super::words::list;
 
+const TASK: &str = "belongs to one task, such as a goroutine, that moves between threads";
+
 pub fn advise(selection: &Selection<'_>, line: &Line) -> Option<String> {
     let fields = Fields::of(selection, line);
     let Judgement { verdict, shared, passengers, .. } = line.judgement;
+    // A task that takes its own field from thread to thread leaves the samples of sharing.
+    let may_be_tasks = passengers.is_none() && fields.count(fields.contested(shared)) > 1;
     let mut advice = match verdict {
         Verdict::FalseSharing => {
             let (own, constant) = fields.split(fields.starts);
@@ -21,15 +25,8 @@ pub fn advise(selection: &Selection<'_>, line: &Line) -> Option<String> {
                 selection.evidence.line_size
             )
         }
-        // A task that takes its own field from thread to thread leaves the same samples.
-        Verdict::TrueSharing
-            if passengers.is_none() && fields.count(fields.contested(shared)) > 1 =>
-        {
-            format!(
-                "Padding helps only if each field belongs to one task, such as a goroutine, that \
-                 moves between threads. Otherwise {}.",
-                fields.relief(shared)
-            )
+        Verdict::TrueSharing if may_be_tasks => {
+            format!("Padding helps only if each field {TASK}. Otherwise {}.", fields.relief(shared))
         }
         Verdict::TrueSharing => format!("Padding will not help: {}.", fields.relief(shared)),
         Verdict::Mixed => {
@@ -49,6 +46,9 @@ pub fn advise(selection: &Selection<'_>, line: &Line) -> Option<String> {
         }
         Verdict::Undetermined => return None,
     };
+    if may_be_tasks && verdict == Verdict::Mixed {
+        advice += &format!(" If each of those {TASK}, pad them apart instead.");
+    }
     if fields.is_probed() && verdict != Verdict::TrueSharing {
         advice += " Go reads a struct's first byte to check for nil, so begin it with padding too.";
     }
@@ -277,6 +277,8 @@ mod tests {
     fn padding_is_not_ruled_out_where_tasks_may_take_their_fields_from_thread_to_thread() {
         let both = advice_for(&[("ab", "ab"), ("ab", "ab")]);
         assert!(both.starts_with("Padding helps only if each field belongs to one task"), "{both}");
+        let mixed = advice_for(&[("abc", "ab"), ("abc", "ab")]);
+        assert!(mixed.starts_with("Pad c apart") && mixed.ends_with("instead."), "{mixed}");
         for advice in [
             advice_for(&[("a", "a"), ("a", "a")]),
             advice_for(&[("b", "a"), ("a", "b")]),
