@@ -161,11 +161,7 @@ impl FromStr for OrOff {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if matches!(text.trim(), "" | "off") {
-            Ok(Self(None))
-        } else {
-            text.parse().map(Some).map(Self)
-        }
+        if text.trim() == "off" { Ok(Self(None)) } else { text.parse().map(Some).map(Self) }
     }
 }
 

@@ -13,6 +13,7 @@ fn a_wrong_flag_is_named_and_the_status_is_2() {
     for (args, named) in [
         (&["dump", "-", "--midr", "hip12"][..], "--midr"),
         (&["demo", "--web.listen-address", "9000"], "--web.listen-address"),
+        (&["replay", "-", "--once", "--web.inspect-address="], "--web.inspect-address"),
         (&["demo", "--sampling.period", "0"], "--sampling.period"),
         (&["demo", "--sampling.max-rate", "fast"], "--sampling.max-rate"),
         (&["demo", "--cgroups.max", "99999999"], "--cgroups.max"),
