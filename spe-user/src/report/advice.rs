@@ -97,12 +97,15 @@ impl<'a> Fields<'a> {
         Self { selection, line, users, starts: ruler.starts() }
     }
 
-    /// Whether a thread probes a byte that another one needs too.
+    /// Whether a thread probes a struct that is not its own.
     fn is_probed(&self) -> bool {
         let needs = |offset| {
             self.users.iter().filter(move |user| (user.uses | user.probes).contains(offset))
         };
-        self.users.iter().flat_map(|user| user.probes.iter()).any(|at| needs(at).count() > 1)
+        let is_guest = |user: &User| {
+            user.probes.iter().any(|offset| user.uses.is_empty() || needs(offset).count() > 1)
+        };
+        self.users.iter().any(is_guest)
     }
 
     fn writers(&self, offsets: Bytes) -> impl Iterator<Item = &User> {
@@ -224,6 +227,7 @@ mod tests {
             (64, &[Some(0), None], "Pad the field at offset 0 apart from the", true),
             (64, &[Some(0), Some(0), None, None], "Pad the field at offset 0 apart from", true),
             (64, &[Some(8), Some(8)], "Padding will not help: shard the field at offset 8", false),
+            (8, &[Some(8), None], "Pad the field at offset 8 apart from the", true),
             (16, &[Some(8), Some(24)], "Pad the fields at offsets 8 and 24 apart, so", false),
         ] {
             let detector = go_counters(size, threads);
