@@ -105,15 +105,26 @@ pub fn judge(line: &Line, instructions: &Instructions, size: LineSize) -> Judgem
         return Judgement::undetermined(Doubt::NoWriter);
     }
 
-    let timeline = Timeline::new(line, &Ruler::new(line, instructions, size));
+    // With equal shares of the events, a rare thread would pass for as busy as any. So they count
+    // only where it takes a rare thread to show what happens.
+    let (ruler, locks) = (Ruler::new(line, instructions, size), Locks { line, instructions });
+    let judgement = examine(&Timeline::new(line, &ruler, line.in_proportion()), locks);
+    let events: usize = line.parties.iter().map(|party| party.events.len()).sum();
+    match judgement.doubt.is_some() && events > judgement.examined as usize {
+        true => examine(&Timeline::new(line, &ruler, |_| true), locks),
+        false => judgement,
+    }
+}
+
+fn examine(timeline: &Timeline, locks: Locks<'_>) -> Judgement {
     let examined = timeline.steps.len() as u32;
-    let turns = Turns::of(&timeline);
+    let turns = Turns::of(timeline);
     let handovers = turns.handovers;
-    if !turns.are_concurrent(&timeline) {
+    if !turns.are_concurrent(timeline) {
         return Judgement { examined, handovers, ..Judgement::undetermined(Doubt::NotConcurrent) };
     }
 
-    let usage = Usage::replay(&timeline, Locks { line, instructions });
+    let usage = Usage::replay(timeline, locks);
     let (verdict, doubt) = match decide(&usage) {
         Some(Verdict::FalseSharing | Verdict::Mixed) if timeline.doubtful => {
             (Verdict::Undetermined, Some(Doubt::UnknownWidth))

@@ -152,6 +152,8 @@ pub struct Line {
     latest: usize,
     events: usize,
     thinned: bool,
+    /// The lowest ceiling of the previous epoch.
+    old_ceiling: u32,
 }
 
 impl Line {
@@ -180,6 +182,7 @@ impl Line {
             latest: 0,
             events: 0,
             thinned: false,
+            old_ceiling: u32::MAX,
         }
     }
 
@@ -320,11 +323,22 @@ impl Line {
         }
     }
 
+    fn lowest_ceiling(&self) -> u32 {
+        self.parties.iter().map(|party| party.ceiling).min().unwrap_or(u32::MAX)
+    }
+
+    /// Picks the events that would be kept if every party were thinned as much as the busiest.
+    pub(super) fn in_proportion(&self) -> impl Fn(&Event) -> bool + use<> {
+        let ceiling = self.lowest_ceiling().min(self.old_ceiling);
+        move |event| Event::lot(event.time) < ceiling
+    }
+
     /// Begins an epoch, and forgets what happened before `oldest`.
     pub(super) fn age(&mut self, oldest: PerfTime) {
         self.tally.age();
         self.address = self.next_address.take().unwrap_or(self.address);
         self.first_contended = self.first_contended.max(oldest).min(self.last_contended);
+        self.old_ceiling = self.lowest_ceiling();
         self.parties.iter_mut().for_each(|party| party.age(oldest));
         self.parties.retain(|party| !party.accesses.is_empty());
         self.events = self.parties.iter().map(|party| party.events.len()).sum();

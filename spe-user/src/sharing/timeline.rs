@@ -1,7 +1,7 @@
 //! A line's events in time order.
 
 use super::geometry::Bytes;
-use super::line::{Line, Party};
+use super::line::{Event, Line, Party};
 use super::width::Ruler;
 
 #[derive(Clone, Copy, Debug)]
@@ -41,7 +41,7 @@ impl Timeline {
     /// Samples of one thread that are closer than this many nanoseconds can be a burst.
     const BURST: u64 = 50_000;
 
-    pub fn new(line: &Line, ruler: &Ruler<'_>) -> Self {
+    pub fn new(line: &Line, ruler: &Ruler<'_>, is_wanted: impl Fn(&Event) -> bool) -> Self {
         let mut timeline = Self { starts: ruler.starts(), ..Self::default() };
         timeline.steps.reserve(line.parties.iter().map(|party| party.events.len()).sum());
         for parties in line.parties.chunk_by(|a, b| a.actor == b.actor) {
@@ -51,7 +51,7 @@ impl Timeline {
             for party in parties {
                 // Most instructions keep to one offset.
                 let mut measured = [(u8::MAX, 0); Line::MAX_ACCESSES];
-                for event in &party.events {
+                for event in party.events.iter().filter(|event| is_wanted(event)) {
                     let access = &party.accesses[usize::from(event.access)];
                     let (offset, bytes) = &mut measured[usize::from(event.access)];
                     if *offset != event.offset {

@@ -11,7 +11,6 @@ use super::scenarios::{SCENARIOS, pick};
 use super::trace::{Conditions, SECOND, deliver, feed, noise, sample};
 
 const VERDICTS: [Verdict; 3] = [Verdict::FalseSharing, Verdict::TrueSharing, Verdict::Mixed];
-const ROUNDS: u64 = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Load {
@@ -47,8 +46,8 @@ fn trial(seed: u64, samples: usize, order: u64, load: Load) -> Vec<Option<Verdic
 
 /// Checks precision, and returns each verdict's recall.
 fn measure(samples: usize, load: Load) -> [f64; 3] {
-    let mut outcomes = BTreeMap::<_, u32>::new();
-    for round in 0..ROUNDS {
+    let (mut outcomes, rounds) = (BTreeMap::<_, u32>::new(), if samples > 500 { 20 } else { 100 });
+    for round in 0..rounds {
         let seed = samples as u64 * 1_000_000 + round;
         for (scenario, got) in SCENARIOS.iter().zip(trial(seed, samples, seed, load)) {
             *outcomes.entry((scenario.verdict, scenario.name, got)).or_default() += 1;
@@ -60,7 +59,7 @@ fn measure(samples: usize, load: Load) -> [f64; 3] {
     };
     for ((truth, name, got), lines) in &outcomes {
         if truth != got && (got.is_some() || samples >= 500) {
-            println!("{samples} samples: {lines} of {ROUNDS} gave {got:?} for {name}");
+            println!("{samples} samples: {lines} of {rounds} gave {got:?} for {name}");
         }
     }
     let scores = VERDICTS.map(|verdict| {
@@ -105,6 +104,12 @@ fn five_hundred_samples_decide_nearly_every_line() {
         let recall = measure(500, load);
         assert!(recall.iter().all(|&recall| recall >= 0.95), "{load:?}: {recall:?}");
     }
+}
+
+#[test]
+fn a_line_that_keeps_only_some_of_its_samples_is_judged_as_well() {
+    let recall = measure(5000, Load::Light);
+    assert!(recall.iter().all(|&recall| recall >= 0.95), "{recall:?}");
 }
 
 #[test]

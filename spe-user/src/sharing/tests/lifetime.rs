@@ -192,3 +192,28 @@ fn a_thread_goes_by_its_latest_name() {
     let names = agent.hot_line().unwrap().parties.iter().map(|party| party.task.comm);
     assert_eq!(Vec::from_iter(names), [Some(Comm::new(b"pool-1")); 2]);
 }
+
+#[test]
+fn a_thread_that_sums_counters_now_and_then_never_makes_them_shared() {
+    let mut agent = Agent::new();
+    while agent.seconds < 1000 {
+        agent.second(100, |rng, n, time| match n {
+            ..2 => taken(3, time, HOT + 8 * u64::from(n), LOAD, true),
+            _ => update(rng, time, 8),
+        });
+        let is_right = agent.verdict() == Some(Verdict::FalseSharing);
+        assert!(is_right || agent.seconds < 10, "{:?} at {} s", agent.verdict(), agent.seconds);
+    }
+}
+
+#[test]
+fn a_rare_writer_is_not_lost_among_busy_readers() {
+    let mut agent = Agent::new();
+    while agent.seconds < 100 {
+        agent.second(1000, |rng, n, time| match n {
+            0 => taken(1, time, HOT, STORE, false),
+            _ => taken(rng.u32(2..6), time, HOT, LOAD, rng.u8(..100) == 0),
+        });
+    }
+    assert_eq!(agent.verdict(), Some(Verdict::TrueSharing));
+}

@@ -109,6 +109,13 @@ pub const SCENARIOS: &[Scenario] = &[
         host: Host::Neoverse,
         ..steady(counter(rng))
     }),
+    scenario("a counter beside a field that one thread seldom polls", Some(TrueSharing), |rng| {
+        let update = update(rng);
+        let mut habits: Vec<_> =
+            (1..=threads(rng, 8)).map(|t| habit(t, pace(rng), update, &[0])).collect();
+        habits.push(habit(0, total(&habits) * 0.03 * rng.f64(), &[LOAD], &[32]));
+        steady(habits)
+    }),
     scenario("an array that all update at random", Some(TrueSharing), |rng| {
         let (all, update) = (offsets(pick(rng, &[1, 2, 4, 8])), update(rng));
         steady((0..threads(rng, 32)).map(|t| habit(t, pace(rng), update, &all)).collect())
