@@ -11,9 +11,9 @@ const TASK: &str = "belongs to one task, such as a goroutine, that moves between
 
 pub fn advise(selection: &Selection<'_>, line: &Line) -> Option<String> {
     let fields = Fields::of(selection, line);
-    let Judgement { verdict, shared, passengers, .. } = line.judgement;
+    let Judgement { verdict, shared, has_lock, passengers, .. } = line.judgement;
     // A task that takes its own field from thread to thread leaves the samples of sharing.
-    let may_be_tasks = passengers.is_none() && fields.count(fields.contested(shared)) > 1;
+    let may_be_tasks = !has_lock && fields.count(fields.contested(shared)) > 1;
     let mut advice = match verdict {
         Verdict::FalseSharing => {
             let (own, constant) = fields.split(fields.starts);
@@ -30,8 +30,7 @@ pub fn advise(selection: &Selection<'_>, line: &Line) -> Option<String> {
         }
         Verdict::TrueSharing => format!("Padding will not help: {}.", fields.relief(shared)),
         Verdict::Mixed => {
-            let together = shared | passengers.unwrap_or_default();
-            let (own, constant) = fields.split(fields.starts.without(together));
+            let (own, constant) = fields.split(fields.starts.without(shared | passengers));
             let apart = |offsets| format!("{} apart{}", fields.name(offsets), fields.rest(offsets));
             let padding = match (own.is_empty(), constant.is_empty()) {
                 // Only probes suffer.

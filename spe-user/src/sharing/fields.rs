@@ -26,8 +26,10 @@ pub struct Usage {
     pub surprise: f32,
     /// The fields that do carry data between threads.
     pub shared: Bytes,
-    /// If a lock is among them, those that travel with it, and do not count as apart.
-    pub passengers: Option<Bytes>,
+    /// Whether a known lock is among them.
+    pub has_lock: bool,
+    /// Those that travel with them, and do not count as apart.
+    pub passengers: Bytes,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -192,13 +194,15 @@ impl Usage {
             }
         }
         let shared = usage.shared;
-        usage.passengers = locks.passengers(Classes {
+        let classes = Classes {
             shared,
             constant: constant.without(shared),
             private: those(|field| field.if_private >= Self::LIKELY).without(shared | constant),
-        });
-        for offset in timeline.starts.without(shared | usage.passengers.unwrap_or_default()).iter()
-        {
+        };
+        let of_lock = locks.passengers(classes);
+        usage.has_lock = of_lock.is_some();
+        usage.passengers = of_lock.unwrap_or_default() | locks.free_riders(classes);
+        for offset in timeline.starts.without(shared | usage.passengers).iter() {
             let field = &fields[usize::from(offset)];
             usage.set_apart(field.steps, field.constancy().unwrap_or(field.if_private).max(0.0));
         }

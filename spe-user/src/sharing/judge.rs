@@ -60,8 +60,10 @@ pub struct Judgement {
     pub apart: u32,
     /// The offsets of the fields that they do pass.
     pub shared: Bytes,
-    /// If a lock is among them, the offsets of those that travel with it.
-    pub passengers: Option<Bytes>,
+    /// Whether a known lock is among them.
+    pub has_lock: bool,
+    /// The offsets of those that travel with them.
+    pub passengers: Bytes,
 }
 
 impl Default for Judgement {
@@ -81,7 +83,8 @@ impl Judgement {
             consumed: 0,
             apart: 0,
             shared: Bytes::default(),
-            passengers: None,
+            has_lock: false,
+            passengers: Bytes::default(),
         }
     }
 }
@@ -132,8 +135,8 @@ fn examine(timeline: &Timeline, locks: Locks<'_>) -> Judgement {
         Some(verdict) => (verdict, None),
         None => (Verdict::Undetermined, Some(Doubt::FewSamples)),
     };
-    let Usage { consumed, apart, shared, passengers, .. } = usage;
-    Judgement { verdict, doubt, examined, handovers, consumed, apart, shared, passengers }
+    let Usage { consumed, apart, shared, has_lock, passengers, .. } = usage;
+    Judgement { verdict, doubt, examined, handovers, consumed, apart, shared, has_lock, passengers }
 }
 
 fn decide(usage: &Usage) -> Option<Verdict> {

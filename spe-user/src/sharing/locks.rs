@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use super::geometry::Bytes;
 use super::instruction::{Instruction, Instructions, Width};
 use super::line::{Access, Line, Party};
+use super::tally::Tally;
 
 /// A line's fields, by how threads use them. Some are in no class.
 #[derive(Clone, Copy)]
@@ -47,6 +48,31 @@ impl<'a> Locks<'a> {
         let futex = shared.iter().max_by_key(writes).unwrap_or_default();
         let guarded = constant.iter().filter(|&field| self.keeps_step(field, 1, writes_to(futex)));
         Some(parts.chain(guarded).collect())
+    }
+
+    /// The constants whose loads hardly ever have to fetch the line, as when the lock that guards
+    /// them is in another one. Padding would save nothing.
+    pub fn free_riders(self, Classes { shared, constant, .. }: Classes) -> Bytes {
+        /// How many times less often than the line's loads do.
+        const RARER: u64 = 8;
+        let loads = |is_wanted: &dyn Fn(&Access) -> bool| -> Tally {
+            let accesses = self.line.accesses().map(|(_, access)| access);
+            accesses
+                .filter(|it| it.form.is_load() && is_wanted(it))
+                .map(|it| it.tally.total())
+                .sum()
+        };
+        let all = loads(&|_| true);
+        let rides_free = |&field: &u8| {
+            let own = loads(&|access| access.starts.contains(field));
+            let expected = own.samples as f64 * all.contended as f64 / all.samples as f64;
+            expected >= (RARER * own.contended.max(1)) as f64
+        };
+        if shared.is_empty() {
+            Bytes::default()
+        } else {
+            constant.iter().filter(rides_free).collect()
+        }
     }
 
     /// The word and the kind of each shared mutex that has glibc's layout, which gives it away

@@ -86,7 +86,7 @@ fn detector(threads: &[&[Use]], has_binary: bool) -> Detector {
 /// The verdict on such a line, and the offsets that travel with its lock.
 fn judge(threads: &[&[Use]]) -> (Verdict, Vec<u8>) {
     let judgement = line(threads, true).judgement;
-    (judgement.verdict, judgement.passengers.unwrap_or_default().iter().collect())
+    (judgement.verdict, judgement.passengers.iter().collect())
 }
 
 fn judge_without_binary(threads: &[&[Use]]) -> Verdict {
@@ -203,6 +203,25 @@ fn a_constant_that_spills_into_the_next_line_is_like_any_other() {
     assert_eq!(judge(&[&end, &update(32)]), (FalseSharing, vec![]));
     assert_eq!(judge(&[&end, &next, &next]), (Mixed, vec![48]));
     assert_eq!(judge(&[[&end[..]; 32], [&next[..]; 32]].concat()), (Mixed, vec![48]));
+}
+
+#[test]
+fn a_constant_whose_loads_never_fetch_the_line_needs_no_padding() {
+    // A vector's end and capacity. Under a lock in another line, only the first load is contended.
+    for (is_guarded, verdict) in [(true, TrueSharing), (false, Mixed)] {
+        let mut rng = Rng::with_seed(1);
+        let sample = |n: u64| {
+            let (subclass, offset) = pick(&mut rng, &[(LOAD, 8), (STORE, 8), (LOAD, 16)]);
+            let contended = subclass == LOAD && !(is_guarded && offset == 16) && rng.bool();
+            let mut taken = taken(rng.u32(1..5), n * SECOND, 0x1000 + offset, subclass, contended);
+            taken.sample.record.pc += 16 * offset;
+            taken
+        };
+        let mut detector = Detector::new(LineSize::default(), Span::WholeInput);
+        feed(&mut detector, &Vec::from_iter((0..2000).map(sample)));
+        detector.review();
+        assert_eq!(detector.lines().next().unwrap().judgement.verdict, verdict);
+    }
 }
 
 #[test]
