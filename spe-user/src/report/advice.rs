@@ -7,13 +7,13 @@ use super::evidence::{Evidence, Selection};
 use super::turns::take_turns;
 use super::words::list;
 
-const TASK: &str = "belongs to one task, such as a goroutine, that moves between threads";
+const INDEPENDENT: &str =
+    "independent, as striped locks and the slots of threads or goroutines are";
 
 pub fn advise(selection: &Selection<'_>, line: &Line) -> Option<String> {
     let fields = Fields::of(selection, line);
     let Judgement { verdict, shared, has_lock, passengers, .. } = line.judgement;
-    // A task that takes its own field from thread to thread leaves the samples of sharing.
-    let may_be_tasks = !has_lock && fields.count(fields.contested(shared)) > 1;
+    let may_part = fields.may_be_independent(shared, has_lock);
     let mut advice = match verdict {
         Verdict::FalseSharing => {
             let (own, constant) = fields.split(fields.starts);
@@ -25,8 +25,11 @@ pub fn advise(selection: &Selection<'_>, line: &Line) -> Option<String> {
                 selection.evidence.line_size
             )
         }
-        Verdict::TrueSharing if may_be_tasks => {
-            format!("Padding helps only if each field {TASK}. Otherwise {}.", fields.relief(shared))
+        Verdict::TrueSharing if may_part => {
+            format!(
+                "Padding helps if the fields are {INDEPENDENT}. Otherwise {}.",
+                fields.relief(shared)
+            )
         }
         Verdict::TrueSharing => format!("Padding will not help: {}.", fields.relief(shared)),
         Verdict::Mixed => {
@@ -45,8 +48,8 @@ pub fn advise(selection: &Selection<'_>, line: &Line) -> Option<String> {
         }
         Verdict::Undetermined => return None,
     };
-    if may_be_tasks && verdict == Verdict::Mixed {
-        advice += &format!(" If each of those {TASK}, pad them apart instead.");
+    if may_part && verdict == Verdict::Mixed {
+        advice += &format!(" If those are {INDEPENDENT}, pad them apart instead.");
     }
     if fields.is_probed() && verdict != Verdict::TrueSharing {
         advice += " Go reads a struct's first byte to check for nil, so begin it with padding too.";
@@ -123,9 +126,14 @@ impl<'a> Fields<'a> {
         (own, offsets.without(own))
     }
 
-    /// Those that several threads write.
-    fn contested(&self, offsets: Bytes) -> Bytes {
-        offsets.iter().filter(|&offset| self.writers(Bytes::at(offset)).count() > 1).collect()
+    /// Whether shared fields could each do with a line. Samples do not tell which are used together,
+    /// but one lock goes with its data, and so does what one thread writes.
+    fn may_be_independent(&self, shared: Bytes, has_lock: bool) -> bool {
+        let accesses = self.line.accesses().map(|(_, access)| access);
+        let leads =
+            accesses.filter(|it| if has_lock { it.form.is_atomic() } else { it.form.writes() });
+        let leads = leads.fold(Bytes::default(), |starts, access| starts | access.starts) & shared;
+        self.count(leads) > 1 && self.writers(leads).count() > 1
     }
 
     fn count(&self, offsets: Bytes) -> usize {
@@ -143,7 +151,7 @@ impl<'a> Fields<'a> {
     /// What helps with fields that threads pass to each other.
     fn relief(&self, shared: Bytes) -> String {
         let (name, tally) = (self.name(shared), self.line.tally.total());
-        let can_shard = !self.contested(shared).is_empty();
+        let can_shard = shared.iter().any(|offset| self.writers(Bytes::at(offset)).count() > 1);
         match (can_shard, 2 * tally.remote >= tally.contended) {
             (true, false) => format!("shard {name} by thread, or batch the updates"),
             (true, true) => format!("shard {name} by thread, or keep these threads on one socket"),
@@ -190,7 +198,7 @@ mod tests {
     use super::*;
     use crate::report::Query;
     use crate::sharing::tests::{
-        a_shared_lock, a_shared_lock_and_a_private_one, go_counters, line_of_words,
+        a_shared_lock_and_a_private_one, go_counters, line_of_words, shared_locks,
     };
     use crate::symbols::{KnownData, Source, Symbolizer, Table};
 
@@ -277,15 +285,20 @@ mod tests {
     }
 
     #[test]
-    fn padding_is_not_ruled_out_where_tasks_may_take_their_fields_from_thread_to_thread() {
-        let both = advice_for(&[("ab", "ab"), ("ab", "ab")]);
-        assert!(both.starts_with("Padding helps only if each field belongs to one task"), "{both}");
+    fn padding_is_ruled_out_only_for_fields_that_belong_together() {
+        for advice in [
+            advice_for(&[("ab", "ab"), ("ab", "ab")]),
+            advice_for(&[("b", "a"), ("a", "b")]),
+            advice(&shared_locks(&[0, 40]), &[]),
+        ] {
+            assert!(advice.starts_with("Padding helps if the fields are independent"), "{advice}");
+        }
         let mixed = advice_for(&[("abc", "ab"), ("abc", "ab")]);
         assert!(mixed.starts_with("Pad c apart") && mixed.ends_with("instead."), "{mixed}");
         for advice in [
             advice_for(&[("a", "a"), ("a", "a")]),
-            advice_for(&[("b", "a"), ("a", "b")]),
-            advice(&a_shared_lock(), &[]),
+            advice_for(&[("", "ab"), ("ab", "")]),
+            advice(&shared_locks(&[0]), &[]),
         ] {
             assert!(advice.starts_with("Padding will not help"), "{advice}");
         }
@@ -296,7 +309,7 @@ mod tests {
         for (threads, end) in [
             (&[("a", "a"), ("a", "a")][..], "shard a by thread, or batch the updates."),
             (&[("", "a"), ("ab", "b"), ("ac", "c")], "then write a less often, or in batches."),
-            (&[("b", "a"), ("a", "b")], "help: write a and b less often, or in batches."),
+            (&[("b", "a"), ("a", "b")], "Otherwise write a and b less often, or in batches."),
         ] {
             let advice = advice_for(threads);
             assert!(advice.ends_with(end), "{threads:?}: {advice}");

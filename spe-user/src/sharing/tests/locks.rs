@@ -99,8 +99,10 @@ pub fn a_shared_lock_and_a_private_one() -> Line {
     line(&[GLIBC_MUTEX, GLIBC_MUTEX, &own], true)
 }
 
-pub fn a_shared_lock() -> Line {
-    line(&[GLIBC_MUTEX, GLIBC_MUTEX], true)
+/// Two threads take the mutexes at these offsets.
+pub fn shared_locks(offsets: &[i8]) -> Line {
+    let uses: Vec<_> = offsets.iter().flat_map(|&by| moved(GLIBC_MUTEX, by)).collect();
+    line(&[&uses, &uses], true)
 }
 
 /// A line whose threads each read the words at some offsets, and write those at others.

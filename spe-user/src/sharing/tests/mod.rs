@@ -7,4 +7,4 @@ mod scenarios;
 mod trace;
 
 pub use lifetime::falsely_shared_line;
-pub use locks::{a_shared_lock, a_shared_lock_and_a_private_one, go_counters, line_of_words};
+pub use locks::{a_shared_lock_and_a_private_one, go_counters, line_of_words, shared_locks};
