@@ -16,12 +16,12 @@ pub fn advise(selection: &Selection<'_>, line: &Line) -> Option<String> {
     let may_part = fields.may_be_independent(shared, has_lock);
     let mut advice = match verdict {
         Verdict::FalseSharing => {
-            let (own, constant) = fields.split(fields.starts);
+            let (own, constant) = fields.split(fields.ruler.starts());
             let from =
                 if constant.is_empty() && fields.count(own) > 1 { "" } else { fields.rest(own) };
             format!(
                 "Pad {} apart{from}, so that what one thread writes has a {}-byte line to itself.",
-                fields.name(own),
+                fields.whole(own),
                 selection.evidence.line_size
             )
         }
@@ -33,14 +33,15 @@ pub fn advise(selection: &Selection<'_>, line: &Line) -> Option<String> {
         }
         Verdict::TrueSharing => format!("Padding will not help: {}.", fields.relief(shared)),
         Verdict::Mixed => {
-            let (own, constant) = fields.split(fields.starts.without(shared | passengers));
-            let apart = |offsets| format!("{} apart{}", fields.name(offsets), fields.rest(offsets));
+            let (own, constant) = fields.split(fields.ruler.starts().without(shared | passengers));
+            let apart =
+                |offsets| format!("{} apart{}", fields.whole(offsets), fields.rest(offsets));
             let padding = match (own.is_empty(), constant.is_empty()) {
                 // Only probes suffer.
-                (true, true) => format!("{} apart from the rest of the line", fields.name(shared)),
+                (true, true) => format!("{} apart from the rest of the line", fields.whole(shared)),
                 (true, false) | (false, true) => apart(own | constant),
                 (false, false) => {
-                    let [constant, shared] = [constant, shared].map(|it| fields.name(it));
+                    let (constant, shared) = (fields.whole(constant), fields.name(shared));
                     format!("{}, and {constant} apart from {shared}", apart(own))
                 }
             };
@@ -71,7 +72,7 @@ struct Fields<'a> {
     selection: &'a Selection<'a>,
     line: &'a Line,
     users: Vec<User>,
-    starts: Bytes,
+    ruler: Ruler<'a>,
 }
 
 impl<'a> Fields<'a> {
@@ -96,7 +97,7 @@ impl<'a> Fields<'a> {
             user
         };
         let users = line.parties.chunk_by(|a, b| a.actor == b.actor).map(user).collect();
-        Self { selection, line, users, starts: ruler.starts() }
+        Self { selection, line, users, ruler }
     }
 
     /// Whether a thread probes a struct that is not its own.
@@ -162,6 +163,12 @@ impl<'a> Fields<'a> {
         }
     }
 
+    /// The most bytes that an access at this offset covers.
+    fn widest(&self, offset: u8) -> u8 {
+        let there = self.line.accesses().filter(|(_, access)| access.starts.contains(offset));
+        there.map(|(party, it)| self.ruler.extent(party, it, offset).bytes).max().unwrap_or(0)
+    }
+
     /// With their offsets, if all have one. The fields of a lock have the same.
     fn names(&self, offsets: Bytes) -> Option<Vec<(u8, String)>> {
         let name = |offset| Some((offset, self.selection.datum(self.line, offset)?.to_string()));
@@ -171,6 +178,18 @@ impl<'a> Fields<'a> {
     }
 
     fn name(&self, offsets: Bytes) -> String {
+        self.list(offsets, |_, name| name)
+    }
+
+    /// What must move. One instruction may cover several members, as `ldp` does.
+    fn whole(&self, offsets: Bytes) -> String {
+        self.list(offsets, |offset, name| match self.widest(offset) {
+            bytes @ 9.. => format!("the {bytes} bytes from {name}"),
+            _ => name,
+        })
+    }
+
+    fn list(&self, offsets: Bytes, label: impl Fn(u8, String) -> String) -> String {
         if let Some(mut names) = self.names(offsets) {
             // Those that clash come first: what each thread writes.
             if names.len() > Self::MAX_LISTED {
@@ -179,7 +198,7 @@ impl<'a> Fields<'a> {
                 take_turns(&mut names, |&(offset, _)| user(offset));
                 names[..Self::MAX_LISTED - 1].sort_unstable();
             }
-            let names: Vec<_> = names.into_iter().map(|(_, name)| name).collect();
+            let names: Vec<_> = names.into_iter().map(|(at, name)| label(at, name)).collect();
             return list(&names, Self::MAX_LISTED);
         }
         let offsets: Vec<_> = offsets.iter().collect();
@@ -200,12 +219,21 @@ mod tests {
     use crate::sharing::tests::{
         a_shared_lock_and_a_private_one, go_counters, line_of_words, shared_locks,
     };
+    use crate::sharing::{Instruction, Instructions, Width};
     use crate::symbols::{KnownData, Source, Symbolizer, Table};
 
     fn advice(line: &Line, data: &[(u64, u64, &'static str)]) -> String {
+        advice_with(line, data, Instructions::default())
+    }
+
+    fn advice_with(
+        line: &Line,
+        data: &[(u64, u64, &'static str)],
+        instructions: Instructions,
+    ) -> String {
         let known = |&(at, size, name)| KnownData { address: line.address.va + at, size, name };
         let table = Table { data: data.iter().map(known).collect(), ..Table::default() };
-        let evidence = Evidence { lines: vec![line.clone()], ..Evidence::default() };
+        let evidence = Evidence { lines: vec![line.clone()], instructions, ..Evidence::default() };
         let selection =
             evidence.select(&Query::default(), &mut Symbolizer::new(Source::Table(table)));
         advise(&selection, line).unwrap()
@@ -238,13 +266,20 @@ mod tests {
             (16, &[Some(8), Some(24)], "Pad the fields at offsets 8 and 24 apart, so", false),
         ] {
             let detector = go_counters(size, threads);
-            let lines = detector.lines().map(Line::summary).collect();
-            let instructions = detector.instructions().clone();
-            let evidence = Evidence { lines, instructions, ..Evidence::default() };
-            let selection = evidence.select(&Query::default(), &mut Symbolizer::new(Source::None));
-            let advice = advise(&selection, selection.lines[0]).unwrap();
+            let line = detector.lines().next().unwrap();
+            let advice = advice_with(line, &[], detector.instructions().clone());
             assert!(advice.starts_with(start) && advice.contains("nil") == is_told, "{advice}");
         }
+    }
+
+    #[test]
+    fn a_pair_of_fields_that_one_instruction_reads_moves_together() {
+        let line = line_of_words(&[(vec![0], vec![]), (vec![16], vec![16]), (vec![16], vec![16])]);
+        let (party, load) = line.accesses().find(|(_, it)| it.starts.contains(0)).unwrap();
+        let pair = Instruction { width: Some(Width::Bytes(16)), ..Instruction::default() };
+        let data = [(0, 8, "low"), (8, 8, "high"), (16, 8, "calls")];
+        let advice = advice_with(&line, &data, Instructions::from_iter([(party.code(load), pair)]));
+        assert!(advice.starts_with("Pad the 16 bytes from low apart from the rest"), "{advice}");
     }
 
     /// For threads that each read and write some of the 8-byte fields `a` to `h`.
