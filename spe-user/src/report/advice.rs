@@ -1,11 +1,10 @@
 //! What to do about a line.
 
 use crate::model::Verdict;
-use crate::sharing::{Bytes, Judgement, Line, Party, Ruler};
+use crate::sharing::{Bytes, Judgement, Line};
 
-use super::evidence::{Evidence, Selection};
-use super::turns::take_turns;
-use super::words::list;
+use super::evidence::Selection;
+use super::fields::Fields;
 
 const INDEPENDENT: &str =
     "independent, as striped locks and the slots of threads or goroutines are";
@@ -14,38 +13,35 @@ pub fn advise(selection: &Selection<'_>, line: &Line) -> Option<String> {
     let fields = Fields::of(selection, line);
     let Judgement { verdict, shared, has_lock, passengers, .. } = line.judgement;
     let may_part = fields.may_be_independent(shared, has_lock);
+    let relief = relief(&fields, line);
     let mut advice = match verdict {
         Verdict::FalseSharing => {
-            let (own, constant) = fields.split(fields.ruler.starts());
-            let from =
-                if constant.is_empty() && fields.count(own) > 1 { "" } else { fields.rest(own) };
+            let (own, constant) = fields.split(fields.all());
+            let padding = match constant.is_empty() && fields.count(own) > 1 {
+                true => format!("{} apart", fields.whole(own)),
+                false => apart(&fields, own),
+            };
+            let size = selection.evidence.line_size;
             format!(
-                "Pad {} apart{from}, so that what one thread writes has a {}-byte line to itself.",
-                fields.whole(own),
-                selection.evidence.line_size
+                "Pad {padding}, so that what one thread writes has a {size}-byte line to itself."
             )
         }
         Verdict::TrueSharing if may_part => {
-            format!(
-                "Padding helps if the fields are {INDEPENDENT}. Otherwise {}.",
-                fields.relief(shared)
-            )
+            format!("Padding helps if the fields are {INDEPENDENT}. Otherwise {relief}.")
         }
-        Verdict::TrueSharing => format!("Padding will not help: {}.", fields.relief(shared)),
+        Verdict::TrueSharing => format!("Padding will not help: {relief}."),
         Verdict::Mixed => {
-            let (own, constant) = fields.split(fields.ruler.starts().without(shared | passengers));
-            let apart =
-                |offsets| format!("{} apart{}", fields.whole(offsets), fields.rest(offsets));
+            let (own, constant) = fields.split(fields.all().without(shared | passengers));
             let padding = match (own.is_empty(), constant.is_empty()) {
                 // Only probes suffer.
                 (true, true) => format!("{} apart from the rest of the line", fields.whole(shared)),
-                (true, false) | (false, true) => apart(own | constant),
+                (true, false) | (false, true) => apart(&fields, own | constant),
                 (false, false) => {
                     let (constant, shared) = (fields.whole(constant), fields.name(shared));
-                    format!("{}, and {constant} apart from {shared}", apart(own))
+                    format!("{}, and {constant} apart from {shared}", apart(&fields, own))
                 }
             };
-            format!("Pad {padding}, then {}.", fields.relief(shared))
+            format!("Pad {padding}, then {relief}.")
         }
         Verdict::Undetermined => return None,
     };
@@ -58,164 +54,32 @@ pub fn advise(selection: &Selection<'_>, line: &Line) -> Option<String> {
     Some(advice)
 }
 
-/// The offsets at which one thread's accesses begin.
-#[derive(Default)]
-struct User {
-    uses: Bytes,
-    writes: Bytes,
-    /// These are no uses.
-    probes: Bytes,
+/// Some fields, and what they are to be kept from.
+fn apart(fields: &Fields<'_>, offsets: Bytes) -> String {
+    let name = fields.whole(offsets);
+    match fields.count(offsets) > 1 && fields.have_several_writers(offsets) {
+        true => format!("{name} apart from each other and the rest of the line"),
+        false => format!("{name} apart from the rest of the line"),
+    }
 }
 
-/// A line's fields: who uses them, and what they are called.
-struct Fields<'a> {
-    selection: &'a Selection<'a>,
-    line: &'a Line,
-    users: Vec<User>,
-    ruler: Ruler<'a>,
-}
-
-impl<'a> Fields<'a> {
-    const MAX_LISTED: usize = 4;
-
-    fn of(selection: &'a Selection<'a>, line: &'a Line) -> Self {
-        let Evidence { instructions, line_size, .. } = selection.evidence;
-        let ruler = Ruler::new(line, instructions, *line_size);
-        let user = |parties: &[Party]| {
-            let mut user = User::default();
-            for party in parties {
-                for access in &party.accesses {
-                    match ruler.is_probe(party, access) {
-                        true => user.probes |= access.starts,
-                        false => user.uses |= access.starts,
-                    }
-                    if access.form.writes() {
-                        user.writes |= access.starts;
-                    }
-                }
-            }
-            user
-        };
-        let users = line.parties.chunk_by(|a, b| a.actor == b.actor).map(user).collect();
-        Self { selection, line, users, ruler }
-    }
-
-    /// Whether a thread probes a struct that is not its own.
-    fn is_probed(&self) -> bool {
-        let needs = |offset| {
-            self.users.iter().filter(move |user| (user.uses | user.probes).contains(offset))
-        };
-        let is_guest = |user: &User| {
-            user.probes.iter().any(|offset| user.uses.is_empty() || needs(offset).count() > 1)
-        };
-        self.users.iter().any(is_guest)
-    }
-
-    fn writers(&self, offsets: Bytes) -> impl Iterator<Item = &User> {
-        self.users.iter().filter(move |user| !(user.writes & offsets).is_empty())
-    }
-
-    /// Into what is written, or is a writer's alone, and the constants, which may share a line.
-    fn split(&self, offsets: Bytes) -> (Bytes, Bytes) {
-        let is_own = |&offset: &u8| {
-            let users = self.users.iter().filter(|user| user.uses.contains(offset)).count();
-            let has =
-                |user: &User| if users == 1 { user.uses } else { user.writes }.contains(offset);
-            self.writers(offsets).any(has)
-        };
-        let own = offsets.iter().filter(is_own).collect();
-        (own, offsets.without(own))
-    }
-
-    /// Whether shared fields could each do with a line. Samples do not tell which are used together,
-    /// but one lock goes with its data, and so does what one thread writes.
-    fn may_be_independent(&self, shared: Bytes, has_lock: bool) -> bool {
-        let accesses = self.line.accesses().map(|(_, access)| access);
-        let leads =
-            accesses.filter(|it| if has_lock { it.form.is_atomic() } else { it.form.writes() });
-        let leads = leads.fold(Bytes::default(), |starts, access| starts | access.starts) & shared;
-        self.count(leads) > 1 && self.writers(leads).count() > 1
-    }
-
-    fn count(&self, offsets: Bytes) -> usize {
-        self.names(offsets).map_or_else(|| offsets.iter().count(), |names| names.len())
-    }
-
-    /// What these fields are to be kept from.
-    fn rest(&self, offsets: Bytes) -> &'static str {
-        match self.count(offsets) > 1 && self.writers(offsets).count() > 1 {
-            true => " from each other and the rest of the line",
-            false => " from the rest of the line",
-        }
-    }
-
-    /// What helps with fields that threads pass to each other.
-    fn relief(&self, shared: Bytes) -> String {
-        let (name, tally) = (self.name(shared), self.line.tally.total());
-        let can_shard = shared.iter().any(|offset| self.writers(Bytes::at(offset)).count() > 1);
-        match (can_shard, 2 * tally.remote >= tally.contended) {
-            (true, false) => format!("shard {name} by thread, or batch the updates"),
-            (true, true) => format!("shard {name} by thread, or keep these threads on one socket"),
-            (false, false) => format!("write {name} less often, or in batches"),
-            (false, true) => {
-                format!("keep these threads on one socket, or write {name} less often")
-            }
-        }
-    }
-
-    /// The most bytes that an access at this offset covers.
-    fn widest(&self, offset: u8) -> u8 {
-        let there = self.line.accesses().filter(|(_, access)| access.starts.contains(offset));
-        there.map(|(party, it)| self.ruler.extent(party, it, offset).bytes).max().unwrap_or(0)
-    }
-
-    /// With their offsets, if all have one. The fields of a lock have the same.
-    fn names(&self, offsets: Bytes) -> Option<Vec<(u8, String)>> {
-        let name = |offset| Some((offset, self.selection.datum(self.line, offset)?.to_string()));
-        let mut names = offsets.iter().map(name).collect::<Option<Vec<_>>>()?;
-        names.dedup_by(|a, b| a.1 == b.1);
-        Some(names)
-    }
-
-    fn name(&self, offsets: Bytes) -> String {
-        self.list(offsets, |_, name| name)
-    }
-
-    /// What must move. One instruction may cover several members, as `ldp` does.
-    fn whole(&self, offsets: Bytes) -> String {
-        self.list(offsets, |offset, name| match self.widest(offset) {
-            bytes @ 9.. => format!("the {bytes} bytes from {name}"),
-            _ => name,
-        })
-    }
-
-    fn list(&self, offsets: Bytes, label: impl Fn(u8, String) -> String) -> String {
-        if let Some(mut names) = self.names(offsets) {
-            // Those that clash come first: what each thread writes.
-            if names.len() > Self::MAX_LISTED {
-                let user = |offset| self.users.iter().position(|user| user.uses.contains(offset));
-                names.sort_by_key(|&(offset, _)| self.writers(Bytes::at(offset)).next().is_none());
-                take_turns(&mut names, |&(offset, _)| user(offset));
-                names[..Self::MAX_LISTED - 1].sort_unstable();
-            }
-            let names: Vec<_> = names.into_iter().map(|(at, name)| label(at, name)).collect();
-            return list(&names, Self::MAX_LISTED);
-        }
-        let offsets: Vec<_> = offsets.iter().collect();
-        match offsets[..] {
-            [only] => format!("the field at offset {only}"),
-            [first, .., last] if offsets.len() > Self::MAX_LISTED => {
-                format!("the {} fields at offsets {first} to {last}", offsets.len())
-            }
-            _ => format!("the fields at offsets {}", list(&offsets, Self::MAX_LISTED)),
-        }
+/// What helps with fields that threads pass to each other.
+fn relief(fields: &Fields<'_>, line: &Line) -> String {
+    let (shared, tally) = (line.judgement.shared, line.tally.total());
+    let name = fields.name(shared);
+    let can_shard = shared.iter().any(|offset| fields.have_several_writers(Bytes::at(offset)));
+    match (can_shard, 2 * tally.remote >= tally.contended) {
+        (true, false) => format!("shard {name} by thread, or batch the updates"),
+        (true, true) => format!("shard {name} by thread, or keep these threads on one socket"),
+        (false, false) => format!("write {name} less often, or in batches"),
+        (false, true) => format!("keep these threads on one socket, or write {name} less often"),
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::Query;
+    use crate::report::{Evidence, Query};
     use crate::sharing::tests::{
         a_shared_lock_and_a_private_one, go_counters, line_of_words, shared_locks,
     };

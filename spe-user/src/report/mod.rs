@@ -4,6 +4,7 @@ mod advice;
 mod blind;
 mod containers;
 mod evidence;
+mod fields;
 mod html;
 mod lines;
 mod outline;

@@ -10,7 +10,7 @@ use super::trace::{SECOND, feed, taken};
 
 /// An instruction's subclass, offset and width, and whether it is known as a lock's. A probe is
 /// given no width.
-type Use = (u8, u8, u8, bool);
+pub type Use = (u8, u8, u8, bool);
 
 /// The atomics are in the compiler's helpers, and the function that unlocks has no symbol.
 const GLIBC_MUTEX: &[Use] = &[
@@ -49,7 +49,7 @@ const RUST_MUTEX: &[Use] = &[(ATOMIC, 0, 4, false), (LOAD, 4, 1, false), (ATOMIC
 const RUST_READ_LOCK: &[Use] =
     &[(LOAD, 0, 4, false), (ATOMIC, 0, 4, false), (LOAD, 8, 1, false), (ATOMIC, 0, 4, false)];
 
-const NIL_CHECK: Use = (LOAD, 0, 0, false);
+pub const NIL_CHECK: Use = (LOAD, 0, 0, false);
 const GO_READ_LOCK: &[Use] = &[NIL_CHECK, (ATOMIC, 16, 4, true), NIL_CHECK, (ATOMIC, 16, 4, true)];
 
 fn line(threads: &[&[Use]], has_binary: bool) -> Line {
@@ -57,7 +57,7 @@ fn line(threads: &[&[Use]], has_binary: bool) -> Line {
 }
 
 /// Has seen one line, which each thread uses in its own way.
-fn detector(threads: &[&[Use]], has_binary: bool) -> Detector {
+pub fn detector(threads: &[&[Use]], has_binary: bool) -> Detector {
     const LINE: u64 = 0x1000;
     let (mut rng, all) = (Rng::with_seed(1), threads.concat());
     let sample = |n: u64| {
@@ -84,7 +84,7 @@ fn detector(threads: &[&[Use]], has_binary: bool) -> Detector {
 }
 
 /// The verdict on such a line, and the offsets that travel with its lock.
-fn judge(threads: &[&[Use]]) -> (Verdict, Vec<u8>) {
+pub fn judge(threads: &[&[Use]]) -> (Verdict, Vec<u8>) {
     let judgement = line(threads, true).judgement;
     (judgement.verdict, judgement.passengers.iter().collect())
 }
@@ -115,19 +115,8 @@ pub fn line_of_words(threads: &[(Vec<u8>, Vec<u8>)]) -> Line {
     line(&threads.iter().map(Vec::as_slice).collect::<Vec<_>>(), true)
 }
 
-/// Has seen Go's threads each check a struct of this size for nil, and then add to the word at an
-/// offset. Those with none go on to another line.
-pub fn go_counters(size: u8, threads: &[Option<u8>]) -> Detector {
-    let uses = |&offset: &Option<u8>| {
-        let check = moved(&[NIL_CHECK], (offset.unwrap_or(0) / size * size) as i8);
-        check.into_iter().chain(offset.map(|offset| (ATOMIC, offset, 8, false))).collect()
-    };
-    let threads: Vec<Vec<Use>> = threads.iter().map(uses).collect();
-    detector(&threads.iter().map(Vec::as_slice).collect::<Vec<_>>(), true)
-}
-
 /// What is left in the line of a lock that begins `by` bytes into it, or before it.
-fn moved(lock: &[Use], by: i8) -> Vec<Use> {
+pub fn moved(lock: &[Use], by: i8) -> Vec<Use> {
     let moved = |&(subclass, offset, bytes, is_locking): &Use| {
         Some((subclass, offset.checked_add_signed(by)?, bytes, is_locking))
     };
@@ -288,29 +277,4 @@ fn counts_beside_constants_are_not_taken_for_a_mutex() {
         assert_eq!(judge_without_binary(&[&uses, &uses]), Mixed, "{uses:?}");
         assert_eq!(judge(&[&uses, &uses]).0, Mixed, "{uses:?}");
     }
-}
-
-#[test]
-fn a_nil_check_fetches_a_line_and_uses_none_of_its_data() {
-    for (threads, verdict) in [
-        (&[Some(0), Some(8)][..], FalseSharing),
-        (&[Some(0), Some(8), Some(16), Some(24)], FalseSharing),
-        (&[Some(0), None], FalseSharing),
-        (&[Some(0), Some(0)], TrueSharing),
-        (&[Some(8), Some(8)], TrueSharing),
-        (&[Some(8); 250], TrueSharing),
-        (&[Some(0), Some(0), None, None], Mixed),
-        (&[Some(0), Some(0), Some(8), Some(8)], Mixed),
-    ] {
-        let judgement = go_counters(64, threads).lines().next().unwrap().judgement;
-        assert_eq!(judgement.verdict, verdict, "{threads:?}: {judgement:?}");
-    }
-}
-
-#[test]
-fn nil_checks_count_only_against_threads_that_have_no_other_use_for_the_line() {
-    let add = [(ATOMIC, 0, 8, false)];
-    assert_eq!(judge(&[&add, &add, &[NIL_CHECK], &[NIL_CHECK]]).0, Mixed);
-    let calls_under_lock = [&[(ATOMIC, 0, 4, true); 2][..], &[NIL_CHECK; 6]].concat();
-    assert_eq!(judge(&[&calls_under_lock[..]; 4]).0, TrueSharing);
 }

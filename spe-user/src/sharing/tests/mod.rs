@@ -3,8 +3,10 @@
 mod accuracy;
 mod lifetime;
 mod locks;
+mod probes;
 mod scenarios;
 mod trace;
 
 pub use lifetime::falsely_shared_line;
-pub use locks::{a_shared_lock_and_a_private_one, go_counters, line_of_words, shared_locks};
+pub use locks::{a_shared_lock_and_a_private_one, line_of_words, shared_locks};
+pub use probes::go_counters;
