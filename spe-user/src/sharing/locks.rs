@@ -50,8 +50,8 @@ impl<'a> Locks<'a> {
         Some(parts.chain(guarded).collect())
     }
 
-    /// The constants whose loads hardly ever have to fetch the line, as when the lock that guards
-    /// them is in another one. Padding would save nothing.
+    /// The constants, if their loads hardly ever have to fetch the line, as when the lock that guards
+    /// them is in another one. They go together, since only the first that is read can miss.
     pub fn free_riders(self, Classes { shared, constant, .. }: Classes) -> Bytes {
         /// How many times less often than the line's loads do.
         const RARER: u64 = 8;
@@ -62,17 +62,10 @@ impl<'a> Locks<'a> {
                 .map(|it| it.tally.total())
                 .sum()
         };
-        let all = loads(&|_| true);
-        let rides_free = |&field: &u8| {
-            let own = loads(&|access| access.starts.contains(field));
-            let expected = own.samples as f64 * all.contended as f64 / all.samples as f64;
-            expected >= (RARER * own.contended.max(1)) as f64
-        };
-        if shared.is_empty() {
-            Bytes::default()
-        } else {
-            constant.iter().filter(rides_free).collect()
-        }
+        let (all, own) = (loads(&|_| true), loads(&|it| !(it.starts & constant).is_empty()));
+        let expected = own.samples as f64 * all.contended as f64 / all.samples as f64;
+        let ride_free = !shared.is_empty() && expected >= (RARER * own.contended.max(1)) as f64;
+        if ride_free { constant } else { Bytes::default() }
     }
 
     /// The word and the kind of each shared mutex that has glibc's layout, which gives it away

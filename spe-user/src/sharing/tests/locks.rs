@@ -198,12 +198,13 @@ fn a_constant_that_spills_into_the_next_line_is_like_any_other() {
 
 #[test]
 fn a_constant_whose_loads_never_fetch_the_line_needs_no_padding() {
-    // A vector's end and capacity. Under a lock in another line, only the first load is contended.
-    for (is_guarded, verdict) in [(true, TrueSharing), (false, Mixed)] {
+    // A vector's end, and two constants. Under a lock in another line, only the first load misses.
+    for (missing, verdict) in [(&[8][..], TrueSharing), (&[8, 16], Mixed), (&[8, 16, 24], Mixed)] {
         let mut rng = Rng::with_seed(1);
         let sample = |n: u64| {
-            let (subclass, offset) = pick(&mut rng, &[(LOAD, 8), (STORE, 8), (LOAD, 16)]);
-            let contended = subclass == LOAD && !(is_guarded && offset == 16) && rng.bool();
+            let (subclass, offset) =
+                pick(&mut rng, &[(LOAD, 8), (STORE, 8), (LOAD, 16), (LOAD, 24)]);
+            let contended = subclass == LOAD && missing.contains(&offset) && rng.bool();
             let mut taken = taken(rng.u32(1..5), n * SECOND, 0x1000 + offset, subclass, contended);
             taken.sample.record.pc += 16 * offset;
             taken
@@ -211,7 +212,11 @@ fn a_constant_whose_loads_never_fetch_the_line_needs_no_padding() {
         let mut detector = Detector::new(LineSize::default(), Span::WholeInput);
         feed(&mut detector, &Vec::from_iter((0..2000).map(sample)));
         detector.review();
-        assert_eq!(detector.lines().next().unwrap().judgement.verdict, verdict);
+        let judgement = detector.lines().next().unwrap().judgement;
+        assert_eq!(
+            (judgement.verdict, judgement.passengers.is_empty()),
+            (verdict, verdict == Mixed)
+        );
     }
 }
 
