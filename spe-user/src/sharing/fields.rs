@@ -159,8 +159,7 @@ impl Usage {
                     let foreign = |then: &mut u32| steps[*then as usize].actor != actor;
                     if let Some(then) = field.unread.take_if(foreign) {
                         // A thread that fills a block and leaves it to others shares nothing.
-                        let writer = &stays[usize::from(steps[then as usize].actor)];
-                        if writer.last > now && stay.first < then {
+                        if timeline.have_met(&steps[then as usize], step) {
                             field.consumed += 1;
                             let again = std::mem::replace(&mut counted[then as usize], true);
                             usage.consumed += u32::from(!again);

@@ -26,6 +26,7 @@ const MAX_ACCESSES_PER_MOVE: u64 = 500;
 const MINOR: f32 = 0.12;
 /// From this many events on, shares are taken as measured, with no margin.
 const AMPLE: u32 = 200;
+const AMPLE_HANDOVERS: u32 = 80;
 /// One chance in a million, as a negative natural logarithm.
 const CONVINCING: f32 = 13.8;
 
@@ -108,14 +109,19 @@ pub fn judge(line: &Line, instructions: &Instructions, size: LineSize) -> Judgem
         return Judgement::undetermined(Doubt::NoWriter);
     }
 
-    // With equal shares of the events, a rare thread would pass for as busy as any. So they count
-    // only where it takes a rare thread to show what happens.
+    // With more than their share of events, rare threads pass for busy ones. So those are brought
+    // in by degrees, and only while the line is seldom seen to move or is undecided.
     let (ruler, locks) = (Ruler::new(line, instructions, size), Locks { line, instructions });
-    let judgement = examine(&Timeline::new(line, &ruler, line.in_proportion()), locks);
     let events: usize = line.parties.iter().map(|party| party.events.len()).sum();
-    match judgement.doubt.is_some() && events > judgement.examined as usize {
-        true => examine(&Timeline::new(line, &ruler, |_| true), locks),
-        false => judgement,
+    let mut times = 1;
+    loop {
+        let judgement = examine(&Timeline::new(line, &ruler, line.in_proportion(times)), locks);
+        let Judgement { doubt, examined, handovers, .. } = judgement;
+        let moves_often = handovers >= AMPLE_HANDOVERS.min(examined / 8);
+        if (moves_often && doubt.is_none()) || examined as usize == events {
+            return judgement;
+        }
+        times = times.saturating_mul(2);
     }
 }
 

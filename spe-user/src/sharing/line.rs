@@ -61,6 +61,10 @@ impl Event {
     fn lot(time: u64) -> u32 {
         (scramble(scramble(time)) >> 32) as u32
     }
+
+    fn is_below(&self, ceiling: u32) -> bool {
+        Self::lot(self.time) < ceiling
+    }
 }
 
 /// What tells one party from another.
@@ -79,7 +83,13 @@ pub struct Party {
     pub cgroup: Option<CgroupId>,
     pub accesses: Vec<Access>,
     pub events: Vec<Event>,
+    /// At least its line's.
     ceiling: u32,
+}
+
+/// Ceilings fall by these steps, so where they stop does not depend on the order of samples.
+fn lowered(ceiling: u32) -> u32 {
+    ceiling / 4 * 3
 }
 
 impl Party {
@@ -87,11 +97,15 @@ impl Party {
         Address::new(self.task.pid, access.pc)
     }
 
-    fn thin(&mut self, quota: usize) {
-        while self.events.len() > quota {
-            let ceiling = self.ceiling / 4 * 3;
-            self.events.retain(|event| Event::lot(event.time) < ceiling);
-            self.ceiling = ceiling;
+    #[inline]
+    fn has_spare(&self, quota: impl Fn() -> usize, lowest: u32) -> bool {
+        self.ceiling > lowest && self.events.len() > quota()
+    }
+
+    fn thin(&mut self, quota: usize, lowest: u32) {
+        while self.has_spare(|| quota, lowest) {
+            self.ceiling = lowered(self.ceiling);
+            self.events.retain(|event| event.is_below(self.ceiling));
         }
     }
 
@@ -116,8 +130,6 @@ impl Party {
         {
             access.starts = starts;
         }
-        // Lets a thread that has slowed down fill its quota again.
-        self.ceiling = self.ceiling.saturating_mul(4);
     }
 }
 
@@ -150,10 +162,11 @@ pub struct Line {
     pub(super) followed: Option<Hint>,
     /// The party of the last sample, which is most often that of the next.
     latest: usize,
+    /// Every event below this is kept, whoever's it is, and there are so many.
+    ceiling: u32,
     events: usize,
-    thinned: bool,
-    /// The lowest ceiling of the previous epoch.
-    old_ceiling: u32,
+    /// When the previous epoch ended, and the ceiling then.
+    last_epoch: (PerfTime, u32),
 }
 
 impl Line {
@@ -180,9 +193,9 @@ impl Line {
             announced: false,
             followed: None,
             latest: 0,
+            ceiling: u32::MAX,
             events: 0,
-            thinned: false,
-            old_ceiling: u32::MAX,
+            last_epoch: (PerfTime(0), u32::MAX),
         }
     }
 
@@ -223,13 +236,14 @@ impl Line {
         self.untimed |= !touch.is_timed();
         let time =
             if touch.is_timed() { touch.time().0 } else { scramble(self.tally.current.samples) };
-        if Event::lot(time) < party.ceiling {
+        let lot = Event::lot(time);
+        if lot < party.ceiling {
             let (access, contended) = (access as u8, touch.is_contended());
             *bytes +=
                 push(&mut party.events, Event { time, access, offset: touch.offset(), contended });
-            self.events += 1;
-            let over_quota = self.thinned && party.events.len() > Self::quota(depth, parties);
-            if over_quota || (!self.thinned && self.events > depth) {
+            self.events += usize::from(lot < self.ceiling);
+            if self.events > depth || party.has_spare(|| Self::quota(depth, parties), self.ceiling)
+            {
                 self.thin(depth);
             }
         }
@@ -308,40 +322,45 @@ impl Line {
         self.tally.total().samples > self.judged_at + self.judged_at / parts
     }
 
-    /// Parties get equal shares, so that a rare writer is not lost among busy readers.
+    /// What a party may keep whatever its share, so that a rare writer is not lost among busy readers.
     fn quota(depth: usize, parties: usize) -> usize {
         (depth / parties.max(1)).max(Self::MIN_QUOTA)
     }
 
     #[inline(never)]
     pub(super) fn thin(&mut self, depth: usize) {
-        if self.thinned || self.events > depth {
-            let quota = Self::quota(depth, self.parties.len());
-            self.parties.iter_mut().for_each(|party| party.thin(quota));
-            self.events = self.parties.iter().map(|party| party.events.len()).sum();
-            self.thinned = true;
+        while self.events > depth {
+            self.set_ceiling(lowered(self.ceiling));
         }
+        let quota = Self::quota(depth, self.parties.len());
+        self.parties.iter_mut().for_each(|party| party.thin(quota, self.ceiling));
     }
 
-    fn lowest_ceiling(&self) -> u32 {
-        self.parties.iter().map(|party| party.ceiling).min().unwrap_or(u32::MAX)
+    fn set_ceiling(&mut self, ceiling: u32) {
+        let events = self.parties.iter().flat_map(|party| &party.events);
+        (self.ceiling, self.events) = (ceiling, events.filter(|it| it.is_below(ceiling)).count());
     }
 
-    /// Picks the events that would be kept if every party were thinned as much as the busiest.
-    pub(super) fn in_proportion(&self) -> impl Fn(&Event) -> bool + use<> {
-        let ceiling = self.lowest_ceiling().min(self.old_ceiling);
-        move |event| Event::lot(event.time) < ceiling
+    /// Picks the events of each epoch that are in proportion to their threads' samples, and as many
+    /// `times` that as a thread has.
+    pub(super) fn in_proportion(&self, times: u32) -> impl Fn(&Event) -> bool + use<> {
+        let (ended, old) = self.last_epoch;
+        let [old, new] =
+            [old.min(self.ceiling), self.ceiling].map(|it| it.max(1).saturating_mul(times));
+        move |event| event.is_below(if event.time < ended.0 { old } else { new })
     }
 
-    /// Begins an epoch, and forgets what happened before `oldest`.
-    pub(super) fn age(&mut self, oldest: PerfTime) {
+    /// Begins an epoch `now`, and forgets what happened before `oldest`.
+    pub(super) fn age(&mut self, oldest: PerfTime, now: PerfTime) {
         self.tally.age();
         self.address = self.next_address.take().unwrap_or(self.address);
         self.first_contended = self.first_contended.max(oldest).min(self.last_contended);
-        self.old_ceiling = self.lowest_ceiling();
         self.parties.iter_mut().for_each(|party| party.age(oldest));
         self.parties.retain(|party| !party.accesses.is_empty());
-        self.events = self.parties.iter().map(|party| party.events.len()).sum();
+        // A line that has calmed down needs higher ceilings to fill up again.
+        self.last_epoch = (now, self.ceiling);
+        self.set_ceiling(u32::MAX);
+        self.parties.iter_mut().for_each(|party| party.ceiling = u32::MAX);
         self.judged_at = 0;
     }
 

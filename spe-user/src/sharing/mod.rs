@@ -127,7 +127,7 @@ impl Detector {
         }
         self.table.retain(|line| {
             if new_epoch {
-                line.age(began);
+                line.age(began, horizon);
             }
             let is_open = line.is_candidate() && (hears_appeals || !line.has_verdict());
             line.stale |= new_epoch || (is_open && line.has_grown(8));

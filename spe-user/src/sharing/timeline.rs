@@ -27,6 +27,8 @@ impl Step {
 pub struct Timeline {
     pub steps: Vec<Step>,
     pub actors: usize,
+    /// The times of each actor's first and last event, steps or not.
+    spans: Vec<(u64, u64)>,
     /// The actors whose probes fetch the line on their way to another.
     pub bystanders: Vec<u8>,
     /// The offsets at which any step but a probe begins.
@@ -47,6 +49,8 @@ impl Timeline {
         for parties in line.parties.chunk_by(|a, b| a.actor == b.actor) {
             let actor = timeline.actors as u8;
             timeline.actors += 1;
+            let times = || parties.iter().flat_map(|party| &party.events).map(|event| event.time);
+            timeline.spans.push(times().min().zip(times().max()).unwrap_or_default());
             timeline.bystanders.extend(is_bystander(parties, ruler).then_some(actor));
             for party in parties {
                 // Most instructions keep to one offset.
@@ -81,6 +85,12 @@ impl Timeline {
             });
         }
         timeline
+    }
+
+    /// Whether the thread of each step was there at the time of the other.
+    pub fn have_met(&self, earlier: &Step, later: &Step) -> bool {
+        let span = |step: &Step| self.spans[usize::from(step.actor)];
+        span(earlier).1 > later.time && span(later).0 < earlier.time
     }
 
     /// The steps with each burst merged into one. A coarse timer bunches up the samples of threads

@@ -8,23 +8,23 @@ use crate::sharing::{Address, Detector, Line, LineSize, Span};
 use super::scenarios::{LOAD, STORE};
 use super::trace::{SECOND, Taken, deliver, feed, taken};
 
-const HOT: u64 = 0x1000;
+pub const HOT: u64 = 0x1000;
 
 /// Takes one second at a time, as the agent does.
-struct Agent {
+pub struct Agent {
     detector: Detector,
     rng: Rng,
-    seconds: u64,
+    pub seconds: u64,
 }
 
 impl Agent {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let detector = Detector::new(LineSize::default(), Span::Recent);
         Self { detector, rng: Rng::with_seed(1), seconds: 0 }
     }
 
     /// Runs a second in which `sample` is called `count` times, each with a random time.
-    fn second(&mut self, count: u32, mut sample: impl FnMut(&mut Rng, u32, u64) -> Taken) {
+    pub fn second(&mut self, count: u32, mut sample: impl FnMut(&mut Rng, u32, u64) -> Taken) {
         let (rng, began) = (&mut self.rng, self.seconds * SECOND);
         let sample = |n| {
             let time = began + rng.u64(..SECOND);
@@ -42,7 +42,7 @@ impl Agent {
         self.detector.lines().find(|line| line.address.va == HOT)
     }
 
-    fn verdict(&self) -> Option<Verdict> {
+    pub fn verdict(&self) -> Option<Verdict> {
         self.hot_line().map(|line| line.judgement.verdict)
     }
 }
@@ -191,29 +191,4 @@ fn a_thread_goes_by_its_latest_name() {
     }
     let names = agent.hot_line().unwrap().parties.iter().map(|party| party.task.comm);
     assert_eq!(Vec::from_iter(names), [Some(Comm::new(b"pool-1")); 2]);
-}
-
-#[test]
-fn a_thread_that_sums_counters_now_and_then_never_makes_them_shared() {
-    let mut agent = Agent::new();
-    while agent.seconds < 1000 {
-        agent.second(100, |rng, n, time| match n {
-            ..2 => taken(3, time, HOT + 8 * u64::from(n), LOAD, true),
-            _ => update(rng, time, 8),
-        });
-        let is_right = agent.verdict() == Some(Verdict::FalseSharing);
-        assert!(is_right || agent.seconds < 10, "{:?} at {} s", agent.verdict(), agent.seconds);
-    }
-}
-
-#[test]
-fn a_rare_writer_is_not_lost_among_busy_readers() {
-    let mut agent = Agent::new();
-    while agent.seconds < 100 {
-        agent.second(1000, |rng, n, time| match n {
-            0 => taken(1, time, HOT, STORE, false),
-            _ => taken(rng.u32(2..6), time, HOT, LOAD, rng.u8(..100) == 0),
-        });
-    }
-    assert_eq!(agent.verdict(), Some(Verdict::TrueSharing));
 }

@@ -1,6 +1,7 @@
 //! The detector as a whole, on simulated samples.
 
 mod accuracy;
+mod crowds;
 mod lifetime;
 mod locks;
 mod probes;
