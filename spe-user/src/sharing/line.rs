@@ -83,6 +83,7 @@ pub struct Party {
     pub cgroup: Option<CgroupId>,
     pub accesses: Vec<Access>,
     pub events: Vec<Event>,
+    last_seen: PerfTime,
     /// At least its line's.
     ceiling: u32,
 }
@@ -171,6 +172,8 @@ pub struct Line {
 
 impl Line {
     pub const MAX_PARTIES: usize = 256;
+    /// The rest are for writers, whom a crowd of readers must not keep out.
+    const OPEN_SEATS: usize = Self::MAX_PARTIES - 32;
     /// For each party.
     pub const MAX_ACCESSES: usize = 64;
     const MIN_QUOTA: usize = 8;
@@ -212,9 +215,10 @@ impl Line {
     ) -> bool {
         self.tally.current += tally;
         self.travels |= touch.cpu().is_none_or(|cpu| *self.first_cpu.get_or_insert(cpu) != cpu);
-        let Some(index) = self.party(owner, touch.cpu(), bytes) else { return false };
+        let Some(index) = self.party(owner, touch, bytes) else { return false };
         let parties = self.parties.len();
         let party = &mut self.parties[index];
+        party.last_seen = party.last_seen.max(touch.time());
 
         let (pc, form) = (touch.pc(), touch.form());
         let access = match party.accesses.iter().position(|a| (a.pc == pc) & (a.form == form)) {
@@ -265,21 +269,28 @@ impl Line {
     }
 
     #[inline]
-    fn party(&mut self, owner: &Owner, cpu: Option<Cpu>, bytes: &mut usize) -> Option<usize> {
+    fn party(&mut self, owner: &Owner, touch: &Touch, bytes: &mut usize) -> Option<usize> {
         let (tid, cgroup) = (owner.tid()?, owner.cgroup());
-        let actor = match cpu {
+        let actor = match touch.cpu() {
             Some(cpu) if self.address.is_kernel() || tid == Tid(0) => Actor::Cpu(cpu),
             _ => Actor::Thread(tid),
         };
         if self.parties.get(self.latest).is_none_or(|p| (p.actor, p.cgroup) != (actor, cgroup)) {
-            self.latest = self.seat(actor, owner, bytes)?;
+            self.latest = self.seat(actor, owner, touch.form().writes(), bytes)?;
         }
         Some(self.latest)
     }
 
     #[inline(never)]
-    fn seat(&mut self, actor: Actor, owner: &Owner, bytes: &mut usize) -> Option<usize> {
+    fn seat(
+        &mut self,
+        actor: Actor,
+        owner: &Owner,
+        writes: bool,
+        bytes: &mut usize,
+    ) -> Option<usize> {
         let cgroup = owner.cgroup();
+        let seats = if writes { Self::MAX_PARTIES } else { Self::OPEN_SEATS };
         match self.parties.binary_search_by_key(&(actor, cgroup), |p| (p.actor, p.cgroup)) {
             Ok(index) => {
                 // A thread may name itself after its first sample, or be told of late.
@@ -289,10 +300,11 @@ impl Line {
                 }
                 Some(index)
             }
-            Err(_) if self.parties.len() == Self::MAX_PARTIES => None,
+            Err(_) if self.parties.len() >= seats => None,
             Err(index) => {
-                let (task, (accesses, events)) = (owner.task()?, Default::default());
-                let party = Party { actor, task, cgroup, accesses, events, ceiling: u32::MAX };
+                let (task, (accesses, events, last_seen)) = (owner.task()?, Default::default());
+                let party =
+                    Party { actor, task, cgroup, accesses, events, last_seen, ceiling: u32::MAX };
                 *bytes += push(&mut self.parties, party);
                 self.parties[index..].rotate_right(1);
                 Some(index)
@@ -362,6 +374,14 @@ impl Line {
         self.set_ceiling(u32::MAX);
         self.parties.iter_mut().for_each(|party| party.ceiling = u32::MAX);
         self.judged_at = 0;
+    }
+
+    /// If seats are short, frees those of the parties that were last seen `before` then.
+    pub(super) fn free_seats(&mut self, before: PerfTime) {
+        if self.parties.len() >= Self::OPEN_SEATS {
+            self.parties.retain(|party| party.last_seen >= before);
+            self.set_ceiling(self.ceiling);
+        }
     }
 
     pub(super) fn shrink(&mut self) {

@@ -61,7 +61,7 @@ impl Span {
 
 /// Evidence lasts for the rest of its epoch and the next one.
 const EPOCH: Duration = Duration::from_secs(300);
-/// The shortest silence after which a line is forgotten.
+/// The shortest silence after which a line is forgotten, or a thread gives up its seat.
 const MIN_SILENCE: Duration = Duration::from_secs(30);
 /// How often silent lines are looked for, and slowly changing ones judged again.
 const SWEEP: Duration = Duration::from_secs(5);
@@ -129,6 +129,7 @@ impl Detector {
             if new_epoch {
                 line.age(began, horizon);
             }
+            line.free_seats(PerfTime(horizon.0.saturating_sub(nanoseconds(MIN_SILENCE))));
             let is_open = line.is_candidate() && (hears_appeals || !line.has_verdict());
             line.stale |= new_epoch || (is_open && line.has_grown(8));
             since(line.last_contended) < patience(line)

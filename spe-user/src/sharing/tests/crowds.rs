@@ -76,3 +76,19 @@ fn a_rare_writer_is_not_lost_among_busy_readers() {
 fn a_counter_of_many_light_threads_shows_beside_busy_slots() {
     holds(Mixed, 20..700, |_| slots_and(100, group(10..210, 100, &[ATOMIC], &[32])));
 }
+
+#[test]
+fn threads_that_have_gone_leave_their_seats_to_new_ones() {
+    holds(FalseSharing, 10..700, |second| {
+        let [a, b] = [1, 2].map(|n| n + 2 * second..n + 2 * second + 1);
+        vec![group(a, 50, UPDATE, &[0]), group(b, 50, UPDATE, &[8])]
+    });
+}
+
+#[test]
+fn a_writer_finds_a_seat_among_more_readers_than_there_are_seats() {
+    holds(FalseSharing, 30..60, |second| {
+        let writer = group(1..2, if second < 20 { 0 } else { 100 }, UPDATE, &[0]);
+        vec![group(2..382, 400, &[LOAD], &[8]), writer]
+    });
+}
