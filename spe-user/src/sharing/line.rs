@@ -1,15 +1,13 @@
 //! The evidence about one tracked line.
-//!
-//! Tallies count every sample. Events keep the times of a bounded random subset, chosen by a hash
-//! of the time, so that the same samples leave the same subset in whatever order they arrive.
 
-use crate::model::{CgroupId, Cpu, Owner, PerfTime, Pid, Task, Tid, Verdict};
+use crate::model::{Cpu, Owner, PerfTime, Pid, Tid, Verdict};
 
 use super::filter::Hint;
 use super::geometry::{Bytes, scramble};
 use super::judge::Judgement;
+use super::party::{Access, Actor, Event, Party, lowered};
 use super::tally::{Aging, Tally};
-use super::touch::{Form, Touch};
+use super::touch::Touch;
 
 /// An instruction or a datum, in a process or (with no pid) in the kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,107 +28,6 @@ impl Address {
 
     pub fn is_kernel(self) -> bool {
         self.va >> 63 == 1
-    }
-}
-
-/// What one instruction of one thread did to the line.
-#[derive(Clone, Debug)]
-pub struct Access {
-    pub pc: u64,
-    pub form: Form,
-    /// Whether a predicate ever switched off part of it.
-    pub partial: bool,
-    /// The offsets at which it began.
-    pub starts: Bytes,
-    pub tally: Aging,
-}
-
-/// One sample whose time is kept.
-#[derive(Clone, Copy, Debug)]
-#[repr(Rust, packed(4))]
-pub struct Event {
-    pub time: u64,
-    /// An index into its party's accesses.
-    pub access: u8,
-    pub offset: u8,
-    pub contended: bool,
-}
-
-impl Event {
-    /// Events whose lots are below their party's ceiling are kept.
-    fn lot(time: u64) -> u32 {
-        (scramble(scramble(time)) >> 32) as u32
-    }
-
-    fn is_below(&self, ceiling: u32) -> bool {
-        Self::lot(self.time) < ceiling
-    }
-}
-
-/// What tells one party from another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Actor {
-    Thread(Tid),
-    /// The kernel divides its data among CPUs, whichever thread runs there.
-    Cpu(Cpu),
-}
-
-/// A user of the line.
-#[derive(Clone, Debug)]
-pub struct Party {
-    pub actor: Actor,
-    pub task: Task,
-    pub cgroup: Option<CgroupId>,
-    pub accesses: Vec<Access>,
-    pub events: Vec<Event>,
-    last_seen: PerfTime,
-    /// At least its line's.
-    ceiling: u32,
-}
-
-/// Ceilings fall by these steps, so where they stop does not depend on the order of samples.
-fn lowered(ceiling: u32) -> u32 {
-    ceiling / 4 * 3
-}
-
-impl Party {
-    pub fn code(&self, access: &Access) -> Address {
-        Address::new(self.task.pid, access.pc)
-    }
-
-    #[inline]
-    fn has_spare(&self, quota: impl Fn() -> usize, lowest: u32) -> bool {
-        self.ceiling > lowest && self.events.len() > quota()
-    }
-
-    fn thin(&mut self, quota: usize, lowest: u32) {
-        while self.has_spare(|| quota, lowest) {
-            self.ceiling = lowered(self.ceiling);
-            self.events.retain(|event| event.is_below(self.ceiling));
-        }
-    }
-
-    fn age(&mut self, oldest: PerfTime) {
-        let mut moved_to = [None; Line::MAX_ACCESSES];
-        let (mut from, mut to) = (0, 0);
-        self.accesses.retain_mut(|access| {
-            let kept = access.tally.age();
-            moved_to[from] = kept.then_some(to);
-            from += 1;
-            to += u8::from(kept);
-            kept
-        });
-        self.events.retain_mut(|event| {
-            let access = moved_to[usize::from(event.access)];
-            event.access = access.unwrap_or_default();
-            access.is_some() && event.time >= oldest.0
-        });
-        let mut starts = [Bytes::default(); Line::MAX_ACCESSES];
-        self.events.iter().for_each(|e| starts[usize::from(e.access)] |= Bytes::at(e.offset));
-        for (access, starts) in self.accesses.iter_mut().zip(starts).filter(|(_, s)| !s.is_empty())
-        {
-            access.starts = starts;
-        }
     }
 }
 
@@ -174,8 +71,6 @@ impl Line {
     pub const MAX_PARTIES: usize = 256;
     /// The rest are for writers, whom a crowd of readers must not keep out.
     const OPEN_SEATS: usize = Self::MAX_PARTIES - 32;
-    /// For each party.
-    pub const MAX_ACCESSES: usize = 64;
     const MIN_QUOTA: usize = 8;
 
     pub(super) fn new(address: Address, physical: Option<u64>, time: PerfTime) -> Self {
@@ -223,7 +118,7 @@ impl Line {
         let (pc, form) = (touch.pc(), touch.form());
         let access = match party.accesses.iter().position(|a| (a.pc == pc) & (a.form == form)) {
             Some(access) => access,
-            None if party.accesses.len() == Self::MAX_ACCESSES => return false,
+            None if party.accesses.len() == Party::MAX_ACCESSES => return false,
             None => {
                 let (starts, tally) = Default::default();
                 *bytes +=

@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 
 use super::geometry::Bytes;
 use super::instruction::{Instruction, Instructions, Width};
-use super::line::{Access, Line, Party};
+use super::line::Line;
+use super::party::{Access, Party};
 use super::tally::Tally;
 
 /// A line's fields, by how threads use them. Some are in no class.

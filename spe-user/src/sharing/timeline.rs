@@ -1,7 +1,8 @@
 //! A line's events in time order.
 
 use super::geometry::Bytes;
-use super::line::{Event, Line, Party};
+use super::line::Line;
+use super::party::{Event, Party};
 use super::width::Ruler;
 
 #[derive(Clone, Copy, Debug)]
@@ -54,7 +55,7 @@ impl Timeline {
             timeline.bystanders.extend(is_bystander(parties, ruler).then_some(actor));
             for party in parties {
                 // Most instructions keep to one offset.
-                let mut measured = [(u8::MAX, 0); Line::MAX_ACCESSES];
+                let mut measured = [(u8::MAX, 0); Party::MAX_ACCESSES];
                 for event in party.events.iter().filter(|event| is_wanted(event)) {
                     let access = &party.accesses[usize::from(event.access)];
                     let (offset, bytes) = &mut measured[usize::from(event.access)];

@@ -2,7 +2,8 @@
 
 use super::geometry::{Bytes, LineSize};
 use super::instruction::{Instructions, Width};
-use super::line::{Access, Address, Line, Party};
+use super::line::{Address, Line};
+use super::party::{Access, Party};
 
 /// The size of one access.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

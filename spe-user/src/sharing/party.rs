@@ -1,0 +1,114 @@
+//! What one user of a line did to it.
+//!
+//! Tallies count every sample. Events keep the times of a bounded random subset, chosen by a hash
+//! of the time, so that the same samples leave the same subset in whatever order they arrive.
+
+use crate::model::{CgroupId, Cpu, PerfTime, Task, Tid};
+
+use super::geometry::{Bytes, scramble};
+use super::line::Address;
+use super::tally::Aging;
+use super::touch::Form;
+
+/// What one instruction of one thread did to the line.
+#[derive(Clone, Debug)]
+pub struct Access {
+    pub pc: u64,
+    pub form: Form,
+    /// Whether a predicate ever switched off part of it.
+    pub partial: bool,
+    /// The offsets at which it began.
+    pub starts: Bytes,
+    pub tally: Aging,
+}
+
+/// One sample whose time is kept.
+#[derive(Clone, Copy, Debug)]
+#[repr(Rust, packed(4))]
+pub struct Event {
+    pub time: u64,
+    /// An index into its party's accesses.
+    pub access: u8,
+    pub offset: u8,
+    pub contended: bool,
+}
+
+impl Event {
+    /// Events whose lots are below their party's ceiling are kept.
+    pub(super) fn lot(time: u64) -> u32 {
+        (scramble(scramble(time)) >> 32) as u32
+    }
+
+    pub(super) fn is_below(&self, ceiling: u32) -> bool {
+        Self::lot(self.time) < ceiling
+    }
+}
+
+/// What tells one party from another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Actor {
+    Thread(Tid),
+    /// The kernel divides its data among CPUs, whichever thread runs there.
+    Cpu(Cpu),
+}
+
+/// A user of a line.
+#[derive(Clone, Debug)]
+pub struct Party {
+    pub actor: Actor,
+    pub task: Task,
+    pub cgroup: Option<CgroupId>,
+    pub accesses: Vec<Access>,
+    pub events: Vec<Event>,
+    pub(super) last_seen: PerfTime,
+    /// At least its line's.
+    pub(super) ceiling: u32,
+}
+
+/// Ceilings fall by these steps, so where they stop does not depend on the order of samples.
+pub fn lowered(ceiling: u32) -> u32 {
+    ceiling / 4 * 3
+}
+
+impl Party {
+    pub const MAX_ACCESSES: usize = 64;
+
+    pub fn code(&self, access: &Access) -> Address {
+        Address::new(self.task.pid, access.pc)
+    }
+
+    #[inline]
+    pub(super) fn has_spare(&self, quota: impl Fn() -> usize, lowest: u32) -> bool {
+        self.ceiling > lowest && self.events.len() > quota()
+    }
+
+    pub(super) fn thin(&mut self, quota: usize, lowest: u32) {
+        while self.has_spare(|| quota, lowest) {
+            self.ceiling = lowered(self.ceiling);
+            self.events.retain(|event| event.is_below(self.ceiling));
+        }
+    }
+
+    pub(super) fn age(&mut self, oldest: PerfTime) {
+        let mut moved_to = [None; Self::MAX_ACCESSES];
+        let (mut from, mut to) = (0, 0);
+        self.accesses.retain_mut(|access| {
+            let kept = access.tally.age();
+            moved_to[from] = kept.then_some(to);
+            from += 1;
+            to += u8::from(kept);
+            kept
+        });
+        self.events.retain_mut(|event| {
+            let access = moved_to[usize::from(event.access)];
+            event.access = access.unwrap_or_default();
+            access.is_some() && event.time >= oldest.0
+        });
+        let mut starts = [Bytes::default(); Self::MAX_ACCESSES];
+        self.events.iter().for_each(|e| starts[usize::from(e.access)] |= Bytes::at(e.offset));
+        for (access, starts) in self.accesses.iter_mut().zip(starts).filter(|(_, s)| !s.is_empty())
+        {
+            access.starts = starts;
+        }
+    }
+}
