@@ -9,7 +9,9 @@ use crate::sharing::Line;
 /// kind hide neither another cgroup, nor another kind of sharing in their own.
 pub fn shortlist(mut lines: Vec<&Line>, room: usize) -> Vec<&Line> {
     lines.sort_by_key(|line| Reverse(line.tally.total().cycles));
-    take_turns(&mut lines, |line| (line.parties[0].cgroup, line.judgement.verdict));
+    take_turns(&mut lines, |line| {
+        (line.parties.first().map(|it| it.cgroup), line.judgement.verdict)
+    });
     lines.truncate(room);
     lines
 }

@@ -109,19 +109,29 @@ pub fn judge(line: &Line, instructions: &Instructions, size: LineSize) -> Judgem
         return Judgement::undetermined(Doubt::NoWriter);
     }
 
-    // With more than their share of events, rare threads pass for busy ones. So those are brought
-    // in by degrees, and only while the line is seldom seen to move or is undecided.
-    let (ruler, locks) = (Ruler::new(line, instructions, size), Locks { line, instructions });
+    examine_by_degrees(Locks { line, instructions }, &Ruler::new(line, instructions, size))
+}
+
+/// With more than their share of events, rare threads pass for busy ones. So those are brought in
+/// only while the line is undecided, or is seldom seen to move and they show more of its writes.
+fn examine_by_degrees(locks @ Locks { line, .. }: Locks<'_>, ruler: &Ruler<'_>) -> Judgement {
     let events: usize = line.parties.iter().map(|party| party.events.len()).sum();
-    let mut times = 1;
+    let (mut times, mut decided) = (1u32, None);
     loop {
-        let judgement = examine(&Timeline::new(line, &ruler, line.in_proportion(times)), locks);
-        let Judgement { doubt, examined, handovers, .. } = judgement;
-        let moves_often = handovers >= AMPLE_HANDOVERS.min(examined / 8);
-        if (moves_often && doubt.is_none()) || examined as usize == events {
+        let timeline = Timeline::new(line, ruler, line.in_proportion(times));
+        let writes = timeline.steps.iter().filter(|step| step.writes).count();
+        if let Some((judgement, writes_then)) = decided
+            && 2 * writes < 3 * writes_then
+        {
             return judgement;
         }
-        times = times.saturating_mul(2);
+        let judgement @ Judgement { doubt, examined, handovers, .. } = examine(&timeline, locks);
+        let moves_often = handovers >= AMPLE_HANDOVERS.min(examined / 8);
+        if (moves_often && doubt.is_none()) || timeline.steps.len() == events {
+            return judgement;
+        }
+        (times, decided) =
+            (times.saturating_mul(2), doubt.is_none().then_some((judgement, writes)));
     }
 }
 

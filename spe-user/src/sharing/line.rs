@@ -69,8 +69,9 @@ pub struct Line {
 
 impl Line {
     pub const MAX_PARTIES: usize = 256;
-    /// The rest are for writers, whom a crowd of readers must not keep out.
-    const OPEN_SEATS: usize = Self::MAX_PARTIES - 32;
+    /// The seats that are for writers, whom a crowd of readers must not keep out.
+    const RESERVED_SEATS: usize = 32;
+    const OPEN_SEATS: usize = Self::MAX_PARTIES - Self::RESERVED_SEATS;
     const MIN_QUOTA: usize = 8;
 
     pub(super) fn new(address: Address, physical: Option<u64>, time: PerfTime) -> Self {
@@ -271,12 +272,23 @@ impl Line {
         self.judged_at = 0;
     }
 
-    /// If seats are short, frees those of the parties that were last seen `before` then.
+    /// If seats are short, frees those of the parties that were last seen `before` then. The latest
+    /// readers and the latest writers stay, since the verdict rests on them.
     pub(super) fn free_seats(&mut self, before: PerfTime) {
-        if self.parties.len() >= Self::OPEN_SEATS {
-            self.parties.retain(|party| party.last_seen >= before);
-            self.set_ceiling(self.ceiling);
+        if self.parties.len() < Self::OPEN_SEATS {
+            return;
         }
+        let oldest = [false, true].map(|writes| {
+            let of_kind = self.parties.iter().filter(|party| party.writes() == writes);
+            let mut times: Vec<_> = of_kind.map(|party| party.last_seen).collect();
+            times.sort_unstable();
+            times
+                .iter()
+                .nth_back(Self::RESERVED_SEATS - 1)
+                .map_or(PerfTime(0), |&it| it.min(before))
+        });
+        self.parties.retain(|party| party.last_seen >= oldest[usize::from(party.writes())]);
+        self.set_ceiling(self.ceiling);
     }
 
     pub(super) fn shrink(&mut self) {

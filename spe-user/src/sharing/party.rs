@@ -77,6 +77,10 @@ impl Party {
         Address::new(self.task.pid, access.pc)
     }
 
+    pub(super) fn writes(&self) -> bool {
+        self.accesses.iter().any(|access| access.form.writes())
+    }
+
     #[inline]
     pub(super) fn has_spare(&self, quota: impl Fn() -> usize, lowest: u32) -> bool {
         self.ceiling > lowest && self.events.len() > quota()

@@ -41,6 +41,10 @@ fn holds(verdict: Verdict, seconds: Range<u64>, groups: impl Fn(u32) -> Vec<Grou
             taken(rng.u32(tids), time, HOT + offset, subclass, contended)
         });
         let found = agent.verdict();
+        assert!(
+            agent.hot_line().is_none_or(|line| !line.parties.is_empty()),
+            "nobody at {second} s"
+        );
         assert!(second < seconds.start || found == Some(verdict), "{found:?} at {second} s");
     }
 }
@@ -90,5 +94,27 @@ fn a_writer_finds_a_seat_among_more_readers_than_there_are_seats() {
     holds(FalseSharing, 30..60, |second| {
         let writer = group(1..2, if second < 20 { 0 } else { 100 }, UPDATE, &[0]);
         vec![group(2..382, 400, &[LOAD], &[8]), writer]
+    });
+}
+
+#[test]
+fn a_line_keeps_its_latest_users_though_they_fall_silent() {
+    // A pool is replaced at once.
+    holds(TrueSharing, 10..200, |second| {
+        let first = 1 + 1000 * (second / 60);
+        vec![group(first..first + 256, 500, &[ATOMIC], &[0])]
+    });
+    // The only writer pauses.
+    holds(TrueSharing, 20..400, |second| {
+        let writer = group(1..2, if second % 60 < 20 { 100 } else { 0 }, &[STORE], &[0]);
+        vec![writer, group(2..232, 500, &[LOAD], &[0])]
+    });
+}
+
+#[test]
+fn a_light_writer_among_busy_readers_does_not_magnify_a_rare_reader_of_its_field() {
+    holds(FalseSharing, 60..1500, |second| {
+        let summer = group(4..5, u32::from(second % 20 == 0), &[LOAD], &[0]);
+        vec![group(1..3, 100, &[LOAD], &[8]), group(3..4, 10, UPDATE, &[0]), summer]
     });
 }

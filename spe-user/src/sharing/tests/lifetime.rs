@@ -38,7 +38,7 @@ impl Agent {
         self.detector.review();
     }
 
-    fn hot_line(&self) -> Option<&Line> {
+    pub fn hot_line(&self) -> Option<&Line> {
         self.detector.lines().find(|line| line.address.va == HOT)
     }
 
