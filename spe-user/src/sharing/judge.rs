@@ -12,6 +12,7 @@ use super::geometry::{Bytes, LineSize};
 use super::instruction::Instructions;
 use super::line::Line;
 use super::locks::Locks;
+use super::party::Party;
 use super::tally::Tally;
 use super::timeline::Timeline;
 use super::turns::Turns;
@@ -105,7 +106,7 @@ pub fn judge(line: &Line, instructions: &Instructions, size: LineSize) -> Judgem
             Doubt::UnknownThreads
         });
     }
-    if !line.accesses().any(|(_, access)| access.form.writes()) {
+    if !line.parties.iter().any(Party::writes) {
         return Judgement::undetermined(Doubt::NoWriter);
     }
 

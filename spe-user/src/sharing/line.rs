@@ -268,7 +268,6 @@ impl Line {
         // A line that has calmed down needs higher ceilings to fill up again.
         self.last_epoch = (now, self.ceiling);
         self.set_ceiling(u32::MAX);
-        self.parties.iter_mut().for_each(|party| party.ceiling = u32::MAX);
         self.judged_at = 0;
     }
 

@@ -56,6 +56,9 @@ impl<'a> Locks<'a> {
     pub fn free_riders(self, Classes { shared, constant, .. }: Classes) -> Bytes {
         /// How many times less often than the line's loads do.
         const RARER: u64 = 8;
+        if shared.is_empty() || constant.is_empty() {
+            return Bytes::default();
+        }
         let loads = |is_wanted: &dyn Fn(&Access) -> bool| -> Tally {
             let accesses = self.line.accesses().map(|(_, access)| access);
             accesses
@@ -65,7 +68,7 @@ impl<'a> Locks<'a> {
         };
         let (all, own) = (loads(&|_| true), loads(&|it| !(it.starts & constant).is_empty()));
         let expected = own.samples as f64 * all.contended as f64 / all.samples as f64;
-        let ride_free = !shared.is_empty() && expected >= (RARER * own.contended.max(1)) as f64;
+        let ride_free = expected >= (RARER * own.contended.max(1)) as f64;
         if ride_free { constant } else { Bytes::default() }
     }
 

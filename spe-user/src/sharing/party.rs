@@ -114,5 +114,6 @@ impl Party {
         {
             access.starts = starts;
         }
+        self.ceiling = u32::MAX;
     }
 }

@@ -14,7 +14,7 @@ pub const HOT: u64 = 0x1000;
 pub struct Agent {
     detector: Detector,
     rng: Rng,
-    pub seconds: u64,
+    seconds: u64,
 }
 
 impl Agent {
