@@ -197,6 +197,9 @@ fn reason(doubt: Doubt) -> &'static str {
         Doubt::UnknownWidth => {
             "The verdict depends on the width of a vector store, and its binary could not be read."
         }
+        Doubt::TooManyThreads => {
+            "Too many of its threads came when there was no room to track them."
+        }
     }
 }
 

@@ -30,6 +30,10 @@ pub struct Usage {
     pub has_lock: bool,
     /// Those that travel with them, and do not count as apart.
     pub passengers: Bytes,
+    /// Those two, and the fields that other circles of threads share.
+    pub together: Bytes,
+    /// The other fields that are never or seldom written.
+    pub constant: Bytes,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -201,7 +205,9 @@ impl Usage {
         let of_lock = locks.passengers(classes);
         usage.has_lock = of_lock.is_some();
         usage.passengers = of_lock.unwrap_or_default() | locks.free_riders(classes);
-        for offset in timeline.starts.without(shared | usage.passengers).iter() {
+        usage.together = shared | usage.passengers;
+        usage.constant = constant.without(usage.together);
+        for offset in timeline.starts.without(usage.together).iter() {
             let field = &fields[usize::from(offset)];
             usage.set_apart(field.steps, field.constancy().unwrap_or(field.if_private).max(0.0));
         }

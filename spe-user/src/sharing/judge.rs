@@ -13,6 +13,7 @@ use super::instruction::Instructions;
 use super::line::Line;
 use super::locks::Locks;
 use super::party::Party;
+use super::seats;
 use super::tally::Tally;
 use super::timeline::Timeline;
 use super::turns::Turns;
@@ -46,6 +47,8 @@ pub enum Doubt {
     FewSamples,
     /// The verdict hangs on the width of an instruction that could not be read.
     UnknownWidth,
+    /// The threads that found no seat may have changed the verdict.
+    TooManyThreads,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -128,7 +131,8 @@ fn examine_by_degrees(locks @ Locks { line, .. }: Locks<'_>, ruler: &Ruler<'_>) 
         }
         let judgement @ Judgement { doubt, examined, handovers, .. } = examine(&timeline, locks);
         let moves_often = handovers >= AMPLE_HANDOVERS.min(examined / 8);
-        if (moves_often && doubt.is_none()) || timeline.steps.len() == events {
+        let is_final = (moves_often && doubt.is_none()) || doubt == Some(Doubt::TooManyThreads);
+        if is_final || timeline.steps.len() == events {
             return judgement;
         }
         (times, decided) =
@@ -149,11 +153,31 @@ fn examine(timeline: &Timeline, locks: Locks<'_>) -> Judgement {
         Some(Verdict::FalseSharing | Verdict::Mixed) if timeline.doubtful => {
             (Verdict::Undetermined, Some(Doubt::UnknownWidth))
         }
+        Some(verdict) if !covers_unseated(verdict, &usage, locks.line) => {
+            (Verdict::Undetermined, Some(Doubt::TooManyThreads))
+        }
         Some(verdict) => (verdict, None),
         None => (Verdict::Undetermined, Some(Doubt::FewSamples)),
     };
     let Usage { consumed, apart, shared, has_lock, passengers, .. } = usage;
     Judgement { verdict, doubt, examined, handovers, consumed, apart, shared, has_lock, passengers }
+}
+
+/// Whether the threads without seats mostly keep to fields where they fit the verdict. Elsewhere they
+/// may share a field that seems private, or use one apart that seems hardly used.
+fn covers_unseated(verdict: Verdict, usage: &Usage, line: &Line) -> bool {
+    let offsets = line.unseated.offsets();
+    let is_apart = |&offset: &u8| {
+        usage.constant.contains(offset) || seats::changes_hands(&line.parties, offset)
+    };
+    let apart: Bytes = offsets.without(usage.together).iter().filter(is_apart).collect();
+    let fitting = match verdict {
+        Verdict::FalseSharing => apart,
+        Verdict::TrueSharing => usage.together,
+        _ => apart | usage.together,
+    };
+    let others = line.unseated.samples_at(offsets.without(fitting));
+    (others as f32) < MINOR * line.tally.total().samples as f32
 }
 
 fn decide(usage: &Usage) -> Option<Verdict> {

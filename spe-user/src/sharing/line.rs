@@ -6,6 +6,7 @@ use super::filter::Hint;
 use super::geometry::{Bytes, scramble};
 use super::judge::Judgement;
 use super::party::{Access, Actor, Event, Party, lowered};
+use super::seats::{self, Unseated};
 use super::tally::{Aging, Tally};
 use super::touch::Touch;
 
@@ -40,6 +41,7 @@ pub struct Line {
     pub physical: Option<u64>,
     /// Ordered by actor, then cgroup.
     pub parties: Vec<Party>,
+    pub(super) unseated: Unseated,
     /// Every sample, including those with no thread and those beyond the limits.
     pub tally: Aging,
     pub first_contended: PerfTime,
@@ -68,10 +70,6 @@ pub struct Line {
 }
 
 impl Line {
-    pub const MAX_PARTIES: usize = 256;
-    /// The seats that are for writers, whom a crowd of readers must not keep out.
-    const RESERVED_SEATS: usize = 32;
-    const OPEN_SEATS: usize = Self::MAX_PARTIES - Self::RESERVED_SEATS;
     const MIN_QUOTA: usize = 8;
 
     pub(super) fn new(address: Address, physical: Option<u64>, time: PerfTime) -> Self {
@@ -80,6 +78,7 @@ impl Line {
             next_address: None,
             physical,
             parties: Vec::new(),
+            unseated: Unseated::default(),
             tally: Aging::default(),
             first_contended: time,
             last_contended: time,
@@ -172,7 +171,7 @@ impl Line {
             _ => Actor::Thread(tid),
         };
         if self.parties.get(self.latest).is_none_or(|p| (p.actor, p.cgroup) != (actor, cgroup)) {
-            self.latest = self.seat(actor, owner, touch.form().writes(), bytes)?;
+            self.latest = self.seat(actor, owner, touch, bytes)?;
         }
         Some(self.latest)
     }
@@ -182,11 +181,10 @@ impl Line {
         &mut self,
         actor: Actor,
         owner: &Owner,
-        writes: bool,
+        touch: &Touch,
         bytes: &mut usize,
     ) -> Option<usize> {
         let cgroup = owner.cgroup();
-        let seats = if writes { Self::MAX_PARTIES } else { Self::OPEN_SEATS };
         match self.parties.binary_search_by_key(&(actor, cgroup), |p| (p.actor, p.cgroup)) {
             Ok(index) => {
                 // A thread may name itself after its first sample, or be told of late.
@@ -196,14 +194,19 @@ impl Line {
                 }
                 Some(index)
             }
-            Err(_) if self.parties.len() >= seats => None,
-            Err(index) => {
-                let (task, (accesses, events, last_seen)) = (owner.task()?, Default::default());
-                let party =
-                    Party { actor, task, cgroup, accesses, events, last_seen, ceiling: u32::MAX };
+            Err(index) if seats::has_room(&self.parties, touch.form().writes()) => {
+                let party = Party::new(actor, owner.task()?, cgroup, touch.time());
                 *bytes += push(&mut self.parties, party);
                 self.parties[index..].rotate_right(1);
                 Some(index)
+            }
+            // It has a seat under another cgroup, which shows what it does.
+            Err(_) if self.parties.binary_search_by_key(&actor, |p| p.actor).is_ok() => None,
+            Err(_) => {
+                let before = heap(&self.unseated.0);
+                self.unseated.add(touch.offset());
+                *bytes += heap(&self.unseated.0) - before;
+                None
             }
         }
     }
@@ -261,6 +264,7 @@ impl Line {
     /// Begins an epoch `now`, and forgets what happened before `oldest`.
     pub(super) fn age(&mut self, oldest: PerfTime, now: PerfTime) {
         self.tally.age();
+        self.unseated.age();
         self.address = self.next_address.take().unwrap_or(self.address);
         self.first_contended = self.first_contended.max(oldest).min(self.last_contended);
         self.parties.iter_mut().for_each(|party| party.age(oldest));
@@ -271,23 +275,13 @@ impl Line {
         self.judged_at = 0;
     }
 
-    /// If seats are short, frees those of the parties that were last seen `before` then. The latest
-    /// readers and the latest writers stay, since the verdict rests on them.
-    pub(super) fn free_seats(&mut self, before: PerfTime) {
-        if self.parties.len() < Self::OPEN_SEATS {
-            return;
+    /// As [`seats::free`].
+    pub(super) fn free_seats(&mut self, now: PerfTime) -> Vec<Party> {
+        let gone = seats::free(&mut self.parties, now);
+        if !gone.is_empty() {
+            self.set_ceiling(self.ceiling);
         }
-        let oldest = [false, true].map(|writes| {
-            let of_kind = self.parties.iter().filter(|party| party.writes() == writes);
-            let mut times: Vec<_> = of_kind.map(|party| party.last_seen).collect();
-            times.sort_unstable();
-            times
-                .iter()
-                .nth_back(Self::RESERVED_SEATS - 1)
-                .map_or(PerfTime(0), |&it| it.min(before))
-        });
-        self.parties.retain(|party| party.last_seen >= oldest[usize::from(party.writes())]);
-        self.set_ceiling(self.ceiling);
+        gone
     }
 
     pub(super) fn shrink(&mut self) {
@@ -301,7 +295,8 @@ impl Line {
     /// The memory that the line takes.
     pub(super) fn bytes(&self) -> usize {
         let accesses: usize = self.parties.iter().map(|party| heap(&party.accesses)).sum();
-        size_of::<Self>() + heap(&self.parties) + accesses + self.event_bytes()
+        let lists = heap(&self.parties) + heap(&self.unseated.0);
+        size_of::<Self>() + lists + accesses + self.event_bytes()
     }
 
     pub fn accesses(&self) -> impl Iterator<Item = (&Party, &Access)> + Clone {
@@ -339,7 +334,8 @@ impl Line {
             events: Vec::new(),
             ..*party
         };
-        Self { parties: self.parties.iter().map(summarise).collect(), events: 0, ..*self }
+        let parties = self.parties.iter().map(summarise).collect();
+        Self { parties, unseated: Unseated::default(), events: 0, ..*self }
     }
 }
 

@@ -17,6 +17,7 @@ mod observe;
 mod party;
 mod picks;
 mod recent;
+mod seats;
 mod strays;
 mod table;
 mod tally;
@@ -65,6 +66,8 @@ impl Span {
 const EPOCH: Duration = Duration::from_secs(300);
 /// The shortest silence after which a line is forgotten, or a thread gives up its seat.
 const MIN_SILENCE: Duration = Duration::from_secs(30);
+/// The silence is longer where this many of the usual gaps between samples are.
+const PATIENT_GAPS: u64 = 20;
 /// How often silent lines are looked for, and slowly changing ones judged again.
 const SWEEP: Duration = Duration::from_secs(5);
 /// How often a slowly changing line is judged again once it has a verdict.
@@ -131,7 +134,10 @@ impl Detector {
             if new_epoch {
                 line.age(began, horizon);
             }
-            line.free_seats(PerfTime(horizon.0.saturating_sub(nanoseconds(MIN_SILENCE))));
+            let gone = line.free_seats(horizon);
+            if !line.has_verdict() {
+                self.strays.add_parties(&gone);
+            }
             let is_open = line.is_candidate() && (hears_appeals || !line.has_verdict());
             line.stale |= new_epoch || (is_open && line.has_grown(8));
             since(line.last_contended) < patience(line)
@@ -228,11 +234,11 @@ fn rejudge(line: &mut Line, instructions: &Instructions, size: LineSize) {
     line.stale = false;
 }
 
-/// How long a line may go without a contended load: twenty of its usual gaps, within limits.
+/// How long a line may go without a contended load.
 fn patience(line: &Line) -> u64 {
     let gaps = line.tally.total().contended.saturating_sub(1);
     let usual = (line.last_contended.0 - line.first_contended.0).checked_div(gaps);
-    let patience = usual.map_or(u64::MAX, |gap| gap.saturating_mul(20));
+    let patience = usual.map_or(u64::MAX, |gap| gap.saturating_mul(PATIENT_GAPS));
     patience.clamp(nanoseconds(MIN_SILENCE), nanoseconds(EPOCH))
 }
 

@@ -129,7 +129,7 @@ impl Detector {
             self.table.follow(key, self.table.filter.hint(&sample.record));
         }
         if self.table.is_full() {
-            self.table.make_room(|line| self.strays.add_line(line));
+            self.table.make_room(|line| self.strays.add_parties(&line.parties));
         }
         verdict
     }

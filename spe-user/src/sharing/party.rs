@@ -60,6 +60,7 @@ pub struct Party {
     pub cgroup: Option<CgroupId>,
     pub accesses: Vec<Access>,
     pub events: Vec<Event>,
+    pub(super) first_seen: PerfTime,
     pub(super) last_seen: PerfTime,
     /// At least its line's.
     pub(super) ceiling: u32,
@@ -73,12 +74,23 @@ pub fn lowered(ceiling: u32) -> u32 {
 impl Party {
     pub const MAX_ACCESSES: usize = 64;
 
+    pub(super) fn new(actor: Actor, task: Task, cgroup: Option<CgroupId>, now: PerfTime) -> Self {
+        let (accesses, events, ceiling) = (Vec::new(), Vec::new(), u32::MAX);
+        Self { actor, task, cgroup, accesses, events, first_seen: now, last_seen: now, ceiling }
+    }
+
     pub fn code(&self, access: &Access) -> Address {
         Address::new(self.task.pid, access.pc)
     }
 
     pub(super) fn writes(&self) -> bool {
         self.accesses.iter().any(|access| access.form.writes())
+    }
+
+    /// The mean time between its samples.
+    pub(super) fn usual_gap(&self) -> Option<u64> {
+        let samples: u64 = self.accesses.iter().map(|access| access.tally.total().samples).sum();
+        self.last_seen.0.saturating_sub(self.first_seen.0).checked_div(samples.saturating_sub(1))
     }
 
     #[inline]
@@ -114,6 +126,6 @@ impl Party {
         {
             access.starts = starts;
         }
-        self.ceiling = u32::MAX;
+        (self.first_seen, self.ceiling) = (self.first_seen.max(oldest), u32::MAX);
     }
 }

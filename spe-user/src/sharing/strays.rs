@@ -6,7 +6,8 @@ use foldhash::fast::FixedState;
 
 use crate::model::{CgroupId, Owner, Sample};
 
-use super::line::{Address, Line};
+use super::line::Address;
+use super::party::Party;
 use super::tally::{Aging, Tally};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,12 +31,12 @@ impl Strays {
         self.add(Stray { code, cgroup: owner.cgroup() }, tally);
     }
 
-    /// Takes over the contended loads of a line that is no longer tracked.
-    pub(super) fn add_line(&mut self, line: &Line) {
-        for (party, access) in line.accesses() {
-            let tally = access.tally.total();
-            if tally.contended > 0 {
-                self.add(Stray { code: party.code(access), cgroup: party.cgroup }, tally);
+    /// Takes over the contended loads of parties that are no longer tracked.
+    pub(super) fn add_parties(&mut self, parties: &[Party]) {
+        for party in parties {
+            for access in party.accesses.iter().filter(|it| it.tally.total().contended > 0) {
+                let stray = Stray { code: party.code(access), cgroup: party.cgroup };
+                self.add(stray, access.tally.total());
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::model::Verdict::{self, FalseSharing, Mixed, TrueSharing};
+use crate::model::Verdict::{self, FalseSharing, Mixed, TrueSharing, Undetermined};
 
 use super::lifetime::{Agent, HOT};
 use super::scenarios::{ATOMIC, LOAD, STORE, UPDATE, pick};
@@ -27,9 +27,26 @@ fn slots_and(rate: u32, others: Group) -> Vec<Group> {
     vec![group(1..2, rate, UPDATE, &[0]), group(2..3, rate, UPDATE, &[8]), others]
 }
 
+/// The ids of a pool whose threads are all replaced every `life` seconds.
+fn pool(size: u32, life: u32, second: u32) -> Range<u32> {
+    let first = 100 + second / life * size;
+    first..first + size
+}
+
+/// Two threads that each write a field, and others that read both.
+fn published(rate: u32, readers: Range<u32>, reads: u32) -> Vec<Group> {
+    let [a, b] = [group(1..2, rate, &[STORE], &[0]), group(2..3, rate, &[STORE], &[8])];
+    vec![a, b, group(readers, reads, &[LOAD], &[0, 8])]
+}
+
 /// The line must have the verdict in each of these `seconds`. `groups` gets the second too.
 #[track_caller]
 fn holds(verdict: Verdict, seconds: Range<u64>, groups: impl Fn(u32) -> Vec<Group>) {
+    is_among(&[verdict], seconds, groups);
+}
+
+#[track_caller]
+fn is_among(verdicts: &[Verdict], seconds: Range<u64>, groups: impl Fn(u32) -> Vec<Group>) {
     let mut agent = Agent::new();
     for second in 0..seconds.end {
         let groups = groups(second as u32);
@@ -45,7 +62,8 @@ fn holds(verdict: Verdict, seconds: Range<u64>, groups: impl Fn(u32) -> Vec<Grou
             agent.hot_line().is_none_or(|line| !line.parties.is_empty()),
             "nobody at {second} s"
         );
-        assert!(second < seconds.start || found == Some(verdict), "{found:?} at {second} s");
+        let is_right = found.is_some_and(|found| verdicts.contains(&found));
+        assert!(second < seconds.start || is_right, "{found:?} at {second} s");
     }
 }
 
@@ -117,4 +135,56 @@ fn a_light_writer_among_busy_readers_does_not_magnify_a_rare_reader_of_its_field
         let summer = group(4..5, u32::from(second % 20 == 0), &[LOAD], &[0]);
         vec![group(1..3, 100, &[LOAD], &[8]), group(3..4, 10, UPDATE, &[0]), summer]
     });
+}
+
+#[test]
+fn threads_that_stay_do_not_seem_alone_once_others_have_gone() {
+    holds(TrueSharing, 10..700, |second| published(20, pool(8, 2, second), 100));
+    holds(Mixed, 10..700, |second| {
+        slots_and(30, group(pool(64, 20, second), 60, &[ATOMIC], &[32]))
+    });
+}
+
+#[test]
+fn threads_that_are_seldom_sampled_keep_their_seats() {
+    holds(TrueSharing, 400..1800, |_| vec![group(1..385, 2, &[ATOMIC], &[0])]);
+    holds(TrueSharing, 100..1800, |_| published(4, 3..385, 8));
+}
+
+#[test]
+fn threads_that_come_faster_than_seats_are_freed_cause_no_wrong_verdict() {
+    for size in [30, 100, 300] {
+        let pool = |second| pool(size, 1, second);
+        is_among(&[TrueSharing, Undetermined], 1..200, |at| published(20, pool(at), 300));
+        is_among(&[Mixed, Undetermined], 1..200, |at| {
+            slots_and(200, group(pool(at), 5 * size, &[ATOMIC], &[32]))
+        });
+        is_among(&[Mixed, Undetermined], 1..200, |at| {
+            vec![group(1..3, 200, &[ATOMIC], &[0]), group(pool(at), 300, &[LOAD], &[32])]
+        });
+    }
+}
+
+#[test]
+fn threads_without_seats_that_do_as_the_others_leave_the_verdict_alone() {
+    holds(TrueSharing, 10..100, |_| vec![group(1..2000, 500, &[ATOMIC], &[0])]);
+    holds(Mixed, 10..100, |_| {
+        vec![group(1..1000, 300, &[ATOMIC], &[0]), group(1..1000, 300, &[LOAD], &[32])]
+    });
+    holds(FalseSharing, 10..100, |second| {
+        let slots: [&[u64]; _] = [&[0], &[8], &[16], &[24], &[32], &[40], &[48], &[56]];
+        let slot = |(tid, slot)| group(tid..tid + 1, 30, UPDATE, slot);
+        pool(8, 1, 4 * second).zip(slots).map(slot).collect()
+    });
+}
+
+#[test]
+fn the_contended_loads_of_threads_that_have_gone_still_count() {
+    let mut agent = Agent::new();
+    for second in 0..290 {
+        agent.second(100, |rng, _, time| taken(rng.u32(pool(4, 1, second)), time, HOT, LOAD, true));
+    }
+    let listed = agent.hot_line().unwrap().accesses().map(|(_, it)| it.tally.total());
+    let strays = agent.detector.strays().iter().map(|(_, tally)| tally);
+    assert_eq!(listed.chain(strays).map(|it| it.contended).sum::<u64>(), 29_000);
 }

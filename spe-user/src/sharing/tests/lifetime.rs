@@ -12,7 +12,7 @@ pub const HOT: u64 = 0x1000;
 
 /// Takes one second at a time, as the agent does.
 pub struct Agent {
-    detector: Detector,
+    pub detector: Detector,
     rng: Rng,
     seconds: u64,
 }

@@ -1,0 +1,87 @@
+//! A line has room for only so many parties. Without some of them, the others seem to have it to
+//! themselves, so who is missing must be known.
+
+use crate::model::PerfTime;
+
+use super::geometry::Bytes;
+use super::party::Party;
+use super::tally::Aging;
+use super::{MIN_SILENCE, PATIENT_GAPS, nanoseconds};
+
+const SEATS: usize = 256;
+/// The seats that are for writers, whom a crowd of readers must not keep out.
+const RESERVED: usize = 32;
+
+pub fn has_room(parties: &[Party], writes: bool) -> bool {
+    parties.len() < if writes { SEATS } else { SEATS - RESERVED }
+}
+
+/// If seats are short, takes out the parties that have long been silent. The latest readers and the
+/// latest writers stay, since the verdict rests on them.
+pub fn free(parties: &mut Vec<Party>, now: PerfTime) -> Vec<Party> {
+    if has_room(parties, false) {
+        return Vec::new();
+    }
+    let gaps = sorted(parties.iter().filter_map(Party::usual_gap));
+    let patience = gaps.get(gaps.len() / 2).map_or(0, |gap| gap.saturating_mul(PATIENT_GAPS));
+    let lately = PerfTime(now.0.saturating_sub(patience.max(nanoseconds(MIN_SILENCE))));
+    let oldest = [false, true].map(|writes| {
+        let of_kind = parties.iter().filter(|party| party.writes() == writes);
+        let times = sorted(of_kind.map(|party| party.last_seen));
+        times.iter().nth_back(RESERVED - 1).map_or(PerfTime(0), |&it| it.min(lately))
+    });
+    let leaves = |party: &mut Party| party.last_seen < oldest[usize::from(party.writes())];
+    let gone: Vec<_> = parties.extract_if(.., leaves).collect();
+
+    // Those who go on would seem to have been alone until then.
+    if let Some(PerfTime(then)) = gone.iter().map(|party| party.last_seen).max() {
+        for party in parties.iter_mut().filter(|party| party.last_seen >= lately) {
+            party.events.retain(|event| event.time >= then);
+        }
+    }
+    gone
+}
+
+fn sorted<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut items: Vec<_> = items.collect();
+    items.sort_unstable();
+    items
+}
+
+/// Whether a field has had many writers, so that more of them are no surprise.
+pub fn changes_hands(parties: &[Party], offset: u8) -> bool {
+    let writes = |parties: &[Party]| -> u64 {
+        let accesses = parties.iter().flat_map(|party| &party.accesses);
+        let writes = accesses.filter(|it| it.form.writes() && it.starts.contains(offset));
+        writes.map(|access| access.tally.total().samples).sum()
+    };
+    let most = parties.chunk_by(|a, b| a.actor == b.actor).map(writes).max();
+    most.is_some_and(|most| 4 * most < writes(parties))
+}
+
+/// The samples of those who found no seat, by the offset at which they begin.
+#[derive(Clone, Debug, Default)]
+pub struct Unseated(pub Vec<(u8, Aging)>);
+
+impl Unseated {
+    pub fn add(&mut self, offset: u8) {
+        let index = self.0.iter().position(|&(at, _)| at == offset).unwrap_or_else(|| {
+            self.0.push((offset, Aging::default()));
+            self.0.len() - 1
+        });
+        self.0[index].1.current.samples += 1;
+    }
+
+    pub fn age(&mut self) {
+        self.0.retain_mut(|(_, tally)| tally.age());
+    }
+
+    pub fn offsets(&self) -> Bytes {
+        self.0.iter().map(|&(offset, _)| offset).collect()
+    }
+
+    pub fn samples_at(&self, offsets: Bytes) -> u64 {
+        let there = self.0.iter().filter(|&&(offset, _)| offsets.contains(offset));
+        there.map(|(_, tally)| tally.total().samples).sum()
+    }
+}
