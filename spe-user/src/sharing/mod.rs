@@ -6,6 +6,7 @@
 //!                                 └──> timeline ──> turns, fields ──> judge
 //! ```
 
+mod door;
 mod fields;
 mod filter;
 mod geometry;

@@ -106,9 +106,12 @@ impl Detector {
             // Most lines never have a second contended load, and are spared the search.
             if is_warming {
                 line.followed = Some(self.table.filter.hint(&sample.record));
-                let oldest = self.span.oldest(sample.time);
-                let earlier = self.recent.find(key).filter(|(touch, _)| touch.time() >= oldest);
-                line.recall(earlier, depth, &mut self.table.bytes);
+                // A line that comes back would fill the table again at once, and go again.
+                if !self.table.door.has_evicted(key) {
+                    let oldest = self.span.oldest(sample.time);
+                    let earlier = self.recent.find(key).filter(|(touch, _)| touch.time() >= oldest);
+                    line.recall(earlier, depth, &mut self.table.bytes);
+                }
             }
             line.note_contention(sample.time, address_of(sample, owner, self.size));
             if !line.announced && self.span == Span::Recent && line.is_candidate() {

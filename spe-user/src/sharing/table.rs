@@ -8,6 +8,7 @@ use std::collections::HashMap;
 
 use foldhash::fast::FixedState;
 
+use super::door::Door;
 use super::filter::{Filter, Hint};
 use super::geometry::{LineKey, LineSize};
 use super::line::Line;
@@ -18,8 +19,7 @@ pub struct Table {
     pub filter: Filter,
     /// The keys of those lines. They are few, and the only ones that a tick looks at.
     followed: Vec<LineKey>,
-    /// Tags of lines that were turned away.
-    door: Box<[u16; Self::DOOR_TAGS]>,
+    pub door: Door,
     /// The events that a line keeps.
     pub depth: usize,
     pub bytes: usize,
@@ -28,7 +28,6 @@ pub struct Table {
 }
 
 impl Table {
-    const DOOR_TAGS: usize = 1 << 16;
     const FEW_LINES: usize = 2048;
     /// As many as a hash table of 2^14 slots holds.
     const MAX_LINES: usize = 14_336;
@@ -40,7 +39,7 @@ impl Table {
             lines: HashMap::default(),
             filter: Filter::of(size, [].into_iter()),
             followed: Vec::new(),
-            door: Box::new([0; _]),
+            door: Door::default(),
             depth: Self::MAX_DEPTH,
             bytes: 0,
             budget,
@@ -68,9 +67,7 @@ impl Table {
 
     /// Whether a line that has just had a contended load is worth tracking.
     pub fn admits(&mut self, key: LineKey) -> bool {
-        let tag = (key.0 >> 48) as u16 | 1;
-        self.lines.len() < Self::FEW_LINES
-            || std::mem::replace(&mut self.door[key.0 as usize % Self::DOOR_TAGS], tag) == tag
+        self.lines.len() < Self::FEW_LINES || self.door.knock(key)
     }
 
     pub fn insert(&mut self, key: LineKey, line: Line) {
@@ -113,6 +110,9 @@ impl Table {
             if let Some(line) = self.lines.remove(&key) {
                 self.bytes -= line.bytes();
                 evicted(&line);
+                if line.followed.is_some() {
+                    self.door.show_out(key);
+                }
             }
         }
         self.rebuild_filter();

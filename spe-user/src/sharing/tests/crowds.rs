@@ -188,3 +188,20 @@ fn the_contended_loads_of_threads_that_have_gone_still_count() {
     let strays = agent.detector.strays().iter().map(|(_, tally)| tally);
     assert_eq!(listed.chain(strays).map(|it| it.contended).sum::<u64>(), 29_000);
 }
+
+#[test]
+fn lines_that_do_not_fit_are_not_recalled_over_and_over() {
+    let (mut agent, mut recalled) = (Agent::new(), 0);
+    for second in 0..40 {
+        agent.second(6000, |rng, _, time| {
+            let (va, subclass) = (HOT + 64 * rng.u64(..200), pick(rng, &[ATOMIC, LOAD]));
+            taken(rng.u32(1..385), time, va, subclass, rng.u8(..3) == 0)
+        });
+        // A third of all samples are contended, and none of the recalled ones counts as such.
+        let tallies = agent.detector.lines().map(|line| line.tally.total());
+        recalled += tallies.filter(|it| second > 20 && it.samples > 30 + 6 * it.contended).count();
+    }
+    let judged = agent.detector.lines().filter(|line| line.has_verdict()).count();
+    assert!((40..100).contains(&judged), "{judged} verdicts");
+    assert!(recalled < 5, "{recalled}");
+}
