@@ -1,7 +1,7 @@
 //! The join of one CPU's samples with its intervals.
 
 use std::hint::select_unpredictable;
-use std::slice;
+use std::{ptr, slice};
 
 use arrayvec::ArrayVec;
 
@@ -16,6 +16,10 @@ const MAX_PROVISIONAL: usize = 8;
 
 /// Runs that are passed on together.
 const RUNS: usize = 64;
+
+/// Where runs are this short on average, every stage guesses their lengths wrong. It is then quicker
+/// to pass each sample on as a run of its own.
+const SHORT_RUN: usize = 3;
 
 /// What all lanes share.
 #[derive(Default)]
@@ -38,7 +42,7 @@ pub struct Lane {
     /// How many of them were already waiting when the last round ended.
     ripe: usize,
     provisional: Vec<Provisional>,
-    /// The times at which the last two runs ended. One of them may be damaged.
+    /// The times of the last samples in the last two intervals. One of them may be damaged.
     passed: [PerfTime; 2],
 }
 
@@ -210,16 +214,29 @@ impl Lane {
 
     /// The usual case of [`Lane::join`]: samples in order, in known intervals, whose context
     /// packets agree.
-    #[inline(never)]
     fn join_owned(&mut self, weight: Weight, samples: &[Sample], out: &mut impl Output) -> usize {
-        let Some(first) = samples.first() else { return 0 };
-        let (mut cursor, mut rest) = (self.timeline.cursor(first.time), samples);
-        let mut runs = ArrayVec::<_, RUNS>::new();
-        while let Some((owner, len)) = owned_run(&mut cursor, rest) {
+        let Some((first, last)) = samples.first().zip(samples.last()) else { return 0 };
+        match self.timeline.is_busy(first.time, last.time, samples.len() / SHORT_RUN) {
+            true => self.join_runs::<1>(weight, samples, out),
+            false => self.join_runs::<{ usize::MAX }>(weight, samples, out),
+        }
+    }
+
+    #[inline(never)]
+    fn join_runs<const LONGEST: usize>(
+        &mut self,
+        weight: Weight,
+        samples: &[Sample],
+        out: &mut impl Output,
+    ) -> usize {
+        let (mut cursor, mut rest) = (self.timeline.cursor(samples[0].time), samples);
+        let (mut runs, mut previous) = (ArrayVec::<_, RUNS>::new(), ptr::null());
+        while let Some((owner, len)) = owned_run(&mut cursor, &rest[..rest.len().min(LONGEST)]) {
             let samples;
             (samples, rest) = rest.split_at(len);
             runs.push(Run { origin: &self.origin, owner, weight, samples });
-            self.passed = [self.passed[1], samples[len - 1].time];
+            let is_new = !ptr::eq(std::mem::replace(&mut previous, owner), owner);
+            self.passed = [self.passed[usize::from(is_new)], samples[len - 1].time];
             if runs.is_full() {
                 out.runs(&runs);
                 runs.clear();

@@ -237,15 +237,34 @@ fn intervals_without_a_trace_are_bounded_and_counted() {
     );
 }
 
+/// The weight and the length of each run.
+struct Weights(Vec<(u32, usize)>);
+
+impl Output for Weights {
+    fn runs(&mut self, runs: &[Run<'_>]) {
+        self.0.extend(runs.iter().map(|run| (run.weight.0, run.samples.len())));
+    }
+
+    fn resolve(&mut self, _: CgroupId, _: Option<CgroupId>) {}
+}
+
+#[test]
+fn short_runs_come_as_single_samples_with_the_same_owners() {
+    for (length, run) in [(2, 1), (10, 10)] {
+        let mut test = Test::new();
+        (0..100).for_each(|n| _ = test.ran((n + 1) * length, n as u32, n));
+        let samples =
+            Vec::from_iter((0..100).map(|n| Sample { time: PerfTime(n), ..<_>::default() }));
+        let mut runs = Weights(Vec::new());
+        test.0.samples(CPU, &Origin::default(), Weight(1), &samples, &mut runs);
+        assert_eq!(runs.0, vec![(1, run); 100 / run]);
+        let owners = (0..100).map(|time| (time, Some((time / length) as u32), Some(time / length)));
+        assert_eq!(test.samples(None, 0..100).finish(), Vec::from_iter(owners));
+    }
+}
+
 #[test]
 fn samples_that_wait_through_a_change_of_period_part_at_it() {
-    struct Weights(Vec<(u32, usize)>);
-    impl Output for Weights {
-        fn runs(&mut self, runs: &[Run<'_>]) {
-            self.0.extend(runs.iter().map(|run| (run.weight.0, run.samples.len())));
-        }
-        fn resolve(&mut self, _: CgroupId, _: Option<CgroupId>) {}
-    }
     let (mut attributor, mut runs) = (Attributor::new(Patience::OneRound), Weights(Vec::new()));
     for weight in [257, 257, 513].map(Weight) {
         let samples = [Sample::default(); 2];

@@ -77,6 +77,11 @@ impl Timeline {
         Cursor(&self.intervals[self.edge + self.passed(time)..])
     }
 
+    /// Whether more than `count` intervals end after `from`, and by `to`.
+    pub fn is_busy(&self, from: PerfTime, to: PerfTime, count: usize) -> bool {
+        self.known().get(self.passed(from) + count).is_some_and(|interval| interval.end <= to)
+    }
+
     /// The span around `time`, which lies before [`Timeline::end`], and its owner unless that is
     /// forgotten.
     pub fn at(&self, time: PerfTime) -> (Range<PerfTime>, Option<&Owner>) {
