@@ -14,7 +14,6 @@ use super::line::Line;
 use super::locks::Locks;
 use super::party::Party;
 use super::seats;
-use super::tally::Tally;
 use super::timeline::Timeline;
 use super::turns::Turns;
 use super::width::Ruler;
@@ -101,8 +100,7 @@ pub fn judge(line: &Line, instructions: &Instructions, size: LineSize) -> Judgem
         return Judgement::undetermined(Doubt::LittleContention);
     }
     if !line.travels || line.parties.windows(2).all(|pair| pair[0].actor == pair[1].actor) {
-        let listed: Tally = line.accesses().map(|(_, access)| access.tally.total()).sum();
-        let is_known = 2 * listed.samples > tally.samples;
+        let is_known = 2 * line.parties.iter().map(Party::samples).sum::<u64>() > tally.samples;
         return Judgement::undetermined(if is_known {
             Doubt::OneThread
         } else {
@@ -173,28 +171,30 @@ fn covers_unseated(verdict: Verdict, usage: &Usage, line: &Line) -> bool {
     let apart: Bytes = offsets.without(usage.together).iter().filter(is_apart).collect();
     let fitting = match verdict {
         Verdict::FalseSharing => apart,
-        Verdict::TrueSharing => usage.together,
+        Verdict::TrueSharing => usage.together | apart.without(usage.constant),
         _ => apart | usage.together,
     };
-    let others = line.unseated.samples_at(offsets.without(fitting));
-    (others as f32) < MINOR * line.tally.total().samples as f32
+    !is_major(line.unseated.samples_at(offsets.without(fitting)), line.tally.total().samples)
+}
+
+pub fn is_major(part: impl Into<u64>, whole: impl Into<u64>) -> bool {
+    part.into() as f32 >= MINOR * whole.into() as f32
 }
 
 fn decide(usage: &Usage) -> Option<Verdict> {
     let ample = usage.steps >= AMPLE;
-    let major = |part: u32, whole: u32| part as f32 >= MINOR * whole as f32;
     // Whether the share would still be minor if chance had hidden some of it.
     let surely_minor = |part: u32, whole: u32| {
         part as f32 + 2.0 * (part as f32).sqrt() + 3.0 <= MINOR * whole as f32
     };
 
-    let carries_data = !usage.shared.is_empty() && major(usage.consumed, usage.turns);
+    let carries_data = !usage.shared.is_empty() && is_major(usage.consumed, usage.turns);
     if carries_data && usage.consumed >= 4 {
-        if major(usage.surely_apart, usage.steps) && usage.surprise >= CONVINCING {
+        if is_major(usage.surely_apart, usage.steps) && usage.surprise >= CONVINCING {
             return (usage.consumed >= 6).then_some(Verdict::Mixed);
         }
         let pure = surely_minor(usage.apart, usage.steps)
-            || (ample && !major(usage.likely_apart, usage.steps));
+            || (ample && !is_major(usage.likely_apart, usage.steps));
         return pure.then_some(Verdict::TrueSharing);
     }
     let pure = surely_minor(usage.consumed, usage.turns)

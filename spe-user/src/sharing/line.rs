@@ -277,7 +277,7 @@ impl Line {
 
     /// As [`seats::free`].
     pub(super) fn free_seats(&mut self, now: PerfTime) -> Vec<Party> {
-        let gone = seats::free(&mut self.parties, now);
+        let gone = seats::free(&mut self.parties, now, self.tally.total().samples);
         if !gone.is_empty() {
             self.set_ceiling(self.ceiling);
         }

@@ -87,10 +87,14 @@ impl Party {
         self.accesses.iter().any(|access| access.form.writes())
     }
 
+    pub(super) fn samples(&self) -> u64 {
+        self.accesses.iter().map(|access| access.tally.total().samples).sum()
+    }
+
     /// The mean time between its samples.
     pub(super) fn usual_gap(&self) -> Option<u64> {
-        let samples: u64 = self.accesses.iter().map(|access| access.tally.total().samples).sum();
-        self.last_seen.0.saturating_sub(self.first_seen.0).checked_div(samples.saturating_sub(1))
+        let stay = self.last_seen.0.saturating_sub(self.first_seen.0);
+        stay.checked_div(self.samples().saturating_sub(1))
     }
 
     #[inline]

@@ -4,6 +4,7 @@
 use crate::model::PerfTime;
 
 use super::geometry::Bytes;
+use super::judge::is_major;
 use super::party::Party;
 use super::tally::Aging;
 use super::{MIN_SILENCE, PATIENT_GAPS, nanoseconds};
@@ -17,8 +18,8 @@ pub fn has_room(parties: &[Party], writes: bool) -> bool {
 }
 
 /// If seats are short, takes out the parties that have long been silent. The latest readers and the
-/// latest writers stay, since the verdict rests on them.
-pub fn free(parties: &mut Vec<Party>, now: PerfTime) -> Vec<Party> {
+/// latest writers stay, since the verdict rests on them. `samples` are those of the whole line.
+pub fn free(parties: &mut Vec<Party>, now: PerfTime, samples: u64) -> Vec<Party> {
     if has_room(parties, false) {
         return Vec::new();
     }
@@ -33,11 +34,13 @@ pub fn free(parties: &mut Vec<Party>, now: PerfTime) -> Vec<Party> {
     let leaves = |party: &mut Party| party.last_seen < oldest[usize::from(party.writes())];
     let gone: Vec<_> = parties.extract_if(.., leaves).collect();
 
-    // Those who go on would seem to have been alone until then.
-    if let Some(PerfTime(then)) = gone.iter().map(|party| party.last_seen).max() {
-        for party in parties.iter_mut().filter(|party| party.last_seen >= lately) {
-            party.events.retain(|event| event.time >= then);
-        }
+    // Those who go on would seem to have been alone until then. Their history is worth more than
+    // a few missing samples, though.
+    if let Some(then) = gone.iter().map(|party| party.last_seen).max()
+        && parties.iter().any(|party| party.first_seen < then && party.last_seen >= lately)
+        && is_major(samples.saturating_sub(parties.iter().map(Party::samples).sum()), samples)
+    {
+        parties.iter_mut().for_each(|party| party.events.retain(|event| event.time >= then.0));
     }
     gone
 }
@@ -48,7 +51,7 @@ fn sorted<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
     items
 }
 
-/// Whether a field has had many writers, so that more of them are no surprise.
+/// Whether no one thread has half of a field's writes, so that further writers are no surprise.
 pub fn changes_hands(parties: &[Party], offset: u8) -> bool {
     let writes = |parties: &[Party]| -> u64 {
         let accesses = parties.iter().flat_map(|party| &party.accesses);
@@ -56,7 +59,7 @@ pub fn changes_hands(parties: &[Party], offset: u8) -> bool {
         writes.map(|access| access.tally.total().samples).sum()
     };
     let most = parties.chunk_by(|a, b| a.actor == b.actor).map(writes).max();
-    most.is_some_and(|most| 4 * most < writes(parties))
+    most.is_some_and(|most| 2 * most < writes(parties))
 }
 
 /// The samples of those who found no seat, by the offset at which they begin.

@@ -1,6 +1,7 @@
 //! Many and unequal threads, for long enough that a line keeps few of their samples.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use crate::model::Verdict::{self, FalseSharing, Mixed, TrueSharing, Undetermined};
 
@@ -204,4 +205,36 @@ fn lines_that_do_not_fit_are_not_recalled_over_and_over() {
     let judged = agent.detector.lines().filter(|line| line.has_verdict()).count();
     assert!((40..100).contains(&judged), "{judged} verdicts");
     assert!(recalled < 5, "{recalled}");
+}
+
+#[test]
+fn writers_that_pause_keep_their_readers_while_other_threads_come_and_go() {
+    holds(Mixed, 10..400, |second| {
+        let rate = if second % 120 < 60 { 100 } else { 0 };
+        let mut groups = slots_and(rate, group(3..23, 50, &[LOAD], &[0]));
+        groups.push(group(pool(8, 1, second), 8, &[LOAD], &[0]));
+        groups
+    });
+}
+
+#[test]
+fn a_trickle_of_brief_threads_costs_a_rare_writer_no_history() {
+    holds(TrueSharing, 150..900, |second| {
+        let writer = group(1..2, u32::from(second % 3 == 0), &[STORE], &[0]);
+        let brief = group(pool(1, 1, 1000 + second), 1, &[LOAD], &[0]);
+        vec![writer, group(3..203, 60, &[LOAD], &[0]), brief]
+    });
+}
+
+#[test]
+fn a_benchmark_that_starts_new_threads_for_each_round_keeps_its_verdict() {
+    static OFFSETS: LazyLock<Vec<u64>> = LazyLock::new(|| (0..64).collect());
+    holds(FalseSharing, 5..60, |second| {
+        let slot = |(tid, slot)| group(tid..tid + 1, 10, UPDATE, slot);
+        pool(64, 1, second).zip(OFFSETS.chunks(1)).map(slot).collect()
+    });
+    holds(TrueSharing, 5..50, |second| {
+        let lock = group(pool(384, 1, second), 250, &[ATOMIC], &[0]);
+        vec![lock, group(pool(384, 1, second), 250, UPDATE, &[8, 16, 24, 32])]
+    });
 }
