@@ -29,7 +29,7 @@ pub struct Observer {
     /// The names on lines with a verdict, which can outlast their cgroups.
     workloads: Workloads,
     /// How many falsely shared lines each set of workloads has.
-    false_sharing: HashMap<Vec<Arc<Workload>>, u64>,
+    false_sharing: Vec<(Vec<Arc<Workload>>, u64)>,
     last_stopped: Option<Instant>,
 }
 
@@ -45,6 +45,8 @@ struct Courier {
     awaiting: bool,
     /// The pages that were sent to be captured since the last tick.
     announced: HashSet<(Option<Pid>, u64)>,
+    /// The ticks that are still to pass without a look at the lines.
+    rest: usize,
     ticks_since_review: u32,
     /// The lines that had a verdict at the last review.
     reviewed: usize,
@@ -57,10 +59,25 @@ impl Courier {
     const BATCH: usize = 1024;
     /// The captures between two ticks.
     const ANNOUNCEMENTS: usize = 256;
+    /// A look reads every party of every line. Each time this many earns a tick of rest.
+    const PARTIES_PER_TICK: usize = 2048;
+    const MAX_REST: usize = 4;
 
     fn new((errands, answers): (SyncSender<Errand>, Receiver<Instructions>)) -> Self {
-        let (awaiting, announced, ticks_since_review, reviewed) = Default::default();
-        Self { errands, answers, awaiting, announced, ticks_since_review, reviewed }
+        let (awaiting, announced, rest, ticks_since_review, reviewed) = Default::default();
+        Self { errands, answers, awaiting, announced, rest, ticks_since_review, reviewed }
+    }
+
+    /// Spends a tick of rest, if any is left, and otherwise earns the next ones.
+    fn rests(&mut self, detector: &Detector) -> bool {
+        if self.rest > 0 {
+            self.rest -= 1;
+            self.ticks_since_review += 1;
+            return true;
+        }
+        let parties: usize = detector.followed().map(|line| line.parties.len()).sum();
+        self.rest = (parties / Self::PARTIES_PER_TICK).min(Self::MAX_REST);
+        false
     }
 
     fn send(&mut self, errand: Errand) {
@@ -84,7 +101,7 @@ impl Observer {
             link,
             desk,
             workloads: HashMap::default(),
-            false_sharing: HashMap::default(),
+            false_sharing: Vec::new(),
             last_stopped: None,
         }
     }
@@ -137,6 +154,9 @@ impl Observer {
                     courier.awaiting = false;
                     self.detector.learn(instructions);
                 }
+                if courier.rests(&self.detector) {
+                    return;
+                }
             }
         }
         self.detector.review();
@@ -145,9 +165,9 @@ impl Observer {
         self.send_errand();
     }
 
-    /// The users of falsely shared lines, and how many such lines they have, as of the last tick.
+    /// The users of falsely shared lines, and how many such lines they have, as of the last look.
     pub fn false_sharing_lines(&self) -> impl Iterator<Item = (&[Arc<Workload>], u64)> {
-        self.false_sharing.iter().map(|(users, &lines)| (&users[..], lines))
+        self.false_sharing.iter().map(|(users, lines)| (&users[..], *lines))
     }
 
     fn judged(&self) -> impl Iterator<Item = &Line> {
@@ -170,17 +190,16 @@ impl Observer {
     }
 
     fn count_false_sharing(&mut self) {
-        let mut counts = HashMap::default();
+        let mut counts = HashMap::<Vec<_>, u64>::default();
         for line in self.judged().filter(|line| line.judgement.verdict == Verdict::FalseSharing) {
-            let mut users = Vec::new();
-            for workload in line.parties.iter().filter_map(|p| self.workloads.get(&p.cgroup)) {
-                if !users.contains(workload) {
-                    users.push(workload.clone());
-                }
-            }
-            *counts.entry(users).or_default() += 1;
+            let mut cgroups: Vec<_> = line.parties.iter().map(|party| party.cgroup).collect();
+            cgroups.sort_unstable();
+            cgroups.dedup();
+            *counts.entry(cgroups).or_default() += 1;
         }
-        self.false_sharing = counts;
+        let users =
+            |ids: Vec<_>| ids.iter().filter_map(|id| self.workloads.get(id)).cloned().collect();
+        self.false_sharing = counts.into_iter().map(|(ids, lines)| (users(ids), lines)).collect();
     }
 
     /// Has new instructions measured, or else the findings reviewed. A review that is overdue
@@ -289,12 +308,31 @@ mod tests {
 
     use super::*;
     use crate::inspect::{Options, start};
+    use crate::sharing::tests::share_falsely;
     use crate::symbols::Source;
+
+    fn observer() -> Observer {
+        let (line_size, evidence, symbols) = (Default::default(), Span::Recent, Source::None);
+        start(Options { line_size, evidence, symbols }).0
+    }
+
+    #[test]
+    fn many_lines_are_looked_at_less_often() {
+        for (lines, expected) in [(10, [10, 11, 11]), (1100, [1100, 1100, 1101])] {
+            let mut observer = observer();
+            share_falsely(&mut observer.detector, 0..lines);
+            let counts = [(); 3].map(|()| {
+                observer.tick(&|_| None);
+                share_falsely(&mut observer.detector, lines..lines + 1);
+                observer.false_sharing_lines().map(|(_, lines)| lines).sum::<u64>()
+            });
+            assert_eq!(counts, expected);
+        }
+    }
 
     #[test]
     fn reviews_recur_though_nothing_is_new_and_never_queue_up() {
-        let (line_size, evidence, symbols) = (Default::default(), Span::Recent, Source::None);
-        let (mut observer, _) = start(Options { line_size, evidence, symbols });
+        let mut observer = observer();
         let ((errands, queue), (answer, answers)) = (mpsc::sync_channel(16), mpsc::channel());
         observer.link = Link::Thread(Courier::new((errands, answers)));
         let mut reviews_in = |ticks| {

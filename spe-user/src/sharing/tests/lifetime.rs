@@ -1,5 +1,7 @@
 //! The always-on detector: how soon a verdict comes, and what makes it go.
 
+use std::ops::Range;
+
 use fastrand::Rng;
 
 use crate::model::{Comm, Fields, Owner, PerfTime, Pid, Task, Verdict};
@@ -58,6 +60,17 @@ pub fn falsely_shared_line() -> Line {
     let mut agent = Agent::new();
     agent.second(200, |rng, _, time| update(rng, time, 8));
     agent.hot_line().unwrap().summary()
+}
+
+/// Gives each of these lines enough samples of two threads for a verdict.
+pub fn share_falsely(detector: &mut Detector, lines: Range<u64>) {
+    for line in lines {
+        let sample = |n: u64| {
+            let (va, subclass) = (HOT + 64 * line + 8 * (n % 2), [LOAD, STORE][n as usize / 2 % 2]);
+            taken(1 + n as u32 % 2, n * SECOND / 100, va, subclass, subclass == LOAD)
+        };
+        feed(detector, &Vec::from_iter((0..64).map(sample)));
+    }
 }
 
 #[test]
