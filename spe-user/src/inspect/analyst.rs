@@ -18,8 +18,8 @@ pub struct Analyst {
 }
 
 pub enum Errand {
-    /// Take hold of the file behind this address before its process exits.
-    Capture(Address),
+    /// Take hold of the files behind these addresses before their processes exit.
+    Capture(Vec<Address>),
     /// Decode these instructions, and answer.
     Measure(Vec<Address>),
     /// Note these lines among the findings, and let go of every process but these.
@@ -27,7 +27,7 @@ pub enum Errand {
 }
 
 impl Analyst {
-    const QUEUE: usize = 1024;
+    const QUEUE: usize = 256;
 
     pub fn new(symbols: Source) -> Self {
         Self { symbolizer: Symbolizer::new(symbols), findings: Findings::new(SystemTime::now()) }
@@ -62,8 +62,8 @@ impl Analyst {
 
     fn run(&mut self, errand: Errand) -> Option<Instructions> {
         match errand {
-            Errand::Capture(address) => {
-                self.symbolizer.capture(address);
+            Errand::Capture(addresses) => {
+                addresses.into_iter().for_each(|address| self.symbolizer.capture(address));
                 None
             }
             Errand::Measure(code) => Some(self.symbolizer.measure(&code)),

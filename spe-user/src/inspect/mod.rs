@@ -10,6 +10,7 @@
 //! arriving. A recording has no such hurry: its symbols are read in place, once it has ended.
 
 mod analyst;
+mod courier;
 mod findings;
 mod observer;
 mod queue;

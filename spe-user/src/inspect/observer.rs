@@ -1,19 +1,19 @@
 //! The pipeline's side: the detector, and the traffic to and from it.
 
-use std::sync::mpsc::{Receiver, SyncSender};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use crate::aggregate::Snapshot;
 use crate::model::{
-    CgroupId, Comm, Cost, Owner, PerfTime, Pid, ProcessEvent, Run, Status, Task, Verdict, Workload,
+    CgroupId, Comm, Cost, Owner, PerfTime, ProcessEvent, Run, Status, Task, Verdict, Workload,
 };
 use crate::report::Evidence;
-use crate::sharing::{Detector, Instructions, Line, Span};
+use crate::sharing::{Detector, Line, Span};
 
 use super::analyst::{Analyst, Errand};
+use super::courier::Courier;
 use super::shortlist::shortlist;
 use super::{Desk, Dossier, lock};
 
@@ -30,6 +30,8 @@ pub struct Observer {
     workloads: Workloads,
     /// How many falsely shared lines each set of workloads has.
     false_sharing: Vec<(Vec<Arc<Workload>>, u64)>,
+    /// The ticks that are still to pass without a look at the lines.
+    rest: usize,
     last_stopped: Option<Instant>,
 }
 
@@ -38,54 +40,11 @@ enum Link {
     Thread(Courier),
 }
 
-/// Keeps at most one large errand in flight, so that a stuck thread holds no growing queue.
-struct Courier {
-    errands: SyncSender<Errand>,
-    answers: Receiver<Instructions>,
-    awaiting: bool,
-    /// The pages that were sent to be captured since the last tick.
-    announced: HashSet<(Option<Pid>, u64)>,
-    /// The ticks that are still to pass without a look at the lines.
-    rest: usize,
-    ticks_since_review: u32,
-    /// The lines that had a verdict at the last review.
-    reviewed: usize,
-}
-
-impl Courier {
-    /// The ticks between reviews, while no line gains a verdict.
-    const REVIEW_TICKS: u32 = 10;
-    /// The lines that one review takes, and the instructions that one errand measures.
-    const BATCH: usize = 1024;
-    /// The captures between two ticks.
-    const ANNOUNCEMENTS: usize = 256;
+impl Observer {
     /// A look reads every party of every line. Each time this many earns a tick of rest.
     const PARTIES_PER_TICK: usize = 2048;
     const MAX_REST: usize = 4;
 
-    fn new((errands, answers): (SyncSender<Errand>, Receiver<Instructions>)) -> Self {
-        let (awaiting, announced, rest, ticks_since_review, reviewed) = Default::default();
-        Self { errands, answers, awaiting, announced, rest, ticks_since_review, reviewed }
-    }
-
-    /// Spends a tick of rest, if any is left, and otherwise earns the next ones.
-    fn rests(&mut self, detector: &Detector) -> bool {
-        if self.rest > 0 {
-            self.rest -= 1;
-            self.ticks_since_review += 1;
-            return true;
-        }
-        let parties: usize = detector.followed().map(|line| line.parties.len()).sum();
-        self.rest = (parties / Self::PARTIES_PER_TICK).min(Self::MAX_REST);
-        false
-    }
-
-    fn send(&mut self, errand: Errand) {
-        self.awaiting = self.errands.try_send(errand).is_ok();
-    }
-}
-
-impl Observer {
     pub(super) fn new(
         detector: Detector,
         span: Span,
@@ -102,6 +61,7 @@ impl Observer {
             desk,
             workloads: HashMap::default(),
             false_sharing: Vec::new(),
+            rest: 0,
             last_stopped: None,
         }
     }
@@ -117,13 +77,8 @@ impl Observer {
 
     #[cold]
     fn announce_newcomers(&mut self) {
-        let Link::Thread(courier) = &mut self.link else { return };
-        for address in self.detector.take_newcomers() {
-            let page = (address.pid, address.va >> 12);
-            // What is left out here is opened when its instructions are measured.
-            if courier.announced.len() < Courier::ANNOUNCEMENTS && courier.announced.insert(page) {
-                courier.errands.try_send(Errand::Capture(address)).ok();
-            }
+        if let Link::Thread(courier) = &mut self.link {
+            courier.announce(self.detector.take_newcomers());
         }
     }
 
@@ -149,14 +104,15 @@ impl Observer {
                 self.detector.learn(instructions);
             }
             Link::Thread(courier) => {
-                courier.announced.clear();
-                if let Ok(instructions) = courier.answers.try_recv() {
-                    courier.awaiting = false;
+                if let Some(instructions) = courier.tick() {
                     self.detector.learn(instructions);
                 }
-                if courier.rests(&self.detector) {
+                if self.rest > 0 {
+                    self.rest -= 1;
                     return;
                 }
+                let parties: usize = self.detector.followed().map(|line| line.parties.len()).sum();
+                self.rest = (parties / Self::PARTIES_PER_TICK).min(Self::MAX_REST);
             }
         }
         self.detector.review();
@@ -209,7 +165,7 @@ impl Observer {
         if courier.awaiting {
             return;
         }
-        let overdue = courier.ticks_since_review >= Courier::REVIEW_TICKS;
+        let overdue = courier.is_review_overdue();
         let mut unmeasured = if overdue { Vec::new() } else { self.detector.unmeasured() };
         unmeasured.truncate(Courier::BATCH);
         let may_review = overdue || self.judged().count() > courier.reviewed;
@@ -221,13 +177,8 @@ impl Observer {
             (overdue || count > courier.reviewed).then(|| self.review(settled))
         };
 
-        let Link::Thread(courier) = &mut self.link else { return };
-        courier.ticks_since_review += 1;
-        if let Some(errand) = errand {
-            if let Errand::Review(..) = errand {
-                (courier.ticks_since_review, courier.reviewed) = (0, count);
-            }
-            courier.send(errand);
+        if let (Link::Thread(courier), Some(errand)) = (&mut self.link, errand) {
+            courier.send(errand, count);
         }
     }
 
@@ -308,6 +259,7 @@ mod tests {
 
     use super::*;
     use crate::inspect::{Options, start};
+    use crate::sharing::Instructions;
     use crate::sharing::tests::share_falsely;
     use crate::symbols::Source;
 
