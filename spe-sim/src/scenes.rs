@@ -179,6 +179,14 @@ pub fn fleet(cpus: u32, containers: usize) -> Host {
     Host::new(pods, threads, 2)
 }
 
+/// A [`fleet`] whose containers contend for 30 lines each, where they had one.
+pub fn crowd(cpus: u32, containers: usize) -> Host {
+    let mut host = fleet(cpus, containers);
+    let lines = host.threads.iter_mut().flat_map(|thread| &mut thread.behaviour.lines);
+    lines.for_each(|line| line.instances = 30);
+    host
+}
+
 /// A [`fleet`] that runs at a hundredth of its speed until `after`.
 pub fn surge(cpus: u32, containers: usize, after: Duration) -> Host {
     let mut host = fleet(cpus, containers);

@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(long = "demo.cpus", env = "SPE_DEMO_CPUS", value_name = "N")]
     #[arg(default_value_t = 384, value_parser = value_parser!(u32).range(1..=4096))]
     cpus: u32,
-    /// The containers of the fleet and the surge
+    /// The containers of the fleet, the crowd and the surge
     #[arg(long = "demo.containers", env = "SPE_DEMO_CONTAINERS", value_name = "N")]
     #[arg(default_value_t = 500, value_parser = value_parser!(u32).range(1..=10_000))]
     containers: u32,
@@ -55,6 +55,8 @@ enum Scene {
     Shop,
     /// A large, busy host
     Fleet,
+    /// The fleet, with thirty times the contended lines
+    Crowd,
     /// The fleet, whose load rises a hundredfold
     Surge,
     /// Two CPUs falsely share a line, and all others hit L1
@@ -93,6 +95,7 @@ impl Args {
         let mut host = match self.scene {
             Scene::Shop => return spe_sim::shop(after),
             Scene::Fleet => spe_sim::fleet(cpus, containers),
+            Scene::Crowd => spe_sim::crowd(cpus, containers),
             Scene::Surge => spe_sim::surge(cpus, containers, after),
             Scene::Haystack => spe_sim::haystack(cpus, after),
         };

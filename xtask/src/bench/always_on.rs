@@ -10,42 +10,74 @@ use spe_common::BYTES_PER_SWITCH;
 use super::demo::{Demo, Scrape};
 use super::{judge, median};
 
-pub fn host(agent: &Path) -> Result<()> {
-    const SCRAPE_INTERVAL: Duration = Duration::from_secs(15);
-    const RECORD_BYTES: f64 = 64.0;
-    println!("\n384 CPUs, 500 containers and 500,000 switches a second, scraped every 15 s");
-    let flags =
-        "--demo.scene=fleet --demo.cpus=384 --demo.containers=500 --demo.switch-rate=500000";
-    let demo = Demo::start(agent, flags)?;
-    sleep(Duration::from_millis(500));
-    let before_rings = demo.peak_mib()?;
-    sleep(Duration::from_secs(10));
+/// What the agent costs on a large host.
+struct Cost {
+    user_percent: f64,
+    system_percent: f64,
+    peak_mib: f64,
+    rings_mib: f64,
+    scrape_ms: f64,
+    series: usize,
+    /// Samples, hook calls and flushes.
+    rates: [f64; 3],
+}
 
-    let (first, start, spent) = (demo.scrape()?, Instant::now(), demo.cpu_seconds()?);
-    let scrape = |_| {
-        sleep(SCRAPE_INTERVAL);
-        demo.scrape()
-    };
-    let scrapes = (0..5).map(scrape).collect::<Result<Vec<_>>>()?;
-    let (total, elapsed) = (demo.cpu_seconds()?, start.elapsed().as_secs_f64());
-    let [user, system] = [0, 1].map(|mode| 100.0 * (total[mode] - spent[mode]) / elapsed);
+impl Cost {
+    fn of(agent: &Path, scene: &str) -> Result<Self> {
+        const SCRAPE_INTERVAL: Duration = Duration::from_secs(15);
+        const RECORD_BYTES: f64 = 64.0;
+        let flags = "--demo.cpus=384 --demo.containers=500 --demo.switch-rate=500000";
+        let demo = Demo::start(agent, &format!("--demo.scene={scene} {flags}"))?;
+        sleep(Duration::from_millis(500));
+        let before_rings = demo.peak_mib()?;
+        sleep(Duration::from_secs(10));
+
+        let (first, start, spent) = (demo.scrape()?, Instant::now(), demo.cpu_seconds()?);
+        let scrape = |_| {
+            sleep(SCRAPE_INTERVAL);
+            demo.scrape()
+        };
+        let scrapes = (0..5).map(scrape).collect::<Result<Vec<_>>>()?;
+        let (total, elapsed) = (demo.cpu_seconds()?, start.elapsed().as_secs_f64());
+        let [user_percent, system_percent] =
+            [0, 1].map(|mode| 100.0 * (total[mode] - spent[mode]) / elapsed);
+
+        let last = &scrapes[scrapes.len() - 1];
+        let rates @ [samples, hooks, _] =
+            ["spe_records_total", "spe_intervals_total", "spe_flushes_total"]
+                .map(|counter| last.rate(&first, counter));
+        // The simulator's rings stay resident, and hold what a second writes.
+        let rings_mib =
+            (samples * RECORD_BYTES + hooks * BYTES_PER_SWITCH as f64) / f64::from(1 << 20);
+        ensure!(rings_mib < 64.0, "the simulator holds at most 64 MiB of rings at a time");
+        Ok(Self {
+            user_percent,
+            system_percent,
+            peak_mib: before_rings.max(demo.peak_mib()? - rings_mib),
+            rings_mib,
+            scrape_ms: median(scrapes.iter().map(|scrape| scrape.took.as_secs_f64() * 1e3)),
+            series: last.text.lines().filter(|line| !line.starts_with('#')).count(),
+            rates,
+        })
+    }
+}
+
+pub fn host(agent: &Path) -> Result<()> {
+    println!("\n384 CPUs, 500 containers and 500,000 switches a second, scraped every 15 s");
+    let cost = Cost::of(agent, "fleet")?;
+    let Cost {
+        user_percent: user, system_percent: system, peak_mib: peak, rings_mib: rings, ..
+    } = cost;
     let figure = format!("{user:.2}% of one core in user space, and {system:.2}% in the kernel");
     judge(figure, "2%", user < 2.0);
-
-    let last = &scrapes[scrapes.len() - 1];
-    let [samples, hooks, flushes] =
-        ["spe_records_total", "spe_intervals_total", "spe_flushes_total"]
-            .map(|counter| last.rate(&first, counter));
-    // The simulator's rings stay resident, and hold what a second writes.
-    let rings = (samples * RECORD_BYTES + hooks * BYTES_PER_SWITCH as f64) / f64::from(1 << 20);
-    ensure!(rings < 64.0, "the simulator holds at most 64 MiB of rings at a time");
-    let peak = before_rings.max(demo.peak_mib()? - rings);
     judge(format!("{peak:.1} MiB at the peak, beside {rings:.1} in rings"), "64 MiB", peak < 64.0);
-
-    let took = median(scrapes.iter().map(|scrape| scrape.took.as_secs_f64() * 1e3));
-    let series = last.text.lines().filter(|line| !line.starts_with('#')).count();
+    let Cost { scrape_ms: took, series, rates: [samples, hooks, flushes], .. } = cost;
     judge(format!("{took:.1} ms for a gzipped scrape of {series} series"), "50 ms", took < 50.0);
     println!("  each second: {samples:.0} samples, {hooks:.0} hook calls, {flushes:.0} flushes");
+
+    println!("\nThe same host, with more contended lines than the detector has room for");
+    let Cost { user_percent: user, peak_mib: peak, .. } = Cost::of(agent, "crowd")?;
+    println!("  {user:.2}% of one core in user space, and {peak:.1} MiB at the peak");
     Ok(())
 }
 
