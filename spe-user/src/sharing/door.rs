@@ -1,12 +1,15 @@
 //! What is remembered of lines that are not tracked: a tag each, until another line takes its place.
 
-use super::geometry::LineKey;
+use super::geometry::{LineKey, scramble};
 
-pub struct Door(Box<[u16; Self::PLACES]>);
+pub struct Door {
+    tags: Box<[u16; Self::PLACES]>,
+    pleas: u64,
+}
 
 impl Default for Door {
     fn default() -> Self {
-        Self(Box::new([0; _]))
+        Self { tags: Box::new([0; _]), pleas: 0 }
     }
 }
 
@@ -14,25 +17,32 @@ impl Door {
     const PLACES: usize = 1 << 16;
     /// The bit of a tag that [`Door::show_out`] sets.
     const EVICTED: u16 = 1;
+    const PLEAS_TO_RETURN: u64 = 16;
 
     /// Returns whether the line has been here before.
     pub fn knock(&mut self, key: LineKey) -> bool {
         let (place, tag) = Self::tag(key);
-        let is_known = self.0[place] & !Self::EVICTED == tag;
+        let is_known = self.tags[place] & !Self::EVICTED == tag;
         if !is_known {
-            self.0[place] = tag;
+            self.tags[place] = tag;
         }
         is_known
     }
 
     pub fn show_out(&mut self, key: LineKey) {
         let (place, tag) = Self::tag(key);
-        self.0[place] = tag | Self::EVICTED;
+        self.tags[place] = tag | Self::EVICTED;
     }
 
     pub fn has_evicted(&self, key: LineKey) -> bool {
         let (place, tag) = Self::tag(key);
-        self.0[place] == tag | Self::EVICTED
+        self.tags[place] == tag | Self::EVICTED
+    }
+
+    /// Whether an evicted line may return this time. A line that has become hot soon does.
+    pub fn relents(&mut self) -> bool {
+        self.pleas += 1;
+        (scramble(scramble(self.pleas)) >> 32).is_multiple_of(Self::PLEAS_TO_RETURN)
     }
 
     /// An empty place holds 0, which is no line's tag.

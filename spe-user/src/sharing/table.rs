@@ -2,7 +2,7 @@
 //!
 //! While there are few, one contended load admits a line. After that it takes two,
 //! so a flood of lines that are seen once costs a tag each and displaces nothing. When room must be
-//! made, the lines with the fewest contended loads go.
+//! made, the lines with the fewest contended loads go. Most would soon go again, so few may return.
 
 use std::collections::HashMap;
 
@@ -67,6 +67,9 @@ impl Table {
 
     /// Whether a line that has just had a contended load is worth tracking.
     pub fn admits(&mut self, key: LineKey) -> bool {
+        if self.bytes > self.budget / 2 && self.door.has_evicted(key) {
+            return self.door.relents();
+        }
         self.lines.len() < Self::FEW_LINES || self.door.knock(key)
     }
 

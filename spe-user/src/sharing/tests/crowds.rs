@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use fastrand::Rng;
+
 use crate::model::Verdict::{self, FalseSharing, Mixed, TrueSharing, Undetermined};
 
 use super::lifetime::{Agent, HOT};
@@ -191,20 +193,34 @@ fn the_contended_loads_of_threads_that_have_gone_still_count() {
 }
 
 #[test]
-fn lines_that_do_not_fit_are_not_recalled_over_and_over() {
-    let (mut agent, mut recalled) = (Agent::new(), 0);
+fn lines_that_do_not_fit_seldom_return_unless_they_become_hot() {
+    let sample = |rng: &mut Rng, time, line| {
+        let subclass = pick(rng, &[ATOMIC, LOAD]);
+        taken(rng.u32(1..385), time, HOT + 64 * line, subclass, rng.u8(..3) == 0)
+    };
+    let (mut agent, mut young, mut recalled) = (Agent::new(), 0, 0);
     for second in 0..40 {
-        agent.second(6000, |rng, _, time| {
-            let (va, subclass) = (HOT + 64 * rng.u64(..200), pick(rng, &[ATOMIC, LOAD]));
-            taken(rng.u32(1..385), time, va, subclass, rng.u8(..3) == 0)
-        });
-        // A third of all samples are contended, and none of the recalled ones counts as such.
-        let tallies = agent.detector.lines().map(|line| line.tally.total());
-        recalled += tallies.filter(|it| second > 20 && it.samples > 30 + 6 * it.contended).count();
+        agent.second(6000, |rng, n, time| sample(rng, time, u64::from(n % 200)));
+        for tally in agent.detector.lines().map(|line| line.tally.total()).filter(|_| second > 20) {
+            young += usize::from(tally.contended < 10);
+            // A third of all samples are contended, and none of the recalled ones counts as such.
+            recalled += usize::from(tally.samples > 30 + 6 * tally.contended);
+        }
     }
     let judged = agent.detector.lines().filter(|line| line.has_verdict()).count();
     assert!((40..100).contains(&judged), "{judged} verdicts");
-    assert!(recalled < 5, "{recalled}");
+    assert!(young < 900 && recalled < 5, "{young} were new, and {recalled} recalled");
+
+    let has_verdict = |agent: &Agent, line: u64| {
+        agent.detector.lines().any(|it| it.address.va == HOT + 64 * line && it.has_verdict())
+    };
+    let loser = (0..200).find(|&line| !has_verdict(&agent, line)).unwrap();
+    for _ in 0..2 {
+        agent.second(9000, |rng, n, time| {
+            sample(rng, time, if n < 6000 { u64::from(n % 200) } else { loser })
+        });
+    }
+    assert!(has_verdict(&agent, loser));
 }
 
 #[test]
