@@ -115,7 +115,7 @@ pub fn judge(line: &Line, instructions: &Instructions, size: LineSize) -> Judgem
 }
 
 /// With more than their share of events, rare threads pass for busy ones. So those are brought in
-/// only while the line is undecided, or is seldom seen to move and they show more of its writes.
+/// only while the line is not fully decided, or is seldom seen to move and they show more of its writes.
 fn examine_by_degrees(locks @ Locks { line, .. }: Locks<'_>, ruler: &Ruler<'_>) -> Judgement {
     let events: usize = line.parties.iter().map(|party| party.events.len()).sum();
     let (mut times, mut decided) = (1u32, None);
@@ -127,14 +127,17 @@ fn examine_by_degrees(locks @ Locks { line, .. }: Locks<'_>, ruler: &Ruler<'_>) 
         {
             return judgement;
         }
-        let judgement @ Judgement { doubt, examined, handovers, .. } = examine(&timeline, locks);
+        let judgement = examine(&timeline, locks);
+        let Judgement { verdict, doubt, examined, handovers, apart, .. } = judgement;
+        // Threads with few events each cannot show that they keep to fields of their own.
+        let is_open = verdict == Verdict::TrueSharing && is_major(apart, examined);
+        let is_decided = doubt.is_none() && !is_open;
         let moves_often = handovers >= AMPLE_HANDOVERS.min(examined / 8);
-        let is_final = (moves_often && doubt.is_none()) || doubt == Some(Doubt::TooManyThreads);
+        let is_final = (moves_often && is_decided) || doubt == Some(Doubt::TooManyThreads);
         if is_final || timeline.steps.len() == events {
             return judgement;
         }
-        (times, decided) =
-            (times.saturating_mul(2), doubt.is_none().then_some((judgement, writes)));
+        (times, decided) = (times.saturating_mul(2), is_decided.then_some((judgement, writes)));
     }
 }
 
@@ -169,12 +172,17 @@ fn covers_unseated(verdict: Verdict, usage: &Usage, line: &Line) -> bool {
         usage.constant.contains(offset) || seats::changes_hands(&line.parties, offset)
     };
     let apart: Bytes = offsets.without(usage.together).iter().filter(is_apart).collect();
+    let samples_at = |offsets| line.unseated.samples_at(offsets);
     let fitting = match verdict {
         Verdict::FalseSharing => apart,
-        Verdict::TrueSharing => usage.together | apart.without(usage.constant),
+        // With a sample or two from each thread, a lock's data does not show as shared.
+        Verdict::TrueSharing if is_major(samples_at(usage.together), samples_at(offsets)) => {
+            usage.together | apart.without(usage.constant)
+        }
+        Verdict::TrueSharing => usage.together,
         _ => apart | usage.together,
     };
-    !is_major(line.unseated.samples_at(offsets.without(fitting)), line.tally.total().samples)
+    !is_major(samples_at(offsets.without(fitting)), line.tally.total().samples)
 }
 
 pub fn is_major(part: impl Into<u64>, whole: impl Into<u64>) -> bool {

@@ -30,6 +30,13 @@ fn slots_and(rate: u32, others: Group) -> Vec<Group> {
     vec![group(1..2, rate, UPDATE, &[0]), group(2..3, rate, UPDATE, &[8]), others]
 }
 
+/// Threads with a slot each, from this offset on.
+fn slots(tids: Range<u32>, rate: u32, first: usize, width: usize) -> Vec<Group> {
+    static OFFSETS: LazyLock<Vec<u64>> = LazyLock::new(|| (0..64).collect());
+    let slots = OFFSETS[first..].chunks(1).step_by(width);
+    tids.zip(slots).map(|(tid, slot)| group(tid..tid + 1, rate, UPDATE, slot)).collect()
+}
+
 /// The ids of a pool whose threads are all replaced every `life` seconds.
 fn pool(size: u32, life: u32, second: u32) -> Range<u32> {
     let first = 100 + second / life * size;
@@ -174,11 +181,7 @@ fn threads_without_seats_that_do_as_the_others_leave_the_verdict_alone() {
     holds(Mixed, 10..100, |_| {
         vec![group(1..1000, 300, &[ATOMIC], &[0]), group(1..1000, 300, &[LOAD], &[32])]
     });
-    holds(FalseSharing, 10..100, |second| {
-        let slots: [&[u64]; _] = [&[0], &[8], &[16], &[24], &[32], &[40], &[48], &[56]];
-        let slot = |(tid, slot)| group(tid..tid + 1, 30, UPDATE, slot);
-        pool(8, 1, 4 * second).zip(slots).map(slot).collect()
-    });
+    holds(FalseSharing, 10..100, |second| slots(pool(8, 1, 4 * second), 30, 0, 8));
 }
 
 #[test]
@@ -243,12 +246,19 @@ fn a_trickle_of_brief_threads_costs_a_rare_writer_no_history() {
 }
 
 #[test]
+fn slots_of_brief_threads_show_beside_a_counter_of_lasting_ones() {
+    let groups = |lasting: u32, second| {
+        let mut groups = slots(pool(7, 1, 1000 + second), 30, 8, 8);
+        groups.push(group(1..1 + lasting, if second == 0 { 2000 } else { 200 }, &[ATOMIC], &[0]));
+        groups
+    };
+    holds(Mixed, 10..400, |second| groups(4, second));
+    is_among(&[Mixed, Undetermined], 20..120, |second| groups(200, second));
+}
+
+#[test]
 fn a_benchmark_that_starts_new_threads_for_each_round_keeps_its_verdict() {
-    static OFFSETS: LazyLock<Vec<u64>> = LazyLock::new(|| (0..64).collect());
-    holds(FalseSharing, 5..60, |second| {
-        let slot = |(tid, slot)| group(tid..tid + 1, 10, UPDATE, slot);
-        pool(64, 1, second).zip(OFFSETS.chunks(1)).map(slot).collect()
-    });
+    holds(FalseSharing, 5..60, |second| slots(pool(64, 1, second), 10, 0, 1));
     holds(TrueSharing, 5..50, |second| {
         let lock = group(pool(384, 1, second), 250, &[ATOMIC], &[0]);
         vec![lock, group(pool(384, 1, second), 250, UPDATE, &[8, 16, 24, 32])]
