@@ -167,7 +167,10 @@ impl Observer {
         }
         let overdue = courier.is_review_overdue();
         let mut unmeasured = if overdue { Vec::new() } else { self.detector.unmeasured() };
-        unmeasured.truncate(Courier::BATCH);
+        if unmeasured.len() > Courier::BATCH {
+            unmeasured.truncate(Courier::BATCH);
+            self.rest = 0;
+        }
         let may_review = overdue || self.judged().count() > courier.reviewed;
         let settled = if may_review { self.settled() } else { Vec::new() };
         let count = settled.len();
@@ -272,14 +275,29 @@ mod tests {
     fn many_lines_are_looked_at_less_often() {
         for (lines, expected) in [(10, [10, 11, 11]), (1100, [1100, 1100, 1101])] {
             let mut observer = observer();
-            share_falsely(&mut observer.detector, 0..lines);
+            share_falsely(&mut observer.detector, 0..lines, false);
             let counts = [(); 3].map(|()| {
                 observer.tick(&|_| None);
-                share_falsely(&mut observer.detector, lines..lines + 1);
+                share_falsely(&mut observer.detector, lines..lines + 1, false);
                 observer.false_sharing_lines().map(|(_, lines)| lines).sum::<u64>()
             });
             assert_eq!(counts, expected);
         }
+    }
+
+    #[test]
+    fn there_is_no_rest_while_code_waits_to_be_measured() {
+        let mut observer = observer();
+        let ((errands, queue), (answer, answers)) = (mpsc::sync_channel(16), mpsc::channel());
+        observer.link = Link::Thread(Courier::new((errands, answers)));
+        share_falsely(&mut observer.detector, 0..1100, true);
+        let measured = [(); 3].map(|()| {
+            observer.tick(&|_| None);
+            let Ok(Errand::Measure(code)) = queue.try_recv() else { return 0 };
+            answer.send(code.iter().map(|&at| (at, Default::default())).collect()).unwrap();
+            code.len()
+        });
+        assert_eq!(measured, [1024, 1024, 152]);
     }
 
     #[test]

@@ -85,7 +85,7 @@ impl Detector {
         let takes_it =
             |line: &&mut Box<Line>| is_located && (line.followed.is_some() || is_contended);
         let Some(line) = self.table.lines.get_mut(&key).filter(takes_it) else {
-            if is_contended && is_located && self.table.admits(key) {
+            if is_contended && is_located && self.table.admits(key, self.span) {
                 let physical = sample.record.pa().filter(|_| sample.record.is_physical());
                 let physical = physical.map(|pa| self.size.base(pa));
                 let address = address_of(sample, owner, self.size);

@@ -8,6 +8,7 @@ use std::collections::HashMap;
 
 use foldhash::fast::FixedState;
 
+use super::Span;
 use super::door::Door;
 use super::filter::{Filter, Hint};
 use super::geometry::{LineKey, LineSize};
@@ -66,8 +67,9 @@ impl Table {
     }
 
     /// Whether a line that has just had a contended load is worth tracking.
-    pub fn admits(&mut self, key: LineKey) -> bool {
-        if self.bytes > self.budget / 2 && self.door.has_evicted(key) {
+    pub fn admits(&mut self, key: LineKey, span: Span) -> bool {
+        // A file cannot make up for the samples that a line misses meanwhile.
+        if span == Span::Recent && self.bytes > self.budget / 2 && self.door.has_evicted(key) {
             return self.door.relents();
         }
         self.lines.len() < Self::FEW_LINES || self.door.knock(key)

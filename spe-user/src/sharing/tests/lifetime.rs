@@ -63,11 +63,14 @@ pub fn falsely_shared_line() -> Line {
 }
 
 /// Gives each of these lines enough samples of two threads for a verdict.
-pub fn share_falsely(detector: &mut Detector, lines: Range<u64>) {
+pub fn share_falsely(detector: &mut Detector, lines: Range<u64>, has_own_code: bool) {
     for line in lines {
         let sample = |n: u64| {
             let (va, subclass) = (HOT + 64 * line + 8 * (n % 2), [LOAD, STORE][n as usize / 2 % 2]);
-            taken(1 + n as u32 % 2, n * SECOND / 100, va, subclass, subclass == LOAD)
+            let mut taken =
+                taken(1 + n as u32 % 2, n * SECOND / 100, va, subclass, subclass == LOAD);
+            taken.sample.record.pc += 64 * line * u64::from(has_own_code);
+            taken
         };
         feed(detector, &Vec::from_iter((0..64).map(sample)));
     }
