@@ -203,9 +203,7 @@ impl Line {
             // It has a seat under another cgroup, which shows what it does.
             Err(_) if self.parties.binary_search_by_key(&actor, |p| p.actor).is_ok() => None,
             Err(_) => {
-                let before = heap(&self.unseated.0);
-                self.unseated.add(touch.offset());
-                *bytes += heap(&self.unseated.0) - before;
+                self.unseated.add(touch.offset(), bytes);
                 None
             }
         }
@@ -346,7 +344,7 @@ fn heap<T>(items: &Vec<T>) -> usize {
 
 /// Pushes, and returns the bytes that this allocated. Most lines stay tiny, so growth starts at 1.
 #[inline]
-fn push<T>(items: &mut Vec<T>, item: T) -> usize {
+pub(super) fn push<T>(items: &mut Vec<T>, item: T) -> usize {
     let before = heap(items);
     if items.len() == items.capacity() {
         items.reserve_exact(items.len().max(1));

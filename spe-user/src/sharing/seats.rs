@@ -5,6 +5,7 @@ use crate::model::PerfTime;
 
 use super::geometry::Bytes;
 use super::judge::is_major;
+use super::line::push;
 use super::party::Party;
 use super::tally::Aging;
 use super::{MIN_SILENCE, PATIENT_GAPS, nanoseconds};
@@ -67,9 +68,10 @@ pub fn changes_hands(parties: &[Party], offset: u8) -> bool {
 pub struct Unseated(pub Vec<(u8, Aging)>);
 
 impl Unseated {
-    pub fn add(&mut self, offset: u8) {
+    /// Adds what it allocates to `bytes`.
+    pub fn add(&mut self, offset: u8, bytes: &mut usize) {
         let index = self.0.iter().position(|&(at, _)| at == offset).unwrap_or_else(|| {
-            self.0.push((offset, Aging::default()));
+            *bytes += push(&mut self.0, (offset, Aging::default()));
             self.0.len() - 1
         });
         self.0[index].1.current.samples += 1;
