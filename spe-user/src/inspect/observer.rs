@@ -171,7 +171,8 @@ impl Observer {
             unmeasured.truncate(Courier::BATCH);
             self.rest = 0;
         }
-        let may_review = overdue || self.judged().count() > courier.reviewed;
+        let may_review =
+            unmeasured.is_empty() && (overdue || self.judged().count() > courier.reviewed);
         let settled = if may_review { self.settled() } else { Vec::new() };
         let count = settled.len();
         let errand = if !unmeasured.is_empty() {
