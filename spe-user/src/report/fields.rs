@@ -59,7 +59,7 @@ impl<'a> Fields<'a> {
     }
 
     fn writers(&self, offsets: Bytes) -> impl Iterator<Item = &User> {
-        self.users.iter().filter(move |user| !(user.writes & offsets).is_empty())
+        self.users.iter().filter(move |user| user.writes.overlaps(offsets))
     }
 
     pub fn all(&self) -> Bytes {

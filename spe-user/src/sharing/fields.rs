@@ -3,6 +3,7 @@
 //! A field is an offset at which some access begins. Two accesses overlap exactly when one covers
 //! the other's field, so the timeline is replayed over fields and not over bytes.
 
+use super::circles::Circles;
 use super::geometry::{Bytes, LineSize};
 use super::locks::{Classes, Locks};
 use super::timeline::{Step, Timeline};
@@ -15,6 +16,9 @@ pub struct Usage {
     pub turns: u32,
     /// Writes whose bytes another thread went on to use.
     pub consumed: u32,
+    /// Writes that may have been. Their threads have too few steps to tell sharing a field from
+    /// taking it over.
+    pub maybe_consumed: u32,
     /// Steps on fields that carry (almost) nothing between threads.
     pub apart: u32,
     /// Those of them on fields where chance is an unlikely reason.
@@ -42,11 +46,15 @@ struct Field {
     touched: Option<u32>,
     /// The latest write that covered it, until another thread uses that.
     unread: Option<u32>,
+    /// That write, once a stranger has used it: a thread that its writer is not known to have met.
+    lent: Option<u32>,
     writes: u32,
     steps: u32,
     /// The writing turns whose last write covered it.
     turns: u32,
     consumed: u32,
+    /// The writes that went to a stranger, and whose writers did not take the field back.
+    left: u32,
     /// The surprise that one thread keeps coming back to it, and no other.
     if_private: f32,
     /// The surprise if threads wrote the line and never this field. That is also about the number
@@ -59,6 +67,28 @@ impl Field {
     const FIRST_WRITE: f32 = 3.0;
     /// and of this many for each one after.
     const FURTHER_WRITE: f32 = 32.0;
+
+    /// Takes in a step that covers it, and returns the write that this shows to be consumed.
+    fn cover(&mut self, now: u32, timeline: &Timeline) -> Option<u32> {
+        let step_at = |at: u32| &timeline.steps[at as usize];
+        let (step, mut consumed) = (step_at(now), None);
+        if let Some(write) = self.unread.take_if(|write| step_at(*write).actor != step.actor) {
+            // A thread that fills a block and leaves it to others shares nothing.
+            match timeline.have_met(step_at(write), step) {
+                true => consumed = Some(write),
+                false => (self.lent, self.left) = (Some(write), self.left + 1),
+            }
+        }
+        if step.writes {
+            if let Some(write) = self.lent.take().filter(|&it| step_at(it).actor == step.actor) {
+                (consumed, self.left) = (Some(write), self.left - 1);
+            }
+            (self.unread, self.writes) = (Some(now), self.writes + 1);
+        }
+        self.touched = Some(now);
+        self.consumed += u32::from(consumed.is_some());
+        consumed
+    }
 
     /// If it is never or seldom written, the surprise at that. The line then leaves its readers
     /// for the sake of other fields.
@@ -159,21 +189,11 @@ impl Usage {
                     home.if_constant += stay.harmless;
                 }
                 for field in covered(step) {
-                    let field = &mut fields[field];
-                    let foreign = |then: &mut u32| steps[*then as usize].actor != actor;
-                    if let Some(then) = field.unread.take_if(foreign) {
-                        // A thread that fills a block and leaves it to others shares nothing.
-                        if timeline.have_met(&steps[then as usize], step) {
-                            field.consumed += 1;
-                            let again = std::mem::replace(&mut counted[then as usize], true);
-                            usage.consumed += u32::from(!again);
-                        }
+                    if let Some(write) = fields[field].cover(now, timeline) {
+                        let again = std::mem::replace(&mut counted[write as usize], true);
+                        usage.consumed += u32::from(!again);
                     }
-                    field.touched = Some(now);
-                    if step.writes {
-                        (field.unread, last_write) = (Some(now), Some(now));
-                        field.writes += 1;
-                    }
+                    last_write = step.writes.then_some(now).or(last_write);
                 }
                 now += 1;
             }
@@ -202,6 +222,8 @@ impl Usage {
             constant: constant.without(shared),
             private: those(|field| field.if_private >= Self::LIKELY).without(shared | constant),
         };
+        let unowned = timeline.starts.without(classes.private | classes.constant);
+        usage.maybe_consumed = unowned.iter().map(|offset| fields[usize::from(offset)].left).sum();
         let of_lock = locks.passengers(classes);
         usage.has_lock = of_lock.is_some();
         usage.passengers = of_lock.unwrap_or_default() | locks.free_riders(classes);
@@ -209,10 +231,17 @@ impl Usage {
         usage.constant = constant.without(usage.together);
         for offset in timeline.starts.without(usage.together).iter() {
             let field = &fields[usize::from(offset)];
-            usage.set_apart(field.steps, field.constancy().unwrap_or(field.if_private).max(0.0));
+            let surprise = field.constancy().unwrap_or(field.if_private).max(0.0);
+            usage.set_apart(field.steps, surprise);
+            // Readers with a step each bring no surprise, but chance does not hide every write.
+            if field.writes == 0 && surprise < Self::LIKELY {
+                usage.likely_apart += field.steps;
+            }
         }
         usage.count_steps(timeline, probed);
-        usage.split_circles(timeline);
+        if let Some(circles) = Circles::of(timeline, shared) {
+            usage.split(circles);
+        }
         usage
     }
 
@@ -233,42 +262,9 @@ impl Usage {
         self.surprise += surprise;
     }
 
-    /// Circles of threads that share fields among themselves, and none with each other, share the
-    /// line falsely. All but the busiest circle count as apart.
-    fn split_circles(&mut self, timeline: &Timeline) {
-        let is_shared = |step: &&Step| self.shared.contains(step.offset) && !step.is_probe();
-        let steps = || timeline.steps.iter().filter(is_shared);
-        let mut reach = vec![Bytes::default(); timeline.actors];
-        for step in steps() {
-            reach[usize::from(step.actor)] |= Bytes::span(step.offset, step.bytes);
-        }
-        let mut circles: Vec<Bytes> = Vec::new();
-        for mut circle in reach.into_iter().filter(|bytes| !bytes.is_empty()) {
-            let own = circle;
-            circles
-                .extract_if(.., |other| !(*other & own).is_empty())
-                .for_each(|other| circle |= other);
-            circles.push(circle);
-        }
-        if circles.len() < 2 {
-            return;
-        }
-        let size =
-            |circle: Bytes| steps().filter(|step| circle.contains(step.offset)).count() as u32;
-        let busiest = circles.into_iter().max_by_key(|&circle| size(circle)).unwrap_or_default();
-
-        // Circles that use the line one after the other do not get in each other's way.
-        let mut seen = vec![false; timeline.actors];
-        let (mut crossings, mut previous) = (0, None);
-        for step in steps() {
-            let side = busiest.contains(step.offset);
-            let returns = std::mem::replace(&mut seen[usize::from(step.actor)], true);
-            let crosses = previous.replace(side) == Some(!side);
-            crossings += u32::from(returns && crosses);
-        }
-        // Were the line shared evenly, each crossing would have gone the other way half the time.
-        let apart = crossings.min(size(self.shared) - size(busiest));
-        self.set_apart(apart, crossings as f32 * std::f32::consts::LN_2);
+    fn split(&mut self, Circles { busiest, apart, surprise, loyalty }: Circles) {
+        let is_shown = loyalty >= Self::SURE;
+        self.set_apart(apart, if is_shown { surprise } else { surprise.min(Self::LIKELY) });
         self.shared = self.shared & busiest;
     }
 }

@@ -118,7 +118,11 @@ impl Bytes {
     }
 
     pub fn contains(self, offset: u8) -> bool {
-        !(self & Self::at(offset)).is_empty()
+        self.overlaps(Self::at(offset))
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.0 & other.0 != 0
     }
 
     pub fn without(self, other: Self) -> Self {

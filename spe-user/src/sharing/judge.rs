@@ -182,7 +182,10 @@ fn covers_unseated(verdict: Verdict, usage: &Usage, line: &Line) -> bool {
         Verdict::TrueSharing => usage.together,
         _ => apart | usage.together,
     };
-    !is_major(samples_at(offsets.without(fitting)), line.tally.total().samples)
+    // A mixed line's verdict hangs on the part of it that is kept apart.
+    let steps = if verdict == Verdict::Mixed { usage.apart } else { usage.steps };
+    let at_stake = line.tally.total().samples * u64::from(steps) / u64::from(usage.steps.max(1));
+    !is_major(samples_at(offsets.without(fitting)), at_stake)
 }
 
 pub fn is_major(part: impl Into<u64>, whole: impl Into<u64>) -> bool {
@@ -208,7 +211,9 @@ fn decide(usage: &Usage) -> Option<Verdict> {
     let pure = surely_minor(usage.consumed, usage.turns)
         || (ample && !carries_data)
         || (usage.consumed == 0 && usage.steps >= AMPLE / 4);
-    (pure && usage.surprise >= CONVINCING).then_some(Verdict::FalseSharing)
+    let may_carry_data =
+        usage.maybe_consumed > 0 && is_major(usage.consumed + usage.maybe_consumed, usage.turns);
+    (pure && !may_carry_data && usage.surprise >= CONVINCING).then_some(Verdict::FalseSharing)
 }
 
 #[cfg(test)]

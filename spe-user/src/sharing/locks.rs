@@ -33,14 +33,14 @@ impl<'a> Locks<'a> {
             return None;
         }
         let in_library = self.starts(|_, it| it.is_locking) | self.glibc_mutexes(classes);
-        if (in_library & shared).is_empty() && !self.has_rust_lock(classes) {
+        if !in_library.overlaps(shared) && !self.has_rust_lock(classes) {
             return None;
         }
         let parts = match self.has_private_twin(classes) {
             true => Bytes::default(),
             false => in_library.without(shared),
         };
-        let is_shared = |access: &Access| !(access.starts & shared).is_empty();
+        let is_shared = |access: &Access| access.starts.overlaps(shared);
         let parts = parts.iter().filter(|&part| self.keeps_step(part, 2, is_shared));
 
         // No field is written more than the futex: twice each time that the lock is taken.
@@ -66,7 +66,7 @@ impl<'a> Locks<'a> {
                 .map(|it| it.tally.total())
                 .sum()
         };
-        let (all, own) = (loads(&|_| true), loads(&|it| !(it.starts & constant).is_empty()));
+        let (all, own) = (loads(&|_| true), loads(&|it| it.starts.overlaps(constant)));
         let expected = own.samples as f64 * all.contended as f64 / all.samples as f64;
         let ride_free = expected >= (RARER * own.contended.max(1)) as f64;
         if ride_free { constant } else { Bytes::default() }
@@ -117,9 +117,7 @@ impl<'a> Locks<'a> {
         for (access, _) in self.measured().filter(|(_, it)| it.is_locking) {
             *by_code.entry(access.pc).or_default() |= access.starts;
         }
-        by_code
-            .values()
-            .any(|&starts| !(starts & shared).is_empty() && !(starts & private).is_empty())
+        by_code.values().any(|&starts| starts.overlaps(shared) && starts.overlaps(private))
     }
 
     /// Whether the threads that use a field do so at most `times` for each of their other accesses

@@ -6,6 +6,7 @@
 //!                                 └──> timeline ──> turns, fields ──> judge
 //! ```
 
+mod circles;
 mod door;
 mod fields;
 mod filter;

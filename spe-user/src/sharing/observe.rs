@@ -121,7 +121,10 @@ impl Detector {
                 self.newcomers.push(line.address);
             }
             if line.is_due() {
+                let before = line.judgement.verdict;
                 rejudge(line, &self.instructions, self.size);
+                // Some CPUs of this round are still to come, and may tell otherwise.
+                line.stale = line.judgement.verdict != before;
             }
             if !is_listed && !line.has_verdict() {
                 self.strays.add_sample(sample, owner, tally);

@@ -90,12 +90,12 @@ impl<'a> Ruler<'a> {
 
         let may_be_quad = alignment == Self::QUAD && access.form.is_simd() && access.form.writes();
         let rest = Bytes::span(offset, Self::QUAD).after(offset);
-        if !may_be_quad || room >= Self::QUAD || !(self.written & rest).is_empty() {
+        if !may_be_quad || room >= Self::QUAD || self.written.overlaps(rest) {
             return (narrow, false);
         }
         // Something that is read but never written lies in the store's shadow. Compilers fill
         // neighbouring integers with one vector store. Two doubles could be either.
-        if !(self.read_as_integer & rest).is_empty() && !Self::updates(party, offset) {
+        if self.read_as_integer.overlaps(rest) && !Self::updates(party, offset) {
             return (Self::QUAD, false);
         }
         (narrow, !Self::updates(party, offset))

@@ -9,7 +9,7 @@ use crate::model::Verdict::{self, FalseSharing, Mixed, TrueSharing, Undetermined
 
 use super::lifetime::{Agent, HOT};
 use super::scenarios::{ATOMIC, LOAD, STORE, UPDATE, pick};
-use super::trace::taken;
+use super::trace::{SECOND, feed, taken};
 
 /// Threads that do the same.
 #[derive(Clone)]
@@ -259,8 +259,62 @@ fn slots_of_brief_threads_show_beside_a_counter_of_lasting_ones() {
 #[test]
 fn a_benchmark_that_starts_new_threads_for_each_round_keeps_its_verdict() {
     holds(FalseSharing, 5..60, |second| slots(pool(64, 1, second), 10, 0, 1));
-    holds(TrueSharing, 5..50, |second| {
+    let locked = |second| {
         let lock = group(pool(384, 1, second), 250, &[ATOMIC], &[0]);
         vec![lock, group(pool(384, 1, second), 250, UPDATE, &[8, 16, 24, 32])]
+    };
+    holds(TrueSharing, 5..50, locked);
+    // Those who take the freed seats may have too few samples between them.
+    is_among(&[TrueSharing, Undetermined], 0..200, locked);
+}
+
+#[test]
+fn threads_with_a_sample_or_two_do_not_hide_half_of_a_mixed_line() {
+    for size in [2, 10, 100] {
+        let counter = |tids| group(tids, 4, &[ATOMIC], &[32]);
+        let readers = |tids| group(tids, 4, &[LOAD], &[48]);
+        let brief = |second| pool(size, 1, second);
+        is_among(&[Mixed, Undetermined], 0..200, |at| slots_and(4, counter(brief(at))));
+        is_among(&[Mixed, Undetermined], 0..200, |at| vec![counter(brief(at)), readers(1..4)]);
+        is_among(&[Mixed, Undetermined], 0..200, |at| vec![counter(1..4), readers(brief(at))]);
+    }
+}
+
+#[test]
+fn a_counter_of_brief_threads_shows_though_few_of_their_samples_are_kept() {
+    holds(Mixed, 10..300, |second| slots_and(20, group(pool(2, 1, second), 20, &[ATOMIC], &[32])));
+}
+
+#[test]
+fn readers_with_one_sample_each_consume_what_a_lasting_writer_publishes() {
+    let readers = |second| pool(100, 1, second);
+    holds(TrueSharing, 30..100, |at| {
+        vec![group(1..2, 2, &[STORE], &[0]), group(readers(at), 2, &[LOAD], &[0])]
     });
+    // They cannot show whether they read both fields.
+    for rate in [2, 20] {
+        is_among(&[TrueSharing, Undetermined], 5..300, |at| published(rate, readers(at), rate));
+    }
+}
+
+#[test]
+fn a_verdict_from_the_first_cpus_of_a_round_is_revised_at_its_end() {
+    let (mut agent, mut rng) = (Agent::new(), Rng::with_seed(1));
+    let mut verdict_after = |groups: &[Group]| {
+        let mut trace = Vec::new();
+        for Group { tids, rate, subclasses, offsets } in groups {
+            for _ in 0..*rate {
+                let (tid, time) = (rng.u32(tids.clone()), rng.u64(..SECOND));
+                trace.push(taken(tid, time, HOT + offsets[0], subclasses[0], true));
+            }
+        }
+        trace.sort_by_key(|taken| (taken.cpu, taken.sample.time));
+        feed(&mut agent.detector, &trace);
+        agent.verdict()
+    };
+    let slots = [group(1..2, 100, &[ATOMIC], &[0]), group(2..3, 110, &[ATOMIC], &[8])];
+    assert_eq!(verdict_after(&slots), Some(FalseSharing));
+    assert_eq!(verdict_after(&[group(3..5, 140, &[ATOMIC], &[32])]), Some(FalseSharing));
+    agent.detector.review();
+    assert_eq!(agent.verdict(), Some(Mixed));
 }
