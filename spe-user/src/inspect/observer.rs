@@ -229,15 +229,15 @@ impl Observer {
         if matches!(self.link, Link::Thread(_)) && lock(&desk.tray).waiting == 0 {
             return;
         }
-        let strays: Vec<_> = self.detector.strays().iter().collect();
+        let strays = self.detector.strays();
         let ids = cgroups_of(self.detector.lines()).chain(strays.iter().map(|(s, _)| s.cgroup));
         let evidence = Evidence {
             line_size: self.detector.line_size(),
             lines: self.detector.lines().map(Line::summary).collect(),
-            unlisted: self.detector.strays().unlisted(),
+            strays: strays.iter().collect(),
+            unlisted: strays.unlisted(),
             instructions: self.detector.instructions().clone(),
             workloads: self.name_cgroups(ids, name),
-            strays,
         };
         let dossier = Dossier {
             evidence,

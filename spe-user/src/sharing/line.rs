@@ -5,8 +5,10 @@ use crate::model::{Cpu, Owner, PerfTime, Pid, Tid, Verdict};
 use super::filter::Hint;
 use super::geometry::{Bytes, scramble};
 use super::judge::Judgement;
+use super::missing::Missing;
 use super::party::{Access, Actor, Event, Party, lowered};
 use super::seats::{self, Unseated};
+use super::strays::Stray;
 use super::tally::{Aging, Tally};
 use super::touch::Touch;
 
@@ -42,6 +44,7 @@ pub struct Line {
     /// Ordered by actor, then cgroup.
     pub parties: Vec<Party>,
     pub(super) unseated: Unseated,
+    pub(super) missing: Missing,
     /// Every sample, including those with no thread and those beyond the limits.
     pub tally: Aging,
     pub first_contended: PerfTime,
@@ -79,6 +82,7 @@ impl Line {
             physical,
             parties: Vec::new(),
             unseated: Unseated::default(),
+            missing: Missing::default(),
             tally: Aging::default(),
             first_contended: time,
             last_contended: time,
@@ -263,6 +267,7 @@ impl Line {
     pub(super) fn age(&mut self, oldest: PerfTime, now: PerfTime) {
         self.tally.age();
         self.unseated.age();
+        self.missing.age();
         self.address = self.next_address.take().unwrap_or(self.address);
         self.first_contended = self.first_contended.max(oldest).min(self.last_contended);
         self.parties.iter_mut().for_each(|party| party.age(oldest));
@@ -274,12 +279,14 @@ impl Line {
     }
 
     /// As [`seats::free`].
-    pub(super) fn free_seats(&mut self, now: PerfTime) -> Vec<Party> {
+    pub(super) fn free_seats(&mut self, now: PerfTime) {
         let gone = seats::free(&mut self.parties, now, self.tally.total().samples);
         if !gone.is_empty() {
             self.set_ceiling(self.ceiling);
         }
-        gone
+        for (stray, tally) in gone.iter().flat_map(Stray::all_of) {
+            self.missing.add(stray, tally);
+        }
     }
 
     pub(super) fn shrink(&mut self) {
@@ -293,7 +300,7 @@ impl Line {
     /// The memory that the line takes.
     pub(super) fn bytes(&self) -> usize {
         let accesses: usize = self.parties.iter().map(|party| heap(&party.accesses)).sum();
-        let lists = heap(&self.parties) + heap(&self.unseated.0);
+        let lists = heap(&self.parties) + heap(&self.unseated.0) + heap(&self.missing.0);
         size_of::<Self>() + lists + accesses + self.event_bytes()
     }
 
@@ -333,7 +340,8 @@ impl Line {
             ..*party
         };
         let parties = self.parties.iter().map(summarise).collect();
-        Self { parties, unseated: Unseated::default(), events: 0, ..*self }
+        let (unseated, missing) = Default::default();
+        Self { parties, unseated, missing, events: 0, ..*self }
     }
 }
 

@@ -15,6 +15,7 @@ mod instruction;
 mod judge;
 mod line;
 mod locks;
+mod missing;
 mod observe;
 mod party;
 mod picks;
@@ -136,10 +137,7 @@ impl Detector {
             if new_epoch {
                 line.age(began, horizon);
             }
-            let gone = line.free_seats(horizon);
-            if !line.has_verdict() {
-                self.strays.add_parties(&gone);
-            }
+            line.free_seats(horizon);
             let is_open = line.is_candidate() && (hears_appeals || !line.has_verdict());
             line.stale |= new_epoch || (is_open && line.has_grown(8));
             since(line.last_contended) < patience(line)
@@ -221,8 +219,11 @@ impl Detector {
         self.size
     }
 
-    pub fn strays(&self) -> &Strays {
-        &self.strays
+    /// The contended loads that neither a line's parties nor its verdict account for.
+    pub fn strays(&self) -> Strays {
+        let mut strays = self.strays.clone();
+        self.lines().filter(|line| !line.has_verdict()).for_each(|line| strays.add_missing(line));
+        strays
     }
 
     pub fn instructions(&self) -> &Instructions {

@@ -5,7 +5,7 @@ use crate::model::{Cost, Marks, Owner, Run, Sample, Verdict};
 use super::geometry::LineKey;
 use super::picks::Picks;
 use super::touch::{Taker, Touch};
-use super::{Address, Detector, Line, LineSize, Span, Tally, rejudge};
+use super::{Address, Detector, Line, LineSize, Span, Stray, Tally, rejudge};
 
 impl Detector {
     /// Takes in runs, and has each contended load booked under its line's verdict.
@@ -93,7 +93,7 @@ impl Detector {
                 return self.track(sample, run);
             }
             if is_contended {
-                self.strays.add_sample(sample, owner, tally);
+                self.strays.add(Stray::of(sample, owner), tally.into());
             }
             self.recent.push((key, touch), class);
             return is_contended.then_some(Verdict::Undetermined);
@@ -126,8 +126,8 @@ impl Detector {
                 // Some CPUs of this round are still to come, and may tell otherwise.
                 line.stale = line.judgement.verdict != before;
             }
-            if !is_listed && !line.has_verdict() {
-                self.strays.add_sample(sample, owner, tally);
+            if !is_listed {
+                self.table.bytes += line.missing.add(Stray::of(sample, owner), tally.into());
             }
         }
         let verdict = is_contended.then_some(line.judgement.verdict);
@@ -135,7 +135,7 @@ impl Detector {
             self.table.follow(key, self.table.filter.hint(&sample.record));
         }
         if self.table.is_full() {
-            self.table.make_room(|line| self.strays.add_parties(&line.parties));
+            self.table.make_room(|line| self.strays.add_line(line));
         }
         verdict
     }

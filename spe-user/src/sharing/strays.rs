@@ -6,7 +6,7 @@ use foldhash::fast::FixedState;
 
 use crate::model::{CgroupId, Owner, Sample};
 
-use super::line::Address;
+use super::line::{Address, Line};
 use super::party::Party;
 use super::tally::{Aging, Tally};
 
@@ -14,6 +14,19 @@ use super::tally::{Aging, Tally};
 pub struct Stray {
     pub code: Address,
     pub cgroup: Option<CgroupId>,
+}
+
+impl Stray {
+    pub(super) fn of(sample: &Sample, owner: &Owner) -> Self {
+        let code = Address::new(owner.pid(), sample.record.pc().unwrap_or_default());
+        Self { code, cgroup: owner.cgroup() }
+    }
+
+    /// The instructions of a party that had contended loads.
+    pub(super) fn all_of(party: &Party) -> impl Iterator<Item = (Self, Aging)> {
+        let contended = party.accesses.iter().filter(|it| it.tally.total().contended > 0);
+        contended.map(|it| (Self { code: party.code(it), cgroup: party.cgroup }, it.tally))
+    }
 }
 
 #[derive(Clone, Default)]
@@ -26,33 +39,33 @@ pub struct Strays {
 impl Strays {
     const LIMIT: usize = 3584;
 
-    pub(super) fn add_sample(&mut self, sample: &Sample, owner: &Owner, tally: Tally) {
-        let code = Address::new(owner.pid(), sample.record.pc().unwrap_or_default());
-        self.add(Stray { code, cgroup: owner.cgroup() }, tally);
+    pub(super) fn add(&mut self, stray: Stray, tally: Aging) {
+        if self.by_code.len() >= Self::LIMIT && !self.by_code.contains_key(&stray) {
+            self.drop_cheapest_half();
+        }
+        *self.by_code.entry(stray).or_default() += tally;
     }
 
-    /// Takes over the contended loads of parties that are no longer tracked.
-    pub(super) fn add_parties(&mut self, parties: &[Party]) {
-        for party in parties {
-            for access in party.accesses.iter().filter(|it| it.tally.total().contended > 0) {
-                let stray = Stray { code: party.code(access), cgroup: party.cgroup };
-                self.add(stray, access.tally.total());
+    pub(super) fn add_missing(&mut self, line: &Line) {
+        for &(stray, tally) in &line.missing.0 {
+            match stray {
+                Some(stray) => self.add(stray, tally),
+                None => self.unlisted += tally,
             }
         }
     }
 
-    fn add(&mut self, stray: Stray, tally: Tally) {
-        if self.by_code.len() >= Self::LIMIT && !self.by_code.contains_key(&stray) {
-            self.drop_cheapest_half();
-        }
-        self.by_code.entry(stray).or_default().current += tally;
+    /// Takes over the contended loads of a line that is no longer tracked.
+    pub(super) fn add_line(&mut self, line: &Line) {
+        line.parties.iter().flat_map(Stray::all_of).for_each(|(stray, it)| self.add(stray, it));
+        self.add_missing(line);
     }
 
     fn drop_cheapest_half(&mut self) {
         let mut all: Vec<_> = self.by_code.drain().collect();
         let half = all.len() / 2;
         all.select_nth_unstable_by_key(half, |(stray, tally)| (tally.total().cycles, *stray));
-        self.unlisted.current += all.drain(..half).map(|(_, tally)| tally.total()).sum();
+        all.drain(..half).for_each(|(_, tally)| self.unlisted += tally);
         self.by_code.extend(all);
     }
 

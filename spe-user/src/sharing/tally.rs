@@ -52,6 +52,20 @@ pub struct Aging {
     previous: Tally,
 }
 
+impl From<Tally> for Aging {
+    fn from(current: Tally) -> Self {
+        Self { current, previous: Tally::default() }
+    }
+}
+
+impl AddAssign for Aging {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        self.current += other.current;
+        self.previous += other.previous;
+    }
+}
+
 impl Aging {
     pub fn total(&self) -> Tally {
         let mut total = self.current;

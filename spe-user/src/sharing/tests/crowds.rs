@@ -185,17 +185,6 @@ fn threads_without_seats_that_do_as_the_others_leave_the_verdict_alone() {
 }
 
 #[test]
-fn the_contended_loads_of_threads_that_have_gone_still_count() {
-    let mut agent = Agent::new();
-    for second in 0..290 {
-        agent.second(100, |rng, _, time| taken(rng.u32(pool(4, 1, second)), time, HOT, LOAD, true));
-    }
-    let listed = agent.hot_line().unwrap().accesses().map(|(_, it)| it.tally.total());
-    let strays = agent.detector.strays().iter().map(|(_, tally)| tally);
-    assert_eq!(listed.chain(strays).map(|it| it.contended).sum::<u64>(), 29_000);
-}
-
-#[test]
 fn lines_that_do_not_fit_seldom_return_unless_they_become_hot() {
     let sample = |rng: &mut Rng, time, line| {
         let subclass = pick(rng, &[ATOMIC, LOAD]);

@@ -6,6 +6,7 @@ mod lifetime;
 mod locks;
 mod probes;
 mod scenarios;
+mod strays;
 mod trace;
 
 pub use lifetime::{falsely_shared_line, share_falsely};
