@@ -8,6 +8,7 @@ use crate::model::{Cpu, CpuTime, Period};
 use crate::source::{Limits, Progress};
 
 pub const BUDGET: u64 = 200_000;
+pub const LIMITS: Limits = Limits { min_period: Period::MIN, max_cpu_rate: 40_000 };
 const TICK: Duration = Duration::from_millis(10);
 const TICKS_PER_FLUSH: u32 = 100;
 /// The samples that a ring holds. It is drained when it is half full, and at each flush.
@@ -148,7 +149,7 @@ impl Trial {
         };
         let host = Host {
             cores: (0..cpus).map(core).collect(),
-            limits: Limits { min_period: Period::MIN, max_cpu_rate: 40_000 },
+            limits: LIMITS,
             rng: fastrand::Rng::with_seed(1),
             samples: 0,
             truncations: 0,

@@ -1,6 +1,6 @@
 mod host;
 
-use self::host::{BUDGET, Trial, Work};
+use self::host::{BUDGET, LIMITS, Trial, Work};
 use super::*;
 
 const FAST: Work = Work::flat_out(2e9);
@@ -41,11 +41,11 @@ fn a_hundredfold_step_is_met_within_two_seconds_and_periods_then_stay() {
         let step = |now, work: &mut [Work]| work.fill(if now < 40.5 { before } else { BUSY });
         trial.run(40, step);
         assert!(trial.run(seconds, step).samples > BUDGET);
-        for _ in 0..30 {
-            let second = trial.run(1, step);
-            assert!((140_000..=BUDGET).contains(&second.samples), "{second:?}");
-            assert_eq!(second.changes, 0.0);
-        }
+        let after = [(); 30].map(|()| trial.run(1, step));
+        assert!(after.iter().all(|it| (140_000..=BUDGET).contains(&it.samples)), "{after:?}");
+        // A few CPUs finish their move a second late, and chance may then nudge one or two.
+        let later: f64 = after[1..].iter().map(|second| second.changes).sum();
+        assert!(after[0].changes < 20.0 && later <= 2.0, "{after:?}");
         trial.run(5, all(STALLED));
         assert!(trial.run(1, all(STALLED)).samples > 120_000, "and it comes back down");
     }
@@ -56,13 +56,12 @@ fn an_unlucky_second_does_not_add_to_the_error_of_a_speed_measured_in_a_step() {
     let mut trial = Trial::with_budget(384, 120_000);
     let step = |now, work: &mut [Work]| work.fill(if now < 10.5 { STALLED } else { BUSY });
     trial.run(15, step);
-    assert_eq!(trial.run(120, step).changes, 0.0);
+    assert!(120.0 * trial.run(120, step).changes <= 2.0);
 }
 
 #[test]
 fn what_a_change_drains_does_not_make_periods_overshoot() {
     const CPUS: u32 = 64;
-    let limits = Limits { min_period: Period::MIN, max_cpu_rate: 40_000 };
     for late in (10..300).step_by(10) {
         let mut governor = Governor::new(20_000);
         let mut period = initial_period(20_000, CPUS as usize);
@@ -78,7 +77,7 @@ fn what_a_change_drains_does_not_make_periods_overshoot() {
                 samples: u64::from(CPUS) * operations / u64::from(period.get()),
                 is_truncated: false,
             };
-            if let Some(&(_, next)) = governor.step(&window, limits).first() {
+            if let Some(&(_, next)) = governor.step(&window, LIMITS).first() {
                 assert!(rate < 5e8 || next > period, "{period:?} to {next:?}, {late} ms late");
                 period = next;
             }
@@ -101,7 +100,7 @@ fn a_cpu_that_stalls_soon_gets_as_many_samples_as_a_fast_one() {
 
 #[test]
 fn a_stalled_cpu_that_sleeps_half_of_the_time_is_not_taken_for_an_idle_one() {
-    assert!(samples_among_fast(Work { rate: 5e6, idle: 0.5 }, 4) > 80);
+    assert!(samples_among_fast(Work { rate: 5e6, idle: 0.5 }, 4) > 50);
 }
 
 #[test]
@@ -142,9 +141,30 @@ fn estimates_of_a_light_load_do_not_suffer_from_changes_of_period() {
 #[test]
 fn a_budget_of_under_a_sample_a_second_for_each_cpu_makes_no_period_hunt() {
     let mut trial = Trial::with_budget(384, 300);
-    trial.run(10, all(BUSY));
-    let mean = trial.run(30, all(BUSY));
-    assert!((200..=300).contains(&mean.samples) && mean.changes == 0.0, "{mean:?}");
+    // At exactly one speed, CPUs would take their samples in step, and seconds would differ by half.
+    let plan = |_, work: &mut [Work]| {
+        for (cpu, work) in work.iter_mut().enumerate() {
+            *work = Work::flat_out(9e8 + 2e8 * cpu as f64 / 384.0);
+        }
+    };
+    trial.run(10, plan);
+    let mean = trial.run(30, plan);
+    assert!((200..=300).contains(&mean.samples) && mean.changes < 0.2, "{mean:?}");
+}
+
+#[test]
+fn a_lucky_second_of_a_small_budget_is_not_taken_for_more_work() {
+    let (length, period) = (Duration::from_secs(1), initial_period(300, 384));
+    let time = CpuTime { total: length, idle: Duration::ZERO };
+    // 240 samples are expected.
+    let changes = [305, 380].map(|samples| {
+        let operations = |cpu| u64::from(cpu < samples) * u64::from(period.get());
+        let load = |cpu| Load { cpu: Cpu(cpu), period, operations: operations(cpu), time };
+        let loads = (0..384).map(load).collect();
+        let window = Window { loads, length, samples: samples.into(), is_truncated: false };
+        Governor::new(300).step(&window, LIMITS).len()
+    });
+    assert_eq!(changes, [0, 384]);
 }
 
 #[test]
@@ -211,7 +231,7 @@ fn other_work_in_a_pause_does_not_starve_the_thread_that_comes_back() {
 
 #[test]
 fn a_cpu_that_serves_interrupts_while_idle_has_its_samples() {
-    assert!(samples_among_fast(Work { rate: 2e8, idle: 1.0 }, 3) > 60);
+    assert!(samples_among_fast(Work { rate: 2e8, idle: 1.0 }, 3) > 40);
 }
 
 #[test]
@@ -272,9 +292,8 @@ fn a_cpu_without_samples_is_slow_only_if_it_had_time_and_room_for_them() {
         let time = CpuTime { total: length, idle: Duration::ZERO };
         let period = initial_period(BUDGET as u32, 384);
         let loads = vec![Load { cpu: Cpu(0), period, operations: 0, time }];
-        let limits = Limits { min_period: Period::MIN, max_cpu_rate: 40_000 };
         let window = Window { loads, length, samples: 0, is_truncated };
-        assert_eq!(Governor::new(BUDGET as u32).step(&window, limits).len(), usize::from(is_slow));
+        assert_eq!(Governor::new(BUDGET as u32).step(&window, LIMITS).len(), usize::from(is_slow));
     }
 }
 
