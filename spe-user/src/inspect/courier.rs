@@ -6,27 +6,29 @@ use std::sync::mpsc::{Receiver, SyncSender};
 use foldhash::HashSet;
 
 use crate::model::Pid;
-use crate::sharing::{Address, Instructions};
+use crate::report::{Evidence, Workloads};
+use crate::sharing::{Address, Detector, Instructions, Line};
 
 use super::analyst::Errand;
+use super::shortlist::shortlist;
 
 pub struct Courier {
     errands: SyncSender<Errand>,
     answers: Receiver<Instructions>,
-    pub awaiting: bool,
+    awaiting: bool,
     /// The pages that have come up for capture since the last tick, and those not yet sent.
     announced: HashSet<(Option<Pid>, u64)>,
     unsent: Vec<Address>,
     ticks_since_review: u32,
-    /// The lines that had a verdict at the last review.
-    pub reviewed: usize,
+    /// The lines that were settled at the last review.
+    reviewed: usize,
 }
 
 impl Courier {
     /// The ticks between reviews, while no line gains a verdict.
     pub const REVIEW_TICKS: u32 = 10;
     /// The lines that one review takes, and the instructions that one errand measures.
-    pub const BATCH: usize = 1024;
+    const BATCH: usize = 1024;
     /// The captures between two ticks.
     const ANNOUNCEMENTS: usize = 256;
     /// Each errand wakes the thread, so any more than these wait for the tick and go together.
@@ -65,17 +67,66 @@ impl Courier {
         answer
     }
 
-    pub fn is_review_overdue(&self) -> bool {
-        self.ticks_since_review > Self::REVIEW_TICKS
+    /// Has new instructions measured, or else the findings reviewed. A review that is overdue
+    /// goes first, so that a stream of new code cannot starve it. Returns whether some
+    /// instructions had to be left for the next time.
+    pub fn dispatch(&mut self, detector: &Detector, workloads: &Workloads) -> bool {
+        if self.awaiting {
+            return false;
+        }
+        let is_overdue = self.ticks_since_review > Self::REVIEW_TICKS;
+        let mut code = if is_overdue { Vec::new() } else { detector.unmeasured() };
+        if !code.is_empty() {
+            let more = code.split_off(code.len().min(Self::BATCH));
+            self.send(Errand::Measure(code));
+            return !more.is_empty();
+        }
+        let is_due = |lines: usize| is_overdue || lines > self.reviewed;
+        // Counting the lines is much quicker than picking the settled ones.
+        if is_due(detector.judged().count())
+            && let lines = settled(detector, workloads)
+            && is_due(lines.len())
+        {
+            (self.ticks_since_review, self.reviewed) = (0, lines.len());
+            self.send(review(shortlist(lines, Self::BATCH), detector, workloads));
+        }
+        false
     }
 
-    /// `settled` is the number of lines that a review would take, given room.
-    pub fn send(&mut self, errand: Errand, settled: usize) {
-        if let Errand::Review(..) = errand {
-            (self.ticks_since_review, self.reviewed) = (0, settled);
-        }
+    fn send(&mut self, errand: Errand) {
         self.awaiting = self.errands.try_send(errand).is_ok();
     }
+}
+
+/// The lines with a verdict whose instructions and workloads are known, so that a finding is not
+/// logged and then withdrawn.
+fn settled<'a>(detector: &'a Detector, workloads: &Workloads) -> Vec<&'a Line> {
+    let instructions = detector.instructions();
+    let named = |line: &&Line| {
+        line.parties.iter().all(|p| p.cgroup.is_none() || workloads.contains_key(&p.cgroup))
+    };
+    // A rare instruction turns up now and then, and must not hold back its line.
+    let measured = |line: &&Line| {
+        let unmeasured = line.accesses().filter(|(p, a)| !instructions.contains_key(&p.code(a)));
+        let samples: u64 = unmeasured.map(|(_, access)| access.tally.total().samples).sum();
+        20 * samples < line.tally.total().samples
+    };
+    detector.judged().filter(named).filter(measured).collect()
+}
+
+fn review(lines: Vec<&Line>, detector: &Detector, workloads: &Workloads) -> Errand {
+    let evidence = Evidence {
+        line_size: detector.line_size(),
+        lines: lines.into_iter().map(Line::summary).collect(),
+        instructions: detector.instructions().clone(),
+        workloads: workloads.clone(),
+        ..Evidence::default()
+    };
+    let parties = detector.candidates().flat_map(|line| &line.parties);
+    let mut pids: Vec<_> = parties.filter_map(|party| party.task.pid).collect();
+    pids.sort_unstable();
+    pids.dedup();
+    Errand::Review(Box::new(evidence), pids)
 }
 
 #[cfg(test)]

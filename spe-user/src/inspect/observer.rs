@@ -9,18 +9,15 @@ use crate::aggregate::Snapshot;
 use crate::model::{
     CgroupId, Comm, Cost, Owner, PerfTime, ProcessEvent, Run, Status, Task, Verdict, Workload,
 };
-use crate::report::Evidence;
+use crate::report::{Evidence, Workloads};
 use crate::sharing::{Detector, Line, Span};
 
-use super::analyst::{Analyst, Errand};
+use super::analyst::Analyst;
 use super::courier::Courier;
-use super::shortlist::shortlist;
 use super::{Desk, Dossier, lock};
 
 /// A cgroup's labels, once they are known.
 pub type Namer<'a> = &'a dyn Fn(Option<CgroupId>) -> Option<Arc<Workload>>;
-
-type Workloads = HashMap<Option<CgroupId>, Arc<Workload>>;
 
 pub struct Observer {
     detector: Detector,
@@ -116,18 +113,18 @@ impl Observer {
             }
         }
         self.detector.review();
-        self.workloads = self.name_cgroups(cgroups_of(self.judged()), name);
+        self.workloads = self.name_cgroups(cgroups_of(self.detector.judged()), name);
         self.count_false_sharing();
-        self.send_errand();
+        if let Link::Thread(courier) = &mut self.link
+            && courier.dispatch(&self.detector, &self.workloads)
+        {
+            self.rest = 0;
+        }
     }
 
     /// The users of falsely shared lines, and how many such lines they have, as of the last look.
     pub fn false_sharing_lines(&self) -> impl Iterator<Item = (&[Arc<Workload>], u64)> {
         self.false_sharing.iter().map(|(users, lines)| (&users[..], *lines))
-    }
-
-    fn judged(&self) -> impl Iterator<Item = &Line> {
-        self.detector.followed().filter(|line| line.has_verdict())
     }
 
     fn name_cgroups(
@@ -147,7 +144,9 @@ impl Observer {
 
     fn count_false_sharing(&mut self) {
         let mut counts = HashMap::<Vec<_>, u64>::default();
-        for line in self.judged().filter(|line| line.judgement.verdict == Verdict::FalseSharing) {
+        for line in
+            self.detector.judged().filter(|line| line.judgement.verdict == Verdict::FalseSharing)
+        {
             let mut cgroups: Vec<_> = line.parties.iter().map(|party| party.cgroup).collect();
             cgroups.sort_unstable();
             cgroups.dedup();
@@ -156,68 +155,6 @@ impl Observer {
         let users =
             |ids: Vec<_>| ids.iter().filter_map(|id| self.workloads.get(id)).cloned().collect();
         self.false_sharing = counts.into_iter().map(|(ids, lines)| (users(ids), lines)).collect();
-    }
-
-    /// Has new instructions measured, or else the findings reviewed. A review that is overdue
-    /// goes first, so that a stream of new code cannot starve it.
-    fn send_errand(&mut self) {
-        let Link::Thread(courier) = &self.link else { return };
-        if courier.awaiting {
-            return;
-        }
-        let overdue = courier.is_review_overdue();
-        let mut unmeasured = if overdue { Vec::new() } else { self.detector.unmeasured() };
-        if unmeasured.len() > Courier::BATCH {
-            unmeasured.truncate(Courier::BATCH);
-            self.rest = 0;
-        }
-        let may_review =
-            unmeasured.is_empty() && (overdue || self.judged().count() > courier.reviewed);
-        let settled = if may_review { self.settled() } else { Vec::new() };
-        let count = settled.len();
-        let errand = if !unmeasured.is_empty() {
-            Some(Errand::Measure(unmeasured))
-        } else {
-            (overdue || count > courier.reviewed).then(|| self.review(settled))
-        };
-
-        if let (Link::Thread(courier), Some(errand)) = (&mut self.link, errand) {
-            courier.send(errand, count);
-        }
-    }
-
-    /// The lines with a verdict whose instructions and workloads are known, so that a finding is
-    /// not logged and then withdrawn.
-    fn settled(&self) -> Vec<&Line> {
-        let instructions = self.detector.instructions();
-        let named = |line: &&Line| {
-            line.parties
-                .iter()
-                .all(|p| p.cgroup.is_none() || self.workloads.contains_key(&p.cgroup))
-        };
-        // A rare instruction turns up now and then, and must not hold back its line.
-        let measured = |line: &&Line| {
-            let unmeasured =
-                line.accesses().filter(|(p, a)| !instructions.contains_key(&p.code(a)));
-            let samples: u64 = unmeasured.map(|(_, access)| access.tally.total().samples).sum();
-            20 * samples < line.tally.total().samples
-        };
-        self.judged().filter(named).filter(measured).collect()
-    }
-
-    fn review(&self, lines: Vec<&Line>) -> Errand {
-        let evidence = Evidence {
-            line_size: self.detector.line_size(),
-            lines: shortlist(lines, Courier::BATCH).into_iter().map(Line::summary).collect(),
-            instructions: self.detector.instructions().clone(),
-            workloads: self.workloads.clone(),
-            ..Evidence::default()
-        };
-        let parties = self.detector.candidates().flat_map(|line| &line.parties);
-        let mut pids: Vec<_> = parties.filter_map(|party| party.task.pid).collect();
-        pids.sort_unstable();
-        pids.dedup();
-        Errand::Review(Box::new(evidence), pids)
     }
 
     /// Notes a stop in sampling, and serves whoever is waiting for a report. Call it after each tick.
@@ -262,6 +199,7 @@ mod tests {
     use std::sync::mpsc;
 
     use super::*;
+    use crate::inspect::analyst::Errand;
     use crate::inspect::{Options, start};
     use crate::sharing::Instructions;
     use crate::sharing::tests::share_falsely;

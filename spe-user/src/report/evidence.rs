@@ -10,6 +10,8 @@ use crate::symbols::{Code, Datum, Names, Note, Symbolizer};
 
 use super::Query;
 
+pub type Workloads = HashMap<Option<CgroupId>, Arc<Workload>>;
+
 #[derive(Clone, Debug, Default)]
 pub struct Evidence {
     pub line_size: LineSize,
@@ -18,7 +20,7 @@ pub struct Evidence {
     /// Contended loads that are on no line and under no instruction.
     pub unlisted: Tally,
     pub instructions: Instructions,
-    pub workloads: HashMap<Option<CgroupId>, Arc<Workload>>,
+    pub workloads: Workloads,
 }
 
 impl Evidence {

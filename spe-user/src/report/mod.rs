@@ -22,7 +22,7 @@ use crate::symbols::{Note, Symbolizer};
 
 pub use blind::BlindSpot;
 pub use containers::containers;
-pub use evidence::Evidence;
+pub use evidence::{Evidence, Workloads};
 pub use html::page;
 pub use query::{Age, Query};
 pub use schema::{Access, Line, Matched, Moment, Report, SCHEMA, Site, VerdictCounts};

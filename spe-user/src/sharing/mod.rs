@@ -215,6 +215,10 @@ impl Detector {
         self.followed().filter(|line| line.is_candidate())
     }
 
+    pub fn judged(&self) -> impl Iterator<Item = &Line> {
+        self.followed().filter(|line| line.has_verdict())
+    }
+
     pub fn line_size(&self) -> LineSize {
         self.size
     }
