@@ -53,8 +53,9 @@ struct Field {
     /// The writing turns whose last write covered it.
     turns: u32,
     consumed: u32,
-    /// The writes that went to a stranger, and whose writers did not take the field back.
+    /// The writes that went to a stranger, and those of them whose writers were the next to write.
     left: u32,
+    reclaimed: u32,
     /// The surprise that one thread keeps coming back to it, and no other.
     if_private: f32,
     /// The surprise if threads wrote the line and never this field. That is also about the number
@@ -63,6 +64,9 @@ struct Field {
 }
 
 impl Field {
+    /// A field whose writes are consumed less often than this counts as kept apart. A thread that
+    /// sums up the others' counters now and then does not make them shared.
+    const LEAK: f32 = 0.15;
     /// A field is seldom written if it had the chance of this many writes for its first,
     const FIRST_WRITE: f32 = 3.0;
     /// and of this many for each one after.
@@ -80,14 +84,24 @@ impl Field {
             }
         }
         if step.writes {
-            if let Some(write) = self.lent.take().filter(|&it| step_at(it).actor == step.actor) {
-                (consumed, self.left) = (Some(write), self.left - 1);
-            }
+            let lender = self.lent.take().map(|write| step_at(write).actor);
+            self.reclaimed += u32::from(lender == Some(step.actor));
             (self.unread, self.writes) = (Some(now), self.writes + 1);
         }
         self.touched = Some(now);
         self.consumed += u32::from(consumed.is_some());
         consumed
+    }
+
+    /// As `if_private`, unless strangers often use it while its writer goes on.
+    fn privacy(&self) -> f32 {
+        let may_leak = self.reclaimed > 0 && self.leaks(self.consumed + self.reclaimed);
+        if may_leak { 0.0 } else { self.if_private.max(0.0) }
+    }
+
+    /// Whether so many consumed writes make it shared.
+    fn leaks(&self, consumed: u32) -> bool {
+        consumed as f32 > Self::LEAK * self.turns as f32
     }
 
     /// If it is never or seldom written, the surprise at that. The line then leaves its readers
@@ -140,9 +154,6 @@ fn stays(timeline: &Timeline) -> Vec<Stay> {
 }
 
 impl Usage {
-    /// A field whose writes are consumed less often than this counts as kept apart. A thread that
-    /// sums up the others' counters now and then does not make them shared.
-    const LEAK: f32 = 0.15;
     const LIKELY: f32 = 2.5;
     const SURE: f32 = 6.0;
 
@@ -208,8 +219,7 @@ impl Usage {
             timeline.starts.iter().filter(|&offset| are(&fields[usize::from(offset)])).collect()
         };
         let constant = those(|field| field.constancy().is_some());
-        let carrying = those(|field| field.consumed as f32 > Self::LEAK * field.turns as f32)
-            .without(constant);
+        let carrying = those(|field| field.leaks(field.consumed)).without(constant);
         // An access is kept apart only if all that it covers is.
         for step in steps {
             if covered(step).any(|field| carrying.contains(field as u8)) {
@@ -220,7 +230,7 @@ impl Usage {
         let classes = Classes {
             shared,
             constant: constant.without(shared),
-            private: those(|field| field.if_private >= Self::LIKELY).without(shared | constant),
+            private: those(|field| field.privacy() >= Self::LIKELY).without(shared | constant),
         };
         let unowned = timeline.starts.without(classes.private | classes.constant);
         usage.maybe_consumed = unowned.iter().map(|offset| fields[usize::from(offset)].left).sum();
@@ -229,18 +239,21 @@ impl Usage {
         usage.passengers = of_lock.unwrap_or_default() | locks.free_riders(classes);
         usage.together = shared | usage.passengers;
         usage.constant = constant.without(usage.together);
+        let writing = steps.iter().filter(|step| step.writes).count() as f32 / steps.len() as f32;
         for offset in timeline.starts.without(usage.together).iter() {
             let field = &fields[usize::from(offset)];
-            let surprise = field.constancy().unwrap_or(field.if_private).max(0.0);
+            let surprise = field.constancy().unwrap_or(field.privacy()).max(0.0);
             usage.set_apart(field.steps, surprise);
-            // Readers with a step each bring no surprise, but chance does not hide every write.
-            if field.writes == 0 && surprise < Self::LIKELY {
+            // Readers with a step each bring no surprise, but chance does not hide so many writes.
+            let expected = field.steps as f32 * writing;
+            if field.writes == 0 && surprise < Self::LIKELY && expected >= Self::SURE {
                 usage.likely_apart += field.steps;
             }
         }
         usage.count_steps(timeline, probed);
         if let Some(circles) = Circles::of(timeline, shared) {
-            usage.split(circles);
+            usage.set_apart(circles.apart, circles.surprise);
+            usage.shared = shared & circles.busiest;
         }
         usage
     }
@@ -260,11 +273,5 @@ impl Usage {
         self.likely_apart += if surprise >= Self::LIKELY { steps } else { 0 };
         self.surely_apart += if surprise >= Self::SURE { steps } else { 0 };
         self.surprise += surprise;
-    }
-
-    fn split(&mut self, Circles { busiest, apart, surprise, loyalty }: Circles) {
-        let is_shown = loyalty >= Self::SURE;
-        self.set_apart(apart, if is_shown { surprise } else { surprise.min(Self::LIKELY) });
-        self.shared = self.shared & busiest;
     }
 }

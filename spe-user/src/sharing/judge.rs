@@ -182,10 +182,7 @@ fn covers_unseated(verdict: Verdict, usage: &Usage, line: &Line) -> bool {
         Verdict::TrueSharing => usage.together,
         _ => apart | usage.together,
     };
-    // A mixed line's verdict hangs on the part of it that is kept apart.
-    let steps = if verdict == Verdict::Mixed { usage.apart } else { usage.steps };
-    let at_stake = line.tally.total().samples * u64::from(steps) / u64::from(usage.steps.max(1));
-    !is_major(samples_at(offsets.without(fitting)), at_stake)
+    !is_major(samples_at(offsets.without(fitting)), line.tally.total().samples)
 }
 
 pub fn is_major(part: impl Into<u64>, whole: impl Into<u64>) -> bool {

@@ -5,10 +5,9 @@ use crate::model::{Cpu, Owner, PerfTime, Pid, Tid, Verdict};
 use super::filter::Hint;
 use super::geometry::{Bytes, scramble};
 use super::judge::Judgement;
-use super::missing::Missing;
 use super::party::{Access, Actor, Event, Party, lowered};
 use super::seats::{self, Unseated};
-use super::strays::Stray;
+use super::strays::{Missing, Stray};
 use super::tally::{Aging, Tally};
 use super::touch::Touch;
 
@@ -44,7 +43,7 @@ pub struct Line {
     /// Ordered by actor, then cgroup.
     pub parties: Vec<Party>,
     pub(super) unseated: Unseated,
-    pub(super) missing: Missing,
+    pub(super) missing: Option<Box<Missing>>,
     /// Every sample, including those with no thread and those beyond the limits.
     pub tally: Aging,
     pub first_contended: PerfTime,
@@ -82,7 +81,7 @@ impl Line {
             physical,
             parties: Vec::new(),
             unseated: Unseated::default(),
-            missing: Missing::default(),
+            missing: None,
             tally: Aging::default(),
             first_contended: time,
             last_contended: time,
@@ -267,7 +266,7 @@ impl Line {
     pub(super) fn age(&mut self, oldest: PerfTime, now: PerfTime) {
         self.tally.age();
         self.unseated.age();
-        self.missing.age();
+        self.missing.iter_mut().for_each(|missing| missing.age());
         self.address = self.next_address.take().unwrap_or(self.address);
         self.first_contended = self.first_contended.max(oldest).min(self.last_contended);
         self.parties.iter_mut().for_each(|party| party.age(oldest));
@@ -285,8 +284,19 @@ impl Line {
             self.set_ceiling(self.ceiling);
         }
         for (stray, tally) in gone.iter().flat_map(Stray::all_of) {
-            self.missing.add(stray, tally);
+            self.add_missing(stray, tally);
         }
+    }
+
+    /// Takes contended loads that no party lists, and returns the bytes that this allocated.
+    pub(super) fn add_missing(&mut self, stray: Stray, tally: Aging) -> usize {
+        let before = self.missing_bytes();
+        self.missing.get_or_insert_default().add(stray, tally);
+        self.missing_bytes() - before
+    }
+
+    fn missing_bytes(&self) -> usize {
+        self.missing.as_deref().map_or(0, Missing::bytes)
     }
 
     pub(super) fn shrink(&mut self) {
@@ -300,7 +310,7 @@ impl Line {
     /// The memory that the line takes.
     pub(super) fn bytes(&self) -> usize {
         let accesses: usize = self.parties.iter().map(|party| heap(&party.accesses)).sum();
-        let lists = heap(&self.parties) + heap(&self.unseated.0) + heap(&self.missing.0);
+        let lists = heap(&self.parties) + heap(&self.unseated.0) + self.missing_bytes();
         size_of::<Self>() + lists + accesses + self.event_bytes()
     }
 
@@ -340,8 +350,7 @@ impl Line {
             ..*party
         };
         let parties = self.parties.iter().map(summarise).collect();
-        let (unseated, missing) = Default::default();
-        Self { parties, unseated, missing, events: 0, ..*self }
+        Self { parties, unseated: Unseated::default(), missing: None, events: 0, ..*self }
     }
 }
 

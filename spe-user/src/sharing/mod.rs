@@ -15,7 +15,6 @@ mod instruction;
 mod judge;
 mod line;
 mod locks;
-mod missing;
 mod observe;
 mod party;
 mod picks;

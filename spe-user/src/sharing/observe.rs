@@ -121,13 +121,13 @@ impl Detector {
                 self.newcomers.push(line.address);
             }
             if line.is_due() {
-                let before = line.judgement.verdict;
+                let (before, was_stale) = (line.judgement.verdict, line.stale);
                 rejudge(line, &self.instructions, self.size);
                 // Some CPUs of this round are still to come, and may tell otherwise.
-                line.stale = line.judgement.verdict != before;
+                line.stale = was_stale || line.judgement.verdict != before;
             }
             if !is_listed {
-                self.table.bytes += line.missing.add(Stray::of(sample, owner), tally.into());
+                self.table.bytes += line.add_missing(Stray::of(sample, owner), tally.into());
             }
         }
         let verdict = is_contended.then_some(line.judgement.verdict);

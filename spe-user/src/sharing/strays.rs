@@ -1,4 +1,4 @@
-//! Contended loads on lines that are not tracked, summed by instruction.
+//! Contended loads that no party of a tracked line lists, summed by instruction.
 
 use std::collections::HashMap;
 
@@ -29,29 +29,30 @@ impl Stray {
     }
 }
 
-#[derive(Clone, Default)]
-pub struct Strays {
+/// It lists up to `LIMIT` instructions, which is what a hash table of 2^12 slots holds by default.
+#[derive(Clone, Debug, Default)]
+pub struct Strays<const LIMIT: usize = 3584> {
     by_code: HashMap<Stray, Aging, FixedState>,
     /// The loads of instructions that gave way to costlier ones.
     unlisted: Aging,
 }
 
-impl Strays {
-    const LIMIT: usize = 3584;
+/// Those of one line's threads that are unknown, have no seat or have left. The line's site counts
+/// them if it has a verdict. It can gain or lose that, so they stay with it.
+pub(super) type Missing = Strays<896>;
 
+impl<const LIMIT: usize> Strays<LIMIT> {
     pub(super) fn add(&mut self, stray: Stray, tally: Aging) {
-        if self.by_code.len() >= Self::LIMIT && !self.by_code.contains_key(&stray) {
+        if self.by_code.len() >= LIMIT && !self.by_code.contains_key(&stray) {
             self.drop_cheapest_half();
         }
         *self.by_code.entry(stray).or_default() += tally;
     }
 
     pub(super) fn add_missing(&mut self, line: &Line) {
-        for &(stray, tally) in &line.missing.0 {
-            match stray {
-                Some(stray) => self.add(stray, tally),
-                None => self.unlisted += tally,
-            }
+        if let Some(missing) = &line.missing {
+            missing.by_code.iter().for_each(|(&stray, &tally)| self.add(stray, tally));
+            self.unlisted += missing.unlisted;
         }
     }
 
@@ -59,6 +60,12 @@ impl Strays {
     pub(super) fn add_line(&mut self, line: &Line) {
         line.parties.iter().flat_map(Stray::all_of).for_each(|(stray, it)| self.add(stray, it));
         self.add_missing(line);
+    }
+
+    /// The memory that it takes.
+    pub(super) fn bytes(&self) -> usize {
+        let slots = self.by_code.capacity().next_power_of_two();
+        size_of::<Self>() + slots * (size_of::<(Stray, Aging)>() + 1)
     }
 
     fn drop_cheapest_half(&mut self) {

@@ -275,35 +275,27 @@ fn a_counter_of_brief_threads_shows_though_few_of_their_samples_are_kept() {
 }
 
 #[test]
-fn readers_with_one_sample_each_consume_what_a_lasting_writer_publishes() {
-    let readers = |second| pool(100, 1, second);
-    holds(TrueSharing, 30..100, |at| {
-        vec![group(1..2, 2, &[STORE], &[0]), group(readers(at), 2, &[LOAD], &[0])]
-    });
-    // They cannot show whether they read both fields.
-    for rate in [2, 20] {
-        is_among(&[TrueSharing, Undetermined], 5..300, |at| published(rate, readers(at), rate));
+fn readers_with_a_sample_or_two_do_not_make_a_lasting_writers_field_seem_private() {
+    for (rate, life, reads) in [(2, 1, 2), (20, 1, 20), (6, 1, 6), (40, 20, 20)] {
+        is_among(&[TrueSharing, Undetermined], 5..100, |second| {
+            published(rate, pool(100, life, second), reads)
+        });
     }
 }
 
 #[test]
 fn a_verdict_from_the_first_cpus_of_a_round_is_revised_at_its_end() {
     let (mut agent, mut rng) = (Agent::new(), Rng::with_seed(1));
-    let mut verdict_after = |groups: &[Group]| {
-        let mut trace = Vec::new();
-        for Group { tids, rate, subclasses, offsets } in groups {
-            for _ in 0..*rate {
-                let (tid, time) = (rng.u32(tids.clone()), rng.u64(..SECOND));
-                trace.push(taken(tid, time, HOT + offsets[0], subclasses[0], true));
-            }
-        }
+    let mut drain = |tids: Range<u32>, offset| {
+        let sample =
+            |_| taken(rng.u32(tids.clone()), rng.u64(..SECOND), HOT + offset, ATOMIC, true);
+        let mut trace: Vec<_> = (0..100 * tids.len()).map(sample).collect();
         trace.sort_by_key(|taken| (taken.cpu, taken.sample.time));
         feed(&mut agent.detector, &trace);
-        agent.verdict()
     };
-    let slots = [group(1..2, 100, &[ATOMIC], &[0]), group(2..3, 110, &[ATOMIC], &[8])];
-    assert_eq!(verdict_after(&slots), Some(FalseSharing));
-    assert_eq!(verdict_after(&[group(3..5, 140, &[ATOMIC], &[32])]), Some(FalseSharing));
+    (1..17).for_each(|tid| drain(tid..tid + 1, tid.into()));
+    drain(100..108, 56);
+    assert_eq!(agent.verdict(), Some(FalseSharing));
     agent.detector.review();
     assert_eq!(agent.verdict(), Some(Mixed));
 }

@@ -1,11 +1,12 @@
 //! Whatever becomes of a line and its threads, each contended load counts for one site.
 
+use crate::model::Owner;
 use crate::model::Verdict::{TrueSharing, Undetermined};
 use crate::sharing::Line;
 
 use super::lifetime::{Agent, HOT};
 use super::scenarios::{ATOMIC, LOAD};
-use super::trace::taken;
+use super::trace::{Taken, taken};
 
 /// The contended loads that the sites of a report would add up to.
 fn contended_in_sites(Agent { detector, .. }: &Agent) -> u64 {
@@ -19,13 +20,33 @@ fn contended_in_sites(Agent { detector, .. }: &Agent) -> u64 {
 }
 
 #[test]
-fn the_contended_loads_of_threads_that_have_gone_still_count() {
+fn the_contended_loads_of_threads_that_have_gone_count_for_as_long_as_the_others() {
     let mut agent = Agent::new();
-    for second in 0..290 {
+    for second in 0..700 {
         let first = 1 + 4 * second;
         agent.second(100, |rng, _, time| taken(first + rng.u32(..4), time, HOT, LOAD, true));
+        let of_line = agent.hot_line().unwrap().tally.total().contended;
+        assert_eq!(contended_in_sites(&agent), of_line, "at {second} s");
     }
-    assert_eq!(contended_in_sites(&agent), 29_000);
+    assert!((30_000..50_000).contains(&contended_in_sites(&agent)), "the first epoch has gone");
+}
+
+#[test]
+fn a_line_lists_the_costliest_instructions_of_unknown_threads_in_bounded_memory() {
+    let mut agent = Agent::new();
+    for second in 0..10 {
+        agent.second(2000, |rng, n, time| {
+            let mut taken = Taken { owner: Owner::default(), ..taken(1, time, HOT, LOAD, true) };
+            taken.sample.record.pc +=
+                if second < 5 || n % 2 == 0 { 4 * rng.u64(1..5000) } else { 0 };
+            taken
+        });
+    }
+    assert_eq!(contended_in_sites(&agent), 20_000);
+    let costliest = agent.detector.strays().iter().map(|(_, tally)| tally.contended).max();
+    assert!(costliest > Some(4900), "{costliest:?}");
+    let bytes = agent.hot_line().unwrap().bytes();
+    assert!((90_000..110_000).contains(&bytes) && agent.detector.table.bytes == bytes, "{bytes}");
 }
 
 #[test]
@@ -40,10 +61,7 @@ fn each_contended_load_counts_once_as_its_line_gains_and_loses_a_verdict() {
                 _ if n % 2 == 0 => (rng.u32(1..3), 0, ATOMIC),
                 _ => (rng.u32(1000..1_000_000), 32, LOAD),
             };
-            let mut taken = taken(tid, time, HOT + offset, subclass, true);
-            // More instructions than a line lists for its missing threads.
-            taken.sample.record.pc += if tid > 300 { 4 * rng.u64(..100) } else { 0 };
-            taken
+            taken(tid, time, HOT + offset, subclass, true)
         });
         assert_eq!(contended_in_sites(&agent), 500 * (second + 1), "at {second} s");
         verdicts.extend(agent.verdict());
