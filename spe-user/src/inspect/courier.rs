@@ -77,9 +77,10 @@ impl Courier {
         let is_overdue = self.ticks_since_review > Self::REVIEW_TICKS;
         let mut code = if is_overdue { Vec::new() } else { detector.unmeasured() };
         if !code.is_empty() {
-            let more = code.split_off(code.len().min(Self::BATCH));
+            let has_more = code.len() > Self::BATCH;
+            code.truncate(Self::BATCH);
             self.send(Errand::Measure(code));
-            return !more.is_empty();
+            return has_more;
         }
         let is_due = |lines: usize| is_overdue || lines > self.reviewed;
         // Counting the lines is much quicker than picking the settled ones.

@@ -1,6 +1,6 @@
 //! What is remembered of lines that are not tracked: a tag each, until another line takes its place.
 
-use super::geometry::{LineKey, scramble};
+use super::geometry::{LineKey, lot};
 
 pub struct Door {
     tags: Box<[u16; Self::PLACES]>,
@@ -17,7 +17,7 @@ impl Door {
     const PLACES: usize = 1 << 16;
     /// The bit of a tag that [`Door::show_out`] sets.
     const EVICTED: u16 = 1;
-    const PLEAS_TO_RETURN: u64 = 16;
+    const PLEAS_TO_RETURN: u32 = 16;
 
     /// Returns whether the line has been here before.
     pub fn knock(&mut self, key: LineKey) -> bool {
@@ -42,7 +42,7 @@ impl Door {
     /// Whether an evicted line may return this time. A line that has become hot soon does.
     pub fn relents(&mut self) -> bool {
         self.pleas += 1;
-        (scramble(scramble(self.pleas)) >> 32).is_multiple_of(Self::PLEAS_TO_RETURN)
+        lot(self.pleas).is_multiple_of(Self::PLEAS_TO_RETURN)
     }
 
     /// An empty place holds 0, which is no line's tag.

@@ -46,8 +46,8 @@ struct Field {
     touched: Option<u32>,
     /// The latest write that covered it, until another thread uses that.
     unread: Option<u32>,
-    /// That write, once a stranger has used it: a thread that its writer is not known to have met.
-    lent: Option<u32>,
+    /// Its writer, once a stranger has used it: a thread that the writer is not known to have met.
+    lender: Option<u8>,
     writes: u32,
     steps: u32,
     /// The writing turns whose last write covered it.
@@ -80,12 +80,11 @@ impl Field {
             // A thread that fills a block and leaves it to others shares nothing.
             match timeline.have_met(step_at(write), step) {
                 true => consumed = Some(write),
-                false => (self.lent, self.left) = (Some(write), self.left + 1),
+                false => (self.lender, self.left) = (Some(step_at(write).actor), self.left + 1),
             }
         }
         if step.writes {
-            let lender = self.lent.take().map(|write| step_at(write).actor);
-            self.reclaimed += u32::from(lender == Some(step.actor));
+            self.reclaimed += u32::from(self.lender.take() == Some(step.actor));
             (self.unread, self.writes) = (Some(now), self.writes + 1);
         }
         self.touched = Some(now);
@@ -96,7 +95,7 @@ impl Field {
     /// As `if_private`, unless strangers often use it while its writer goes on.
     fn privacy(&self) -> f32 {
         let may_leak = self.reclaimed > 0 && self.leaks(self.consumed + self.reclaimed);
-        if may_leak { 0.0 } else { self.if_private.max(0.0) }
+        if may_leak { 0.0 } else { self.if_private }
     }
 
     /// Whether so many consumed writes make it shared.
@@ -204,7 +203,9 @@ impl Usage {
                         let again = std::mem::replace(&mut counted[write as usize], true);
                         usage.consumed += u32::from(!again);
                     }
-                    last_write = step.writes.then_some(now).or(last_write);
+                }
+                if step.writes && !step.is_probe() {
+                    last_write = Some(now);
                 }
                 now += 1;
             }
@@ -239,7 +240,7 @@ impl Usage {
         usage.passengers = of_lock.unwrap_or_default() | locks.free_riders(classes);
         usage.together = shared | usage.passengers;
         usage.constant = constant.without(usage.together);
-        let writing = steps.iter().filter(|step| step.writes).count() as f32 / steps.len() as f32;
+        let writing = timeline.writes() as f32 / steps.len() as f32;
         for offset in timeline.starts.without(usage.together).iter() {
             let field = &fields[usize::from(offset)];
             let surprise = field.constancy().unwrap_or(field.privacy()).max(0.0);

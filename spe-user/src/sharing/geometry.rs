@@ -98,6 +98,12 @@ pub fn scramble(value: u64) -> u64 {
     product as u64 ^ (product >> 64) as u64
 }
 
+/// A number that is as good as drawn at random, even for values that follow each other.
+#[inline]
+pub fn lot(value: u64) -> u32 {
+    (scramble(scramble(value)) >> 32) as u32
+}
+
 /// A set of offsets within a line.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Bytes(u128);

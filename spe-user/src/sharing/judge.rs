@@ -121,7 +121,7 @@ fn examine_by_degrees(locks @ Locks { line, .. }: Locks<'_>, ruler: &Ruler<'_>) 
     let (mut times, mut decided) = (1u32, None);
     loop {
         let timeline = Timeline::new(line, ruler, line.in_proportion(times));
-        let writes = timeline.steps.iter().filter(|step| step.writes).count();
+        let writes = timeline.writes();
         if let Some((judgement, writes_then)) = decided
             && 2 * writes < 3 * writes_then
         {

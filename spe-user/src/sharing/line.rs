@@ -3,7 +3,7 @@
 use crate::model::{Cpu, Owner, PerfTime, Pid, Tid, Verdict};
 
 use super::filter::Hint;
-use super::geometry::{Bytes, scramble};
+use super::geometry::{Bytes, lot, scramble};
 use super::judge::Judgement;
 use super::party::{Access, Actor, Event, Party, lowered};
 use super::seats::{self, Unseated};
@@ -138,7 +138,7 @@ impl Line {
         self.untimed |= !touch.is_timed();
         let time =
             if touch.is_timed() { touch.time().0 } else { scramble(self.tally.current.samples) };
-        let lot = Event::lot(time);
+        let lot = lot(time);
         if lot < party.ceiling {
             let (access, contended) = (access as u8, touch.is_contended());
             *bytes +=

@@ -5,7 +5,7 @@
 
 use crate::model::{CgroupId, Cpu, PerfTime, Task, Tid};
 
-use super::geometry::{Bytes, scramble};
+use super::geometry::{Bytes, lot};
 use super::line::Address;
 use super::tally::Aging;
 use super::touch::Form;
@@ -35,12 +35,8 @@ pub struct Event {
 
 impl Event {
     /// Events whose lots are below their party's ceiling are kept.
-    pub(super) fn lot(time: u64) -> u32 {
-        (scramble(scramble(time)) >> 32) as u32
-    }
-
     pub(super) fn is_below(&self, ceiling: u32) -> bool {
-        Self::lot(self.time) < ceiling
+        lot(self.time) < ceiling
     }
 }
 

@@ -88,6 +88,10 @@ impl Timeline {
         timeline
     }
 
+    pub fn writes(&self) -> usize {
+        self.steps.iter().filter(|step| step.writes).count()
+    }
+
     /// Whether the thread of each step was there at the time of the other.
     pub fn have_met(&self, earlier: &Step, later: &Step) -> bool {
         let span = |step: &Step| self.spans[usize::from(step.actor)];

@@ -27,6 +27,7 @@ fn the_contended_loads_of_threads_that_have_gone_count_for_as_long_as_the_others
         agent.second(100, |rng, _, time| taken(first + rng.u32(..4), time, HOT, LOAD, true));
         let of_line = agent.hot_line().unwrap().tally.total().contended;
         assert_eq!(contended_in_sites(&agent), of_line, "at {second} s");
+        assert!(second != 289 || of_line == 29_000, "{of_line}");
     }
     assert!((30_000..50_000).contains(&contended_in_sites(&agent)), "the first epoch has gone");
 }
