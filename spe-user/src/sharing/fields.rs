@@ -1,66 +1,47 @@
-//! Which parts of a line carry data between threads, and which are only dragged along.
+//! What happened to each field of a line.
 //!
 //! A field is an offset at which some access begins. Two accesses overlap exactly when one covers
 //! the other's field, so the timeline is replayed over fields and not over bytes.
 
-use super::circles::Circles;
+use std::ops::Index;
+
 use super::geometry::{Bytes, LineSize};
-use super::locks::{Classes, Locks};
 use super::timeline::{Step, Timeline};
 
-/// What the replay found.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Usage {
-    pub steps: u32,
+pub struct Fields {
+    starts: Bytes,
+    fields: [Field; LineSize::MAX_BYTES],
+    /// Probes fetch the line for the sake of a field that nobody writes.
+    pub probed: Field,
     /// Turns that wrote the line.
     pub turns: u32,
     /// Writes whose bytes another thread went on to use.
     pub consumed: u32,
-    /// Writes that may have been. Their threads have too few steps to tell sharing a field from
-    /// taking it over.
-    pub maybe_consumed: u32,
-    /// Steps on fields that carry (almost) nothing between threads.
-    pub apart: u32,
-    /// Those of them on fields where chance is an unlikely reason.
-    pub likely_apart: u32,
-    /// Those of them on fields where it is no reason.
-    pub surely_apart: u32,
-    /// How unlikely it is that threads which share every field would seem to keep these apart, as
-    /// a negative natural logarithm.
-    pub surprise: f32,
-    /// The fields that do carry data between threads.
-    pub shared: Bytes,
-    /// Whether a known lock is among them.
-    pub has_lock: bool,
-    /// Those that travel with them, and do not count as apart.
-    pub passengers: Bytes,
-    /// Those two, and the fields that other circles of threads share.
-    pub together: Bytes,
-    /// The other fields that are never or seldom written.
-    pub constant: Bytes,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Field {
+pub struct Field {
     /// The latest step that covered it.
     touched: Option<u32>,
     /// The latest write that covered it, until another thread uses that.
     unread: Option<u32>,
     /// Its writer, once a stranger has used it: a thread that the writer is not known to have met.
     lender: Option<u8>,
-    writes: u32,
-    steps: u32,
+    pub writes: u32,
+    /// The steps that begin at it, and the bytes of the widest.
+    pub steps: u32,
+    widest: u8,
     /// The writing turns whose last write covered it.
     turns: u32,
-    consumed: u32,
+    pub consumed: u32,
     /// The writes that went to a stranger, and those of them whose writers were the next to write.
-    left: u32,
+    pub left: u32,
     reclaimed: u32,
     /// The surprise that one thread keeps coming back to it, and no other.
     if_private: f32,
     /// The surprise if threads wrote the line and never this field. That is also about the number
     /// of writes that it would have, were it written as the rest of the line is.
-    if_constant: f32,
+    pub if_constant: f32,
 }
 
 impl Field {
@@ -93,19 +74,19 @@ impl Field {
     }
 
     /// As `if_private`, unless strangers often use it while its writer goes on.
-    fn privacy(&self) -> f32 {
+    pub fn privacy(&self) -> f32 {
         let may_leak = self.reclaimed > 0 && self.leaks(self.consumed + self.reclaimed);
         if may_leak { 0.0 } else { self.if_private }
     }
 
     /// Whether so many consumed writes make it shared.
-    fn leaks(&self, consumed: u32) -> bool {
+    pub fn leaks(&self, consumed: u32) -> bool {
         consumed as f32 > Self::LEAK * self.turns as f32
     }
 
     /// If it is never or seldom written, the surprise at that. The line then leaves its readers
     /// for the sake of other fields.
-    fn constancy(&self) -> Option<f32> {
+    pub fn constancy(&self) -> Option<f32> {
         let (writes, expected) = (self.writes as f32, self.if_constant);
         if self.writes == 0 {
             return Some(expected);
@@ -152,11 +133,8 @@ fn stays(timeline: &Timeline) -> Vec<Stay> {
     stays
 }
 
-impl Usage {
-    const LIKELY: f32 = 2.5;
-    const SURE: f32 = 6.0;
-
-    pub fn replay(timeline: &Timeline, locks: Locks<'_>) -> Self {
+impl Fields {
+    pub fn replay(timeline: &Timeline) -> Self {
         let steps = &timeline.steps[..];
         let stays = stays(timeline);
         // From each offset to the next field.
@@ -170,9 +148,8 @@ impl Usage {
                 .take_while(move |&at| at < end)
         };
         let mut fields = [Field::default(); LineSize::MAX_BYTES];
-        // Probes fetch the line for the sake of a field that nobody writes.
         let mut probed = Field::default();
-        let mut usage = Self::default();
+        let (mut turns, mut consumed) = (0, 0);
         let mut counted = vec![false; steps.len()];
         let mut previous_turn = vec![None; timeline.actors];
         let (mut now, mut last_write) = (0, None);
@@ -188,7 +165,7 @@ impl Usage {
                 } else {
                     &mut fields[usize::from(step.offset)]
                 };
-                home.steps += 1;
+                (home.steps, home.widest) = (home.steps + 1, home.widest.max(step.bytes));
                 match home.touched {
                     // This outweighs the returns that chance brings, however many threads there are.
                     Some(then) if steps[then as usize].actor != actor => home.if_private -= 1.0,
@@ -201,7 +178,7 @@ impl Usage {
                 for field in covered(step) {
                     if let Some(write) = fields[field].cover(now, timeline) {
                         let again = std::mem::replace(&mut counted[write as usize], true);
-                        usage.consumed += u32::from(!again);
+                        consumed += u32::from(!again);
                     }
                 }
                 if step.writes && !step.is_probe() {
@@ -211,68 +188,28 @@ impl Usage {
             }
             previous_turn[usize::from(actor)] = Some(now - 1);
             if let Some(write) = turn.iter().rfind(|step| step.writes) {
-                usage.turns += 1;
+                turns += 1;
                 covered(write).for_each(|field| fields[field].turns += 1);
             }
         }
-
-        let those = |are: fn(&Field) -> bool| -> Bytes {
-            timeline.starts.iter().filter(|&offset| are(&fields[usize::from(offset)])).collect()
-        };
-        let constant = those(|field| field.constancy().is_some());
-        let carrying = those(|field| field.leaks(field.consumed)).without(constant);
-        // An access is kept apart only if all that it covers is.
-        for step in steps {
-            if covered(step).any(|field| carrying.contains(field as u8)) {
-                usage.shared |= Bytes::at(step.offset);
-            }
-        }
-        let shared = usage.shared;
-        let classes = Classes {
-            shared,
-            constant: constant.without(shared),
-            private: those(|field| field.privacy() >= Self::LIKELY).without(shared | constant),
-        };
-        let unowned = timeline.starts.without(classes.private | classes.constant);
-        usage.maybe_consumed = unowned.iter().map(|offset| fields[usize::from(offset)].left).sum();
-        let of_lock = locks.passengers(classes);
-        usage.has_lock = of_lock.is_some();
-        usage.passengers = of_lock.unwrap_or_default() | locks.free_riders(classes);
-        usage.together = shared | usage.passengers;
-        usage.constant = constant.without(usage.together);
-        let writing = timeline.writes() as f32 / steps.len() as f32;
-        for offset in timeline.starts.without(usage.together).iter() {
-            let field = &fields[usize::from(offset)];
-            let surprise = field.constancy().unwrap_or(field.privacy()).max(0.0);
-            usage.set_apart(field.steps, surprise);
-            // Readers with a step each bring no surprise, but chance does not hide so many writes.
-            let expected = field.steps as f32 * writing;
-            if field.writes == 0 && surprise < Self::LIKELY && expected >= Self::SURE {
-                usage.likely_apart += field.steps;
-            }
-        }
-        usage.count_steps(timeline, probed);
-        if let Some(circles) = Circles::of(timeline, shared) {
-            usage.set_apart(circles.apart, circles.surprise);
-            usage.shared = shared & circles.busiest;
-        }
-        usage
+        Self { starts: timeline.starts, fields, probed, turns, consumed }
     }
 
-    /// A probe that leads to an access only fetches the line for that, and is left out.
-    fn count_steps(&mut self, Timeline { steps, bystanders, .. }: &Timeline, probed: Field) {
-        let is_in_vain = |step: &&Step| step.is_probe() && bystanders.contains(&step.actor);
-        let in_vain = steps.iter().filter(is_in_vain).count() as u32;
-        self.steps = steps.len() as u32 - probed.steps + in_vain;
-        if in_vain > 0 {
-            self.set_apart(in_vain, probed.if_constant);
-        }
+    pub fn those(&self, are: impl Fn(&Field) -> bool) -> Bytes {
+        self.starts.iter().filter(|&offset| are(&self[offset])).collect()
     }
 
-    fn set_apart(&mut self, steps: u32, surprise: f32) {
-        self.apart += steps;
-        self.likely_apart += if surprise >= Self::LIKELY { steps } else { 0 };
-        self.surely_apart += if surprise >= Self::SURE { steps } else { 0 };
-        self.surprise += surprise;
+    /// The fields at which an access begins that covers any of these.
+    pub fn reaching(&self, others: Bytes) -> Bytes {
+        let reach = |offset| Bytes::span(offset, self[offset].widest);
+        self.starts.iter().filter(|&offset| reach(offset).overlaps(others)).collect()
+    }
+}
+
+impl Index<u8> for Fields {
+    type Output = Field;
+
+    fn index(&self, offset: u8) -> &Field {
+        &self.fields[usize::from(offset)]
     }
 }

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::Verdict;
 
-use super::fields::Usage;
 use super::geometry::{Bytes, LineSize};
 use super::instruction::Instructions;
 use super::line::Line;
@@ -16,6 +15,7 @@ use super::party::Party;
 use super::seats;
 use super::timeline::Timeline;
 use super::turns::Turns;
+use super::usage::Usage;
 use super::width::Ruler;
 
 pub const MIN_CONTENDED: u64 = 3;
@@ -149,7 +149,7 @@ fn examine(timeline: &Timeline, locks: Locks<'_>) -> Judgement {
         return Judgement { examined, handovers, ..Judgement::undetermined(Doubt::NotConcurrent) };
     }
 
-    let usage = Usage::replay(timeline, locks);
+    let usage = Usage::of(timeline, locks);
     let (verdict, doubt) = match decide(&usage) {
         Some(Verdict::FalseSharing | Verdict::Mixed) if timeline.doubtful => {
             (Verdict::Undetermined, Some(Doubt::UnknownWidth))

@@ -3,7 +3,7 @@
 //! ```text
 //! sample ─┬─ untracked line ──> recent ──┐ on the line's second contended load
 //!         └─ tracked line ────> table <──┘
-//!                                 └──> timeline ──> turns, fields ──> judge
+//!                                 └──> timeline ──> turns, fields ──> usage ──> judge
 //! ```
 
 mod circles;
@@ -28,6 +28,7 @@ pub mod tests;
 mod timeline;
 mod touch;
 mod turns;
+mod usage;
 mod width;
 
 use std::time::Duration;
