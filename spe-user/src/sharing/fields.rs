@@ -6,10 +6,13 @@
 use std::ops::Index;
 
 use super::geometry::{Bytes, LineSize};
+use super::judge::is_major;
 use super::timeline::{Step, Timeline};
 
-pub struct Fields {
+pub struct Fields<'a> {
     starts: Bytes,
+    /// The steps that cover several fields.
+    wide: Vec<&'a Step>,
     fields: [Field; LineSize::MAX_BYTES],
     /// Probes fetch the line for the sake of a field that nobody writes.
     pub probed: Field,
@@ -28,9 +31,8 @@ pub struct Field {
     /// Its writer, once a stranger has used it: a thread that the writer is not known to have met.
     lender: Option<u8>,
     pub writes: u32,
-    /// The steps that begin at it, and the bytes of the widest.
+    /// The steps that begin at it.
     pub steps: u32,
-    widest: u8,
     /// The writing turns whose last write covered it.
     turns: u32,
     pub consumed: u32,
@@ -39,9 +41,11 @@ pub struct Field {
     reclaimed: u32,
     /// The surprise that one thread keeps coming back to it, and no other.
     if_private: f32,
-    /// The surprise if threads wrote the line and never this field. That is also about the number
-    /// of writes that it would have, were it written as the rest of the line is.
+    /// The surprise if threads wrote the line and never this field.
     pub if_constant: f32,
+    /// The same, with the steps that begin before it and cover it. That is also about the number of
+    /// writes that it would have, were it written as the rest of the line is.
+    chances: f32,
 }
 
 impl Field {
@@ -87,12 +91,13 @@ impl Field {
     /// If it is never or seldom written, the surprise at that. The line then leaves its readers
     /// for the sake of other fields.
     pub fn constancy(&self) -> Option<f32> {
-        let (writes, expected) = (self.writes as f32, self.if_constant);
+        let (writes, expected) = (self.writes as f32, self.chances);
         if self.writes == 0 {
-            return Some(expected);
+            return Some(self.if_constant);
         }
-        // The Chernoff bound on a Poisson count this low.
-        let surprise = || expected - writes * (1.0 + (expected / writes).ln());
+        // The Chernoff bound on a Poisson count this low. A step may surprise only once.
+        let surprise =
+            || self.if_constant.min(expected - writes * (1.0 + (expected / writes).ln()));
         (expected >= Self::FIRST_WRITE + Self::FURTHER_WRITE * (writes - 1.0)).then(surprise)
     }
 }
@@ -133,8 +138,8 @@ fn stays(timeline: &Timeline) -> Vec<Stay> {
     stays
 }
 
-impl Fields {
-    pub fn replay(timeline: &Timeline) -> Self {
+impl<'a> Fields<'a> {
+    pub fn replay(timeline: &'a Timeline) -> Self {
         let steps = &timeline.steps[..];
         let stays = stays(timeline);
         // From each offset to the next field.
@@ -159,23 +164,23 @@ impl Fields {
             let stay = &stays[usize::from(actor)];
             let invalidated = previous_turn[usize::from(actor)]
                 .is_some_and(|ended| last_write.is_some_and(|write| write > ended));
+            let harmless = if invalidated { stay.harmless } else { 0.0 };
             for step in turn {
                 let home = if step.is_probe() {
                     &mut probed
                 } else {
                     &mut fields[usize::from(step.offset)]
                 };
-                (home.steps, home.widest) = (home.steps + 1, home.widest.max(step.bytes));
+                home.steps += 1;
                 match home.touched {
                     // This outweighs the returns that chance brings, however many threads there are.
                     Some(then) if steps[then as usize].actor != actor => home.if_private -= 1.0,
                     Some(then) if then < began => home.if_private += stay.own,
                     _ => {}
                 }
-                if invalidated {
-                    home.if_constant += stay.harmless;
-                }
+                home.if_constant += harmless;
                 for field in covered(step) {
+                    fields[field].chances += harmless;
                     if let Some(write) = fields[field].cover(now, timeline) {
                         let again = std::mem::replace(&mut counted[write as usize], true);
                         consumed += u32::from(!again);
@@ -192,21 +197,31 @@ impl Fields {
                 covered(write).for_each(|field| fields[field].turns += 1);
             }
         }
-        Self { starts: timeline.starts, fields, probed, turns, consumed }
+        let wide = steps.iter().filter(|it| it.bytes > room[usize::from(it.offset)]).collect();
+        Self { starts: timeline.starts, wide, fields, probed, turns, consumed }
     }
 
     pub fn those(&self, are: impl Fn(&Field) -> bool) -> Bytes {
         self.starts.iter().filter(|&offset| are(&self[offset])).collect()
     }
 
-    /// The fields at which an access begins that covers any of these.
-    pub fn reaching(&self, others: Bytes) -> Bytes {
-        let reach = |offset| Bytes::span(offset, self[offset].widest);
-        self.starts.iter().filter(|&offset| reach(offset).overlaps(others)).collect()
+    /// These fields, and those whose accesses often cover one of them. Copying a whole struct now
+    /// and then does not tie its fields together.
+    pub fn reaching(&self, these: Bytes) -> Bytes {
+        let mut hits = [0u32; LineSize::MAX_BYTES];
+        let mut reaching = these;
+        for step in self.wide.iter().filter(|it| Bytes::span(it.offset, it.bytes).overlaps(these)) {
+            let hits = &mut hits[usize::from(step.offset)];
+            *hits += 1;
+            if is_major(*hits, self[step.offset].steps) {
+                reaching |= Bytes::at(step.offset);
+            }
+        }
+        reaching
     }
 }
 
-impl Index<u8> for Fields {
+impl Index<u8> for Fields<'_> {
     type Output = Field;
 
     fn index(&self, offset: u8) -> &Field {

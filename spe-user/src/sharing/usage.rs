@@ -43,35 +43,41 @@ impl Usage {
 
     pub fn of(timeline: &Timeline, locks: Locks<'_>) -> Self {
         let fields = Fields::replay(timeline);
-        let mut usage = Self { turns: fields.turns, consumed: fields.consumed, ..Self::default() };
-        let constant = fields.those(|field| field.constancy().is_some());
-        let carrying = fields.those(|field| field.leaks(field.consumed)).without(constant);
+        let changing = fields.those(|field| field.constancy().is_none());
+        let carrying = fields.those(|field| field.leaks(field.consumed)) & changing;
+        let passed_on = fields.those(|field| field.leaks(field.consumed + field.left)) & changing;
+        let owned = fields.those(|field| field.privacy() >= Self::LIKELY);
+
         // An access is kept apart only if all that it covers is.
         let shared = fields.reaching(carrying);
-        usage.shared = shared;
-        let classes = Classes {
-            shared,
-            constant: constant.without(shared),
-            private: fields
-                .those(|field| field.privacy() >= Self::LIKELY)
-                .without(shared | constant),
-        };
-        let unowned = timeline.starts.without(classes.private | classes.constant);
-        usage.maybe_consumed = unowned.iter().map(|offset| fields[offset].left).sum();
+        let constant = timeline.starts.without(fields.reaching(changing));
+        let unsure = fields.reaching(passed_on.without(owned));
+        let private = owned.without(shared | constant | unsure);
+
+        let classes = Classes { shared, constant, private };
         let of_lock = locks.passengers(classes);
-        usage.has_lock = of_lock.is_some();
-        usage.passengers = of_lock.unwrap_or_default() | locks.free_riders(classes);
-        usage.together = shared | usage.passengers;
-        usage.constant = constant.without(usage.together);
+        let passengers = of_lock.unwrap_or_default() | locks.free_riders(classes);
+        let together = shared | passengers;
+        let unowned = timeline.starts.without(private | constant);
+        let mut usage = Self {
+            turns: fields.turns,
+            consumed: fields.consumed,
+            maybe_consumed: unowned.iter().map(|offset| fields[offset].left).sum(),
+            shared,
+            has_lock: of_lock.is_some(),
+            passengers,
+            together,
+            constant: constant.without(together),
+            ..Self::default()
+        };
+
         let writing = timeline.writes() as f32 / timeline.steps.len() as f32;
-        for offset in timeline.starts.without(usage.together).iter() {
+        for offset in timeline.starts.without(together).iter() {
             let field = &fields[offset];
-            let surprise = field.constancy().unwrap_or(field.privacy()).max(0.0);
-            usage.set_apart(field.steps, surprise);
-            // Readers with a step each bring no surprise, but chance does not hide so many writes.
-            let expected = field.steps as f32 * writing;
-            if field.writes == 0 && surprise < Self::LIKELY && expected >= Self::SURE {
-                usage.likely_apart += field.steps;
+            match field.constancy().filter(|_| constant.contains(offset)) {
+                Some(surprise) => usage.set_constant_apart(field, surprise, writing),
+                None if unsure.contains(offset) => usage.set_apart(field.steps, 0.0),
+                None => usage.set_apart(field.steps, field.privacy().max(0.0)),
             }
         }
         usage.count_steps(timeline, fields.probed);
@@ -89,6 +95,16 @@ impl Usage {
         self.steps = steps.len() as u32 - probed.steps + in_vain;
         if in_vain > 0 {
             self.set_apart(in_vain, probed.if_constant);
+        }
+    }
+
+    /// `writing` is the share of the line's steps that write.
+    fn set_constant_apart(&mut self, field: &Field, surprise: f32, writing: f32) {
+        self.set_apart(field.steps, surprise);
+        // Readers with a step each bring no surprise, but chance does not hide so many writes.
+        let expected = field.steps as f32 * writing;
+        if field.writes == 0 && surprise < Self::LIKELY && expected >= Self::SURE {
+            self.likely_apart += field.steps;
         }
     }
 

@@ -13,7 +13,7 @@ use super::trace::{SECOND, feed, taken};
 
 /// Threads that do the same.
 #[derive(Clone)]
-struct Group {
+pub struct Group {
     tids: Range<u32>,
     /// The samples that they have each second, together.
     rate: u32,
@@ -21,7 +21,12 @@ struct Group {
     offsets: &'static [u64],
 }
 
-fn group(tids: Range<u32>, rate: u32, subclasses: &'static [u8], offsets: &'static [u64]) -> Group {
+pub fn group(
+    tids: Range<u32>,
+    rate: u32,
+    subclasses: &'static [u8],
+    offsets: &'static [u64],
+) -> Group {
     Group { tids, rate, subclasses, offsets }
 }
 
@@ -38,7 +43,7 @@ fn slots(tids: Range<u32>, rate: u32, first: usize, width: usize) -> Vec<Group> 
 }
 
 /// The ids of a pool whose threads are all replaced every `life` seconds.
-fn pool(size: u32, life: u32, second: u32) -> Range<u32> {
+pub fn pool(size: u32, life: u32, second: u32) -> Range<u32> {
     let first = 100 + second / life * size;
     first..first + size
 }
@@ -51,12 +56,12 @@ fn published(rate: u32, readers: Range<u32>, reads: u32) -> Vec<Group> {
 
 /// The line must have the verdict in each of these `seconds`. `groups` gets the second too.
 #[track_caller]
-fn holds(verdict: Verdict, seconds: Range<u64>, groups: impl Fn(u32) -> Vec<Group>) {
+pub fn holds(verdict: Verdict, seconds: Range<u64>, groups: impl Fn(u32) -> Vec<Group>) {
     is_among(&[verdict], seconds, groups);
 }
 
 #[track_caller]
-fn is_among(verdicts: &[Verdict], seconds: Range<u64>, groups: impl Fn(u32) -> Vec<Group>) {
+pub fn is_among(verdicts: &[Verdict], seconds: Range<u64>, groups: impl Fn(u32) -> Vec<Group>) {
     let mut agent = Agent::new();
     for second in 0..seconds.end {
         let groups = groups(second as u32);

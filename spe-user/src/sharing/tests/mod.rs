@@ -8,6 +8,7 @@ mod probes;
 mod scenarios;
 mod strays;
 mod trace;
+mod wide;
 
 pub use lifetime::{falsely_shared_line, share_falsely};
 pub use locks::{a_shared_lock_and_a_private_one, line_of_words, shared_locks};

@@ -10,6 +10,9 @@ pub const STORE: u8 = 0x01;
 pub const FP_LOAD: u8 = 0x04;
 pub const FP_STORE: u8 = 0x05;
 pub const ATOMIC: u8 = 0x06;
+/// SVE accesses of 16 bytes, whose width needs no binary.
+pub const WIDE_LOAD: u8 = 0x28;
+pub const WIDE_STORE: u8 = 0x29;
 
 /// Instructions that a thread runs on one of some offsets, and how often.
 #[derive(Clone)]

@@ -1,0 +1,58 @@
+//! Accesses that cover several fields, as `ldp` and `stp` do.
+
+use crate::model::Verdict::{FalseSharing, Mixed, TrueSharing, Undetermined};
+
+use super::crowds::{group, holds, is_among, pool};
+use super::scenarios::{ATOMIC, LOAD, STORE, UPDATE, WIDE_LOAD, WIDE_STORE};
+
+#[test]
+fn copying_a_struct_now_and_then_does_not_tie_its_fields_together() {
+    for neighbour in [group(3..5, 200, &[LOAD], &[0]), group(3..4, 200, UPDATE, &[0])] {
+        holds(Mixed, 5..100, |_| {
+            let copier = group(5..6, 1, &[WIDE_LOAD], &[0]);
+            vec![group(1..3, 200, &[ATOMIC], &[8]), neighbour.clone(), copier]
+        });
+    }
+}
+
+#[test]
+fn a_field_that_is_often_read_along_with_a_shared_one_is_not_apart() {
+    holds(TrueSharing, 5..100, |_| {
+        let readers = [&[LOAD], &[WIDE_LOAD]].map(|load| group(1..5, 100, load, &[0]));
+        [&readers[..], &[group(1..5, 200, &[ATOMIC], &[8])]].concat()
+    });
+}
+
+#[test]
+fn a_field_that_seldom_changes_is_a_constant_to_loads_that_begin_before_it() {
+    for (verdict, writers) in [(FalseSharing, 1..2), (Mixed, 1..3)] {
+        holds(verdict, 5..100, |second| {
+            let changes = group(1..2, u32::from(second % 4 == 0), &[STORE], &[8]);
+            let hot = group(writers.clone(), 200, &[ATOMIC], &[48]);
+            vec![hot, group(3..7, 200, &[WIDE_LOAD], &[0]), changes]
+        });
+    }
+}
+
+#[test]
+fn brief_threads_do_not_make_a_wide_access_seem_apart_from_what_it_covers() {
+    for (size, rate) in [(4, 4), (10, 4), (30, 20), (100, 20)] {
+        let brief = |second, subclasses, at| group(pool(size, 1, second), rate, subclasses, at);
+        let lasting = |tid, subclasses, at| group(tid..tid + 1, rate, subclasses, at);
+        let is_shared = |groups: &dyn Fn(u32) -> _| {
+            is_among(&[TrueSharing, Undetermined], 5..100, groups);
+        };
+        is_shared(&|second| {
+            let [a, b] = [lasting(1, &[WIDE_STORE], &[0]), lasting(2, &[WIDE_STORE], &[16])];
+            vec![a, b, brief(second, &[LOAD], &[8, 24])]
+        });
+        is_shared(&|second| {
+            let [a, b] = [lasting(1, &[STORE], &[8]), lasting(2, &[STORE], &[24])];
+            vec![a, b, brief(second, &[WIDE_LOAD], &[0, 16])]
+        });
+        is_shared(&|second| {
+            let counter = group(1..3, rate, &[ATOMIC], &[48]);
+            vec![counter, lasting(1, &[WIDE_LOAD], &[0]), brief(second, &[STORE], &[8])]
+        });
+    }
+}
