@@ -91,6 +91,14 @@ impl Judgement {
             passengers: Bytes::default(),
         }
     }
+
+    fn shows_shared_field(&self) -> bool {
+        /// Fewer could be a chance run of a thread that only looks in now and then.
+        const MIN_CONSUMED: u32 = 12;
+        !self.shared.is_empty()
+            && self.consumed >= MIN_CONSUMED
+            && is_major(self.consumed, self.handovers)
+    }
 }
 
 pub fn judge(line: &Line, instructions: &Instructions, size: LineSize) -> Judgement {
@@ -118,7 +126,7 @@ pub fn judge(line: &Line, instructions: &Instructions, size: LineSize) -> Judgem
 /// only while the line is not fully decided, or is seldom seen to move and they show more of its writes.
 fn examine_by_degrees(locks @ Locks { line, .. }: Locks<'_>, ruler: &Ruler<'_>) -> Judgement {
     let events: usize = line.parties.iter().map(|party| party.events.len()).sum();
-    let (mut times, mut decided) = (1u32, None);
+    let (mut times, mut decided, mut known_shared) = (1u32, None, false);
     loop {
         let timeline = Timeline::new(line, ruler, line.in_proportion(times));
         let writes = timeline.writes();
@@ -127,7 +135,9 @@ fn examine_by_degrees(locks @ Locks { line, .. }: Locks<'_>, ruler: &Ruler<'_>) 
         {
             return judgement;
         }
-        let judgement = examine(&timeline, locks);
+        let judgement = examine(&timeline, locks, known_shared);
+        // Nor may they crowd out a shared field that the fair sample has shown.
+        known_shared |= times == 1 && judgement.shows_shared_field();
         let Judgement { verdict, doubt, examined, handovers, apart, .. } = judgement;
         // Threads with few events each cannot show that they keep to fields of their own.
         let is_open = verdict == Verdict::TrueSharing && is_major(apart, examined);
@@ -141,7 +151,7 @@ fn examine_by_degrees(locks @ Locks { line, .. }: Locks<'_>, ruler: &Ruler<'_>) 
     }
 }
 
-fn examine(timeline: &Timeline, locks: Locks<'_>) -> Judgement {
+fn examine(timeline: &Timeline, locks: Locks<'_>, known_shared: bool) -> Judgement {
     let examined = timeline.steps.len() as u32;
     let turns = Turns::of(timeline);
     let handovers = turns.handovers;
@@ -150,7 +160,7 @@ fn examine(timeline: &Timeline, locks: Locks<'_>) -> Judgement {
     }
 
     let usage = Usage::of(timeline, locks);
-    let (verdict, doubt) = match decide(&usage) {
+    let (verdict, doubt) = match decide(&usage, known_shared) {
         Some(Verdict::FalseSharing | Verdict::Mixed) if timeline.doubtful => {
             (Verdict::Undetermined, Some(Doubt::UnknownWidth))
         }
@@ -189,14 +199,15 @@ pub fn is_major(part: impl Into<u64>, whole: impl Into<u64>) -> bool {
     part.into() as f32 >= MINOR * whole.into() as f32
 }
 
-fn decide(usage: &Usage) -> Option<Verdict> {
+fn decide(usage: &Usage, known_shared: bool) -> Option<Verdict> {
     let ample = usage.steps >= AMPLE;
     // Whether the share would still be minor if chance had hidden some of it.
     let surely_minor = |part: u32, whole: u32| {
         part as f32 + 2.0 * (part as f32).sqrt() + 3.0 <= MINOR * whole as f32
     };
 
-    let carries_data = !usage.shared.is_empty() && is_major(usage.consumed, usage.turns);
+    let is_busy = known_shared || is_major(usage.consumed, usage.turns);
+    let carries_data = !usage.shared.is_empty() && is_busy;
     if carries_data && usage.consumed >= 4 {
         if is_major(usage.surely_apart, usage.steps) && usage.surprise >= CONVINCING {
             return (usage.consumed >= 6).then_some(Verdict::Mixed);
@@ -230,7 +241,7 @@ mod tests {
             surprise: CONVINCING,
             ..Usage::default()
         };
-        assert_eq!(decide(&leaking(700)), Some(Verdict::FalseSharing));
-        assert_eq!(decide(&leaking(100)), None);
+        assert_eq!(decide(&leaking(700), false), Some(Verdict::FalseSharing));
+        assert_eq!(decide(&leaking(100), false), None);
     }
 }

@@ -251,6 +251,13 @@ fn slots_of_brief_threads_show_beside_a_counter_of_lasting_ones() {
 }
 
 #[test]
+fn the_spare_events_of_brief_threads_do_not_crowd_out_a_counter() {
+    holds(Mixed, 10..200, |second| {
+        [slots(pool(3, 1, second), 20, 0, 16), vec![group(1..3, 20, &[ATOMIC], &[48])]].concat()
+    });
+}
+
+#[test]
 fn a_benchmark_that_starts_new_threads_for_each_round_keeps_its_verdict() {
     holds(FalseSharing, 5..60, |second| slots(pool(64, 1, second), 10, 0, 1));
     let locked = |second| {
