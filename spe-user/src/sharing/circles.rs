@@ -7,7 +7,7 @@ use super::geometry::Bytes;
 use super::timeline::{Step, Timeline};
 
 pub struct Circles {
-    /// The bytes that the busiest circle uses.
+    /// The fields of the busiest circle.
     pub busiest: Bytes,
     /// The steps for which the line went from that circle to another, or back.
     pub apart: u32,
@@ -21,8 +21,13 @@ impl Circles {
         let is_shared = |step: &&Step| shared.contains(step.offset) && !step.is_probe();
         let steps = || timeline.steps.iter().filter(is_shared);
         let mut reach = vec![Bytes::default(); timeline.actors];
-        for step in steps() {
-            reach[usize::from(step.actor)] |= Bytes::span(step.offset, step.bytes);
+        for field in shared.iter() {
+            let uses = || steps().filter(|step| step.covers(field));
+            // A rare writer belongs with the readers that it writes for.
+            let writers = regulars(uses().filter(|step| step.writes), timeline.actors);
+            for actor in regulars(uses(), timeline.actors).chain(writers) {
+                reach[actor] |= Bytes::at(field);
+            }
         }
         let circles = Some(join(&reach)).filter(|circles| circles.len() > 1)?;
         let size =
@@ -44,7 +49,27 @@ impl Circles {
     }
 }
 
-/// The bytes of each circle, from those of each thread.
+/// The actors of these steps, but for the lightest. Those are only visitors, and a thread that sums
+/// two counters now and then does not join their circles.
+fn regulars<'a>(
+    steps: impl Iterator<Item = &'a Step>,
+    actors: usize,
+) -> impl Iterator<Item = usize> {
+    /// Visitors have at most one in this many of the steps between them.
+    const VISITS: u32 = 16;
+    let mut counts = vec![0; actors];
+    steps.for_each(|step| counts[usize::from(step.actor)] += 1);
+    let mut sorted = counts.clone();
+    sorted.sort_unstable();
+    let (all, mut so_far): (u32, u32) = (sorted.iter().sum(), 0);
+    let least = sorted.into_iter().find(|count| {
+        so_far += count;
+        VISITS * so_far > all
+    });
+    (0..actors).filter(move |&actor| least.is_some_and(|least| counts[actor] >= least))
+}
+
+/// The fields of each circle, from those of each thread.
 fn join(reach: &[Bytes]) -> Vec<Bytes> {
     let mut circles: Vec<Bytes> = Vec::new();
     for &own in reach.iter().filter(|own| !own.is_empty()) {

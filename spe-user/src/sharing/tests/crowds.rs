@@ -8,7 +8,7 @@ use fastrand::Rng;
 use crate::model::Verdict::{self, FalseSharing, Mixed, TrueSharing, Undetermined};
 
 use super::lifetime::{Agent, HOT};
-use super::scenarios::{ATOMIC, LOAD, STORE, UPDATE, pick};
+use super::scenarios::{ATOMIC, LOAD, STORE, UPDATE, WIDE_LOAD, pick};
 use super::trace::{SECOND, feed, taken};
 
 /// Threads that do the same.
@@ -89,6 +89,29 @@ fn threads_that_sum_counters_now_and_then_never_make_them_shared() {
             slots_and(50, group(10..10 + summers, 2, &[LOAD], &[0, 8]))
         });
     }
+}
+
+#[test]
+fn a_thread_that_visits_two_counters_does_not_join_their_circles() {
+    for (tids, subclasses, offsets) in [
+        (20..21, &[LOAD], &[8, 16][..]),
+        (20..21, &[ATOMIC], &[8, 16]),
+        (20..21, &[WIDE_LOAD], &[8]),
+        (1..5, &[ATOMIC], &[16]),
+    ] {
+        holds(Mixed, 5..100, |_| {
+            let [a, b] = [group(1..5, 100, &[ATOMIC], &[8]), group(5..9, 100, &[ATOMIC], &[16])];
+            vec![a, b, group(tids.clone(), 2, subclasses, offsets)]
+        });
+    }
+}
+
+#[test]
+fn a_rare_writer_joins_the_readers_of_its_fields() {
+    holds(TrueSharing, 5..100, |_| {
+        let [a, b] = [group(2..6, 100, &[LOAD], &[0]), group(6..10, 100, &[LOAD], &[8])];
+        vec![a, b, group(1..2, 10, &[STORE], &[0, 8])]
+    });
 }
 
 #[test]
