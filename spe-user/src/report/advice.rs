@@ -81,7 +81,8 @@ mod tests {
     use super::*;
     use crate::report::{Evidence, Query};
     use crate::sharing::tests::{
-        a_shared_lock_and_a_private_one, go_counters, line_of_words, shared_locks,
+        a_shared_lock_and_a_private_one, go_counters, line_of_words, seldom_copied_line,
+        shared_locks,
     };
     use crate::sharing::{Instruction, Instructions, Width};
     use crate::symbols::{KnownData, Source, Symbolizer, Table};
@@ -144,6 +145,12 @@ mod tests {
         let data = [(0, 8, "low"), (8, 8, "high"), (16, 8, "calls")];
         let advice = advice_with(&line, &data, Instructions::from_iter([(party.code(load), pair)]));
         assert!(advice.starts_with("Pad the 16 bytes from low apart from the rest"), "{advice}");
+    }
+
+    #[test]
+    fn a_rare_copy_of_two_fields_does_not_keep_them_together() {
+        let advice = advice(&seldom_copied_line(), &[(0, 8, "limit"), (8, 8, "calls")]);
+        assert!(advice.starts_with("Pad limit apart from the rest of the line, then"), "{advice}");
     }
 
     /// For threads that each read and write some of the 8-byte fields `a` to `h`.

@@ -1,6 +1,8 @@
 //! A line's fields: who uses them, and what they are called.
 
-use crate::sharing::{Bytes, Line, Party, Ruler};
+use std::collections::BTreeMap;
+
+use crate::sharing::{Bytes, Line, Party, Ruler, is_major};
 
 use super::evidence::{Evidence, Selection};
 use super::turns::take_turns;
@@ -96,10 +98,17 @@ impl<'a> Fields<'a> {
         self.names(offsets).map_or_else(|| offsets.iter().count(), |names| names.len())
     }
 
-    /// The most bytes that an access at this offset covers.
+    /// The most bytes that accesses at this offset often cover, which a rare copy of the struct does not.
     fn widest(&self, offset: u8) -> u8 {
-        let there = self.line.accesses().filter(|(_, access)| access.starts.contains(offset));
-        there.map(|(party, it)| self.ruler.extent(party, it, offset).bytes).max().unwrap_or(0)
+        let mut samples = BTreeMap::<u8, u64>::new();
+        for (party, access) in self.line.accesses().filter(|(_, it)| it.starts.contains(offset)) {
+            let offsets = access.starts.iter().count() as u64;
+            *samples.entry(self.ruler.extent(party, access, offset).bytes).or_default() +=
+                access.tally.total().samples.div_ceil(offsets);
+        }
+        let at_least = |bytes: u8| samples.range(bytes..).map(|(_, samples)| samples).sum::<u64>();
+        let is_usual = |&bytes: &u8| is_major(at_least(bytes), at_least(0));
+        samples.keys().copied().rfind(is_usual).unwrap_or(0)
     }
 
     /// With their offsets, if all have one. The fields of a lock have the same.

@@ -195,6 +195,7 @@ fn covers_unseated(verdict: Verdict, usage: &Usage, line: &Line) -> bool {
     !is_major(samples_at(offsets.without(fitting)), line.tally.total().samples)
 }
 
+/// Whether a part is large enough to be worth naming.
 pub fn is_major(part: impl Into<u64>, whole: impl Into<u64>) -> bool {
     part.into() as f32 >= MINOR * whole.into() as f32
 }

@@ -37,7 +37,7 @@ use crate::model::{Comm, PerfTime, Task};
 
 pub use geometry::{Bytes, LineSize};
 pub use instruction::{Instruction, Instructions, Width};
-pub use judge::{Doubt, Judgement};
+pub use judge::{Doubt, Judgement, is_major};
 pub use line::{Address, Line};
 pub use party::{Access, Actor, Party};
 pub use strays::{Stray, Strays};

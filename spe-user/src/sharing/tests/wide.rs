@@ -1,9 +1,23 @@
 //! Accesses that cover several fields, as `ldp` and `stp` do.
 
 use crate::model::Verdict::{FalseSharing, Mixed, TrueSharing, Undetermined};
+use crate::sharing::Line;
 
 use super::crowds::{group, holds, is_among, pool};
-use super::scenarios::{ATOMIC, LOAD, STORE, UPDATE, WIDE_LOAD, WIDE_STORE};
+use super::lifetime::{Agent, HOT};
+use super::scenarios::{ATOMIC, LOAD, STORE, UPDATE, WIDE_LOAD, WIDE_STORE, pick};
+use super::trace::taken;
+
+/// Two threads read offset 0 and count at 8. One sample in a hundred copies both fields.
+pub fn seldom_copied_line() -> Line {
+    let mut agent = Agent::new();
+    agent.second(1000, |rng, n, time| {
+        let (subclass, offset) =
+            if n < 10 { (WIDE_LOAD, 0) } else { pick(rng, &[(LOAD, 0), (ATOMIC, 8)]) };
+        taken(rng.u32(1..3), time, HOT + offset, subclass, rng.bool())
+    });
+    agent.hot_line().unwrap().summary()
+}
 
 #[test]
 fn copying_a_struct_now_and_then_does_not_tie_its_fields_together() {
