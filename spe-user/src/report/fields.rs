@@ -101,7 +101,8 @@ impl<'a> Fields<'a> {
     /// The most bytes that accesses at this offset often cover, which a rare copy of the struct does not.
     fn widest(&self, offset: u8) -> u8 {
         let mut samples = BTreeMap::<u8, u64>::new();
-        for (party, access) in self.line.accesses().filter(|(_, it)| it.starts.contains(offset)) {
+        let there = self.line.accesses().filter(|(_, access)| access.starts.contains(offset));
+        for (party, access) in there.filter(|(party, it)| !self.ruler.is_probe(party, it)) {
             let offsets = access.starts.iter().count() as u64;
             *samples.entry(self.ruler.extent(party, access, offset).bytes).or_default() +=
                 access.tally.total().samples.div_ceil(offsets);

@@ -17,16 +17,19 @@ pub struct Circles {
 
 impl Circles {
     /// `None` unless there are several.
-    pub fn of(timeline: &Timeline, shared: Bytes) -> Option<Self> {
+    pub fn of(timeline: &Timeline, shared: Bytes, has_lock: bool) -> Option<Self> {
+        shared.iter().nth(1)?;
         let is_shared = |step: &&Step| shared.contains(step.offset) && !step.is_probe();
         let steps = || timeline.steps.iter().filter(is_shared);
         let mut reach = vec![Bytes::default(); timeline.actors];
-        for field in shared.iter() {
-            let uses = || steps().filter(|step| step.covers(field));
-            // A rare writer belongs with the readers that it writes for.
-            let writers = regulars(uses().filter(|step| step.writes), timeline.actors);
-            for actor in regulars(uses(), timeline.actors).chain(writers) {
-                reach[actor] |= Bytes::at(field);
+        if has_lock {
+            // Whoever takes a lock, however seldom, may work long under it.
+            uses(steps(), shared).for_each(|it| note(it, &mut reach));
+        } else {
+            note_regular(uses(steps(), shared), &mut reach);
+            if join(&reach).len() > 1 {
+                // A rare writer belongs with the readers that it writes for.
+                note_regular(uses(steps().filter(|step| step.writes), shared), &mut reach);
             }
         }
         let circles = Some(join(&reach)).filter(|circles| circles.len() > 1)?;
@@ -49,24 +52,41 @@ impl Circles {
     }
 }
 
-/// The actors of these steps, but for the lightest. Those are only visitors, and a thread that sums
-/// two counters now and then does not join their circles.
-fn regulars<'a>(
-    steps: impl Iterator<Item = &'a Step>,
-    actors: usize,
-) -> impl Iterator<Item = usize> {
-    /// Visitors have at most one in this many of the steps between them.
-    const VISITS: u32 = 16;
-    let mut counts = vec![0; actors];
-    steps.for_each(|step| counts[usize::from(step.actor)] += 1);
-    let mut sorted = counts.clone();
-    sorted.sort_unstable();
-    let (all, mut so_far): (u32, u32) = (sorted.iter().sum(), 0);
-    let least = sorted.into_iter().find(|count| {
-        so_far += count;
-        VISITS * so_far > all
+/// A field and an actor.
+type Use = (u8, u8);
+
+fn uses<'a>(steps: impl Iterator<Item = &'a Step>, fields: Bytes) -> impl Iterator<Item = Use> {
+    steps.flat_map(move |step| {
+        let covered = Bytes::span(step.offset, step.bytes) & fields;
+        covered.iter().map(|field| (field, step.actor))
+    })
+}
+
+fn note((field, actor): Use, reach: &mut [Bytes]) {
+    reach[usize::from(actor)] |= Bytes::at(field);
+}
+
+/// Notes each field's regular users. Two circles stay apart though a thread sums their counters
+/// now and then, or all of them count errors in a third.
+fn note_regular(uses: impl Iterator<Item = Use>, reach: &mut [Bytes]) {
+    let mut uses: Vec<_> = uses.collect();
+    uses.sort_unstable_by_key(|&(field, actor)| u16::from_be_bytes([field, actor]));
+    for field in without_rarest(uses.chunk_by(|a, b| a.0 == b.0)) {
+        without_rarest(field.chunk_by(Use::eq)).for_each(|user| note(user[0], reach));
+    }
+}
+
+/// Leaves out the shortest runs, which have at most a sixteenth of the uses between them.
+fn without_rarest<'a>(runs: impl Iterator<Item = &'a [Use]>) -> impl Iterator<Item = &'a [Use]> {
+    let mut runs: Vec<_> = runs.collect();
+    runs.sort_unstable_by_key(|run| run.len());
+    let lengths = || runs.iter().map(|run| run.len());
+    let (all, mut so_far): (usize, usize) = (lengths().sum(), 0);
+    let least = lengths().find(|length| {
+        so_far += length;
+        16 * so_far > all
     });
-    (0..actors).filter(move |&actor| least.is_some_and(|least| counts[actor] >= least))
+    runs.into_iter().filter(move |run| Some(run.len()) >= least)
 }
 
 /// The fields of each circle, from those of each thread.

@@ -9,10 +9,9 @@ use super::geometry::{Bytes, LineSize};
 use super::judge::is_major;
 use super::timeline::{Step, Timeline};
 
-pub struct Fields<'a> {
+pub struct Fields {
     starts: Bytes,
-    /// The steps that cover several fields.
-    wide: Vec<&'a Step>,
+    wide: Vec<WideStep>,
     fields: [Field; LineSize::MAX_BYTES],
     /// Probes fetch the line for the sake of a field that nobody writes.
     pub probed: Field,
@@ -22,13 +21,23 @@ pub struct Fields<'a> {
     pub consumed: u32,
 }
 
+/// A step that covers several fields.
+struct WideStep {
+    offset: u8,
+    covered: Bytes,
+    /// Those that another thread was the last to write.
+    foreign: Bytes,
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Field {
     /// The latest step that covered it.
     touched: Option<u32>,
     /// The latest write that covered it, until another thread uses that.
     unread: Option<u32>,
-    /// Its writer, once a stranger has used it: a thread that the writer is not known to have met.
+    /// The actor of the latest write that covered it.
+    writer: Option<u8>,
+    /// That, once a stranger has used it: a thread that the writer is not known to have met.
     lender: Option<u8>,
     pub writes: u32,
     /// The steps that begin at it.
@@ -70,7 +79,8 @@ impl Field {
         }
         if step.writes {
             self.reclaimed += u32::from(self.lender.take() == Some(step.actor));
-            (self.unread, self.writes) = (Some(now), self.writes + 1);
+            (self.unread, self.writer, self.writes) =
+                (Some(now), Some(step.actor), self.writes + 1);
         }
         self.touched = Some(now);
         self.consumed += u32::from(consumed.is_some());
@@ -138,8 +148,8 @@ fn stays(timeline: &Timeline) -> Vec<Stay> {
     stays
 }
 
-impl<'a> Fields<'a> {
-    pub fn replay(timeline: &'a Timeline) -> Self {
+impl Fields {
+    pub fn replay(timeline: &Timeline) -> Self {
         let steps = &timeline.steps[..];
         let stays = stays(timeline);
         // From each offset to the next field.
@@ -155,6 +165,7 @@ impl<'a> Fields<'a> {
         let mut fields = [Field::default(); LineSize::MAX_BYTES];
         let mut probed = Field::default();
         let (mut turns, mut consumed) = (0, 0);
+        let mut wide = Vec::new();
         let mut counted = vec![false; steps.len()];
         let mut previous_turn = vec![None; timeline.actors];
         let (mut now, mut last_write) = (0, None);
@@ -179,6 +190,13 @@ impl<'a> Fields<'a> {
                     _ => {}
                 }
                 home.if_constant += harmless;
+                if step.bytes > room[usize::from(step.offset)] {
+                    let covered = Bytes::span(step.offset, step.bytes) & timeline.starts;
+                    let is_foreign =
+                        |&at: &u8| fields[usize::from(at)].writer.is_some_and(|it| it != actor);
+                    let foreign = covered.iter().filter(is_foreign).collect();
+                    wide.push(WideStep { offset: step.offset, covered, foreign });
+                }
                 for field in covered(step) {
                     fields[field].chances += harmless;
                     if let Some(write) = fields[field].cover(now, timeline) {
@@ -197,7 +215,6 @@ impl<'a> Fields<'a> {
                 covered(write).for_each(|field| fields[field].turns += 1);
             }
         }
-        let wide = steps.iter().filter(|it| it.bytes > room[usize::from(it.offset)]).collect();
         Self { starts: timeline.starts, wide, fields, probed, turns, consumed }
     }
 
@@ -208,20 +225,25 @@ impl<'a> Fields<'a> {
     /// These fields, and those whose accesses often cover one of them. Copying a whole struct now
     /// and then does not tie its fields together.
     pub fn reaching(&self, these: Bytes) -> Bytes {
+        these | self.often(|step| step.covered.overlaps(these))
+    }
+
+    /// The same, counting only what another thread wrote.
+    pub fn borrowing(&self, these: Bytes) -> Bytes {
+        these | self.often(|step| step.foreign.overlaps(these))
+    }
+
+    fn often(&self, counts: impl Fn(&WideStep) -> bool) -> Bytes {
         let mut hits = [0u32; LineSize::MAX_BYTES];
-        let mut reaching = these;
-        for step in self.wide.iter().filter(|it| Bytes::span(it.offset, it.bytes).overlaps(these)) {
-            let hits = &mut hits[usize::from(step.offset)];
-            *hits += 1;
-            if is_major(*hits, self[step.offset].steps) {
-                reaching |= Bytes::at(step.offset);
-            }
-        }
-        reaching
+        let is_usual = |&offset: &u8| {
+            hits[usize::from(offset)] += 1;
+            is_major(hits[usize::from(offset)], self[offset].steps)
+        };
+        self.wide.iter().filter(|it| counts(it)).map(|it| it.offset).filter(is_usual).collect()
     }
 }
 
-impl Index<u8> for Fields<'_> {
+impl Index<u8> for Fields {
     type Output = Field;
 
     fn index(&self, offset: u8) -> &Field {

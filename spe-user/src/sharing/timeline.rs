@@ -22,10 +22,6 @@ impl Step {
     pub fn is_probe(&self) -> bool {
         self.bytes == 0
     }
-
-    pub fn covers(&self, offset: u8) -> bool {
-        offset.wrapping_sub(self.offset) < self.bytes
-    }
 }
 
 #[derive(Default)]

@@ -50,8 +50,8 @@ impl Usage {
 
         // An access is kept apart only if all that it covers is.
         let shared = fields.reaching(carrying);
-        let constant = timeline.starts.without(fields.reaching(changing));
         let unsure = fields.reaching(passed_on.without(owned));
+        let constant = timeline.starts.without(shared | unsure | fields.borrowing(changing));
         let private = owned.without(shared | constant | unsure);
 
         let classes = Classes { shared, constant, private };
@@ -74,14 +74,20 @@ impl Usage {
         let writing = timeline.writes() as f32 / timeline.steps.len() as f32;
         for offset in timeline.starts.without(together).iter() {
             let field = &fields[offset];
-            match field.constancy().filter(|_| constant.contains(offset)) {
-                Some(surprise) => usage.set_constant_apart(field, surprise, writing),
-                None if unsure.contains(offset) => usage.set_apart(field.steps, 0.0),
-                None => usage.set_apart(field.steps, field.privacy().max(0.0)),
+            let surprise = match field.constancy() {
+                Some(surprise) if constant.contains(offset) => surprise,
+                _ if unsure.contains(offset) => 0.0,
+                _ => field.privacy().max(0.0),
+            };
+            usage.set_apart(field.steps, surprise);
+            // Readers with a step each bring no surprise, but chance does not hide so many writes.
+            let expected = field.steps as f32 * writing;
+            if field.writes == 0 && surprise < Self::LIKELY && expected >= Self::SURE {
+                usage.likely_apart += field.steps;
             }
         }
         usage.count_steps(timeline, fields.probed);
-        if let Some(circles) = Circles::of(timeline, shared) {
+        if let Some(circles) = Circles::of(timeline, shared, usage.has_lock) {
             usage.set_apart(circles.apart, circles.surprise);
             usage.shared = shared & circles.busiest;
         }
@@ -95,16 +101,6 @@ impl Usage {
         self.steps = steps.len() as u32 - probed.steps + in_vain;
         if in_vain > 0 {
             self.set_apart(in_vain, probed.if_constant);
-        }
-    }
-
-    /// `writing` is the share of the line's steps that write.
-    fn set_constant_apart(&mut self, field: &Field, surprise: f32, writing: f32) {
-        self.set_apart(field.steps, surprise);
-        // Readers with a step each bring no surprise, but chance does not hide so many writes.
-        let expected = field.steps as f32 * writing;
-        if field.writes == 0 && surprise < Self::LIKELY && expected >= Self::SURE {
-            self.likely_apart += field.steps;
         }
     }
 

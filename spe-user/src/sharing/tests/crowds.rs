@@ -98,6 +98,7 @@ fn a_thread_that_visits_two_counters_does_not_join_their_circles() {
         (20..21, &[ATOMIC], &[8, 16]),
         (20..21, &[WIDE_LOAD], &[8]),
         (1..5, &[ATOMIC], &[16]),
+        (1..9, &[ATOMIC], &[24]),
     ] {
         holds(Mixed, 5..100, |_| {
             let [a, b] = [group(1..5, 100, &[ATOMIC], &[8]), group(5..9, 100, &[ATOMIC], &[16])];
@@ -277,6 +278,13 @@ fn slots_of_brief_threads_show_beside_a_counter_of_lasting_ones() {
 fn the_spare_events_of_brief_threads_do_not_crowd_out_a_counter() {
     holds(Mixed, 10..200, |second| {
         [slots(pool(3, 1, second), 20, 0, 16), vec![group(1..3, 20, &[ATOMIC], &[48])]].concat()
+    });
+}
+
+#[test]
+fn spare_events_do_not_make_a_minor_counter_major() {
+    holds(FalseSharing, 10..200, |second| {
+        [slots(pool(3, 1, second), 20, 0, 16), vec![group(1..3, 4, &[ATOMIC], &[48])]].concat()
     });
 }
 

@@ -283,3 +283,10 @@ fn counts_beside_constants_are_not_taken_for_a_mutex() {
         assert_eq!(judge(&[&uses, &uses]).0, Mixed, "{uses:?}");
     }
 }
+
+#[test]
+fn threads_that_seldom_take_a_lock_and_work_long_under_it_stay_in_its_circle() {
+    let batch = [GLIBC_MUTEX, &update(40).repeat(50)].concat();
+    let threads = [GLIBC_MUTEX, GLIBC_MUTEX, GLIBC_MUTEX, GLIBC_MUTEX, GLIBC_MUTEX, &batch, &batch];
+    assert_eq!(judge(&threads).0, TrueSharing);
+}

@@ -31,9 +31,18 @@ fn copying_a_struct_now_and_then_does_not_tie_its_fields_together() {
 
 #[test]
 fn a_field_that_is_often_read_along_with_a_shared_one_is_not_apart() {
-    holds(TrueSharing, 5..100, |_| {
-        let readers = [&[LOAD], &[WIDE_LOAD]].map(|load| group(1..5, 100, load, &[0]));
-        [&readers[..], &[group(1..5, 200, &[ATOMIC], &[8])]].concat()
+    for load in [&[WIDE_LOAD][..], &[LOAD, WIDE_LOAD]] {
+        holds(TrueSharing, 5..100, |_| {
+            vec![group(5..6, 200, load, &[0]), group(1..5, 200, &[ATOMIC], &[8])]
+        });
+    }
+}
+
+#[test]
+fn a_constant_stays_one_though_a_thread_reads_it_along_with_a_field_of_its_own() {
+    holds(Mixed, 5..100, |_| {
+        let owner = [group(1..2, 8, &[WIDE_LOAD], &[0]), group(1..2, 8, &[STORE], &[8])];
+        [owner, [group(2..6, 40, &[LOAD], &[0]), group(2..6, 44, &[ATOMIC], &[48])]].concat()
     });
 }
 
