@@ -250,3 +250,16 @@ impl Index<u8> for Fields {
         &self.fields[usize::from(offset)]
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn loads_that_begin_before_a_field_show_it_constant_and_keep_their_surprise() {
+        let read_at =
+            |if_constant| Field { writes: 1, chances: 40.0, if_constant, ..<_>::default() };
+        assert!(read_at(40.0).constancy().is_some_and(|surprise| surprise > 30.0));
+        assert_eq!(read_at(0.0).constancy(), Some(0.0));
+    }
+}

@@ -289,6 +289,16 @@ fn spare_events_do_not_make_a_minor_counter_major() {
 }
 
 #[test]
+fn a_few_writes_among_busy_readers_do_not_make_a_minor_counter_major() {
+    for reads in (900..2100).step_by(30) {
+        is_among(&[FalseSharing, Undetermined], 20..100, |_| {
+            let counter = group(2..4, 2, &[ATOMIC], &[48]);
+            vec![group(1..2, 36, &[STORE], &[0]), counter, group(4..6, reads, &[LOAD], &[8])]
+        });
+    }
+}
+
+#[test]
 fn a_benchmark_that_starts_new_threads_for_each_round_keeps_its_verdict() {
     holds(FalseSharing, 5..60, |second| slots(pool(64, 1, second), 10, 0, 1));
     let locked = |second| {
