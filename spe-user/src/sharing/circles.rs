@@ -27,10 +27,11 @@ impl Circles {
             uses(steps(), shared).for_each(|it| note(it, &mut reach));
         } else {
             note_regular(uses(steps(), shared), &mut reach);
-            if join(&reach).len() > 1 {
-                // A rare writer belongs with the readers that it writes for.
-                note_regular(uses(steps().filter(|step| step.writes), shared), &mut reach);
+            if join(&reach).len() < 2 {
+                return None;
             }
+            // A rare writer belongs with the readers that it writes for.
+            note_regular(uses(steps().filter(|step| step.writes), shared), &mut reach);
         }
         let circles = Some(join(&reach)).filter(|circles| circles.len() > 1)?;
         let size =

@@ -37,8 +37,8 @@ pub struct Field {
     unread: Option<u32>,
     /// The actor of the latest write that covered it.
     writer: Option<u8>,
-    /// That, once a stranger has used it: a thread that the writer is not known to have met.
-    lender: Option<u8>,
+    /// Whether that write went to a stranger: a thread that the writer is not known to have met.
+    is_lent: bool,
     pub writes: u32,
     /// The steps that begin at it.
     pub steps: u32,
@@ -74,13 +74,13 @@ impl Field {
             // A thread that fills a block and leaves it to others shares nothing.
             match timeline.have_met(step_at(write), step) {
                 true => consumed = Some(write),
-                false => (self.lender, self.left) = (Some(step_at(write).actor), self.left + 1),
+                false => (self.is_lent, self.left) = (true, self.left + 1),
             }
         }
         if step.writes {
-            self.reclaimed += u32::from(self.lender.take() == Some(step.actor));
-            (self.unread, self.writer, self.writes) =
-                (Some(now), Some(step.actor), self.writes + 1);
+            self.reclaimed += u32::from(self.is_lent && self.writer == Some(step.actor));
+            (self.unread, self.writer, self.is_lent) = (Some(now), Some(step.actor), false);
+            self.writes += 1;
         }
         self.touched = Some(now);
         self.consumed += u32::from(consumed.is_some());
@@ -191,7 +191,7 @@ impl Fields {
                 }
                 home.if_constant += harmless;
                 if step.bytes > room[usize::from(step.offset)] {
-                    let covered = Bytes::span(step.offset, step.bytes) & timeline.starts;
+                    let covered: Bytes = covered(step).map(|at| at as u8).collect();
                     let is_foreign =
                         |&at: &u8| fields[usize::from(at)].writer.is_some_and(|it| it != actor);
                     let foreign = covered.iter().filter(is_foreign).collect();

@@ -5,30 +5,12 @@ use std::sync::LazyLock;
 
 use fastrand::Rng;
 
-use crate::model::Verdict::{self, FalseSharing, Mixed, TrueSharing, Undetermined};
+use crate::model::Verdict::{FalseSharing, Mixed, TrueSharing, Undetermined};
 
+use super::groups::{Group, group, holds, is_among, pool};
 use super::lifetime::{Agent, HOT};
 use super::scenarios::{ATOMIC, LOAD, STORE, UPDATE, WIDE_LOAD, pick};
 use super::trace::{SECOND, feed, taken};
-
-/// Threads that do the same.
-#[derive(Clone)]
-pub struct Group {
-    tids: Range<u32>,
-    /// The samples that they have each second, together.
-    rate: u32,
-    subclasses: &'static [u8],
-    offsets: &'static [u64],
-}
-
-pub fn group(
-    tids: Range<u32>,
-    rate: u32,
-    subclasses: &'static [u8],
-    offsets: &'static [u64],
-) -> Group {
-    Group { tids, rate, subclasses, offsets }
-}
 
 /// Two threads with a slot each, and another group.
 fn slots_and(rate: u32, others: Group) -> Vec<Group> {
@@ -42,44 +24,10 @@ fn slots(tids: Range<u32>, rate: u32, first: usize, width: usize) -> Vec<Group> 
     tids.zip(slots).map(|(tid, slot)| group(tid..tid + 1, rate, UPDATE, slot)).collect()
 }
 
-/// The ids of a pool whose threads are all replaced every `life` seconds.
-pub fn pool(size: u32, life: u32, second: u32) -> Range<u32> {
-    let first = 100 + second / life * size;
-    first..first + size
-}
-
 /// Two threads that each write a field, and others that read both.
 fn published(rate: u32, readers: Range<u32>, reads: u32) -> Vec<Group> {
     let [a, b] = [group(1..2, rate, &[STORE], &[0]), group(2..3, rate, &[STORE], &[8])];
     vec![a, b, group(readers, reads, &[LOAD], &[0, 8])]
-}
-
-/// The line must have the verdict in each of these `seconds`. `groups` gets the second too.
-#[track_caller]
-pub fn holds(verdict: Verdict, seconds: Range<u64>, groups: impl Fn(u32) -> Vec<Group>) {
-    is_among(&[verdict], seconds, groups);
-}
-
-#[track_caller]
-pub fn is_among(verdicts: &[Verdict], seconds: Range<u64>, groups: impl Fn(u32) -> Vec<Group>) {
-    let mut agent = Agent::new();
-    for second in 0..seconds.end {
-        let groups = groups(second as u32);
-        let turns: Vec<_> = groups.iter().flat_map(|it| vec![it; it.rate as usize]).collect();
-        agent.second(turns.len() as u32, |rng, n, time| {
-            let Group { tids, subclasses, offsets, .. } = turns[n as usize].clone();
-            let (subclass, offset) = (pick(rng, subclasses), pick(rng, offsets));
-            let contended = subclass != STORE && rng.u8(..3) == 0;
-            taken(rng.u32(tids), time, HOT + offset, subclass, contended)
-        });
-        let found = agent.verdict();
-        assert!(
-            agent.hot_line().is_none_or(|line| !line.parties.is_empty()),
-            "nobody at {second} s"
-        );
-        let is_right = found.is_some_and(|found| verdicts.contains(&found));
-        assert!(second < seconds.start || is_right, "{found:?} at {second} s");
-    }
 }
 
 #[test]

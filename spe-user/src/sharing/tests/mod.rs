@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod crowds;
+mod groups;
 mod lifetime;
 mod locks;
 mod probes;

@@ -3,7 +3,7 @@
 use crate::model::Verdict::{FalseSharing, Mixed, TrueSharing, Undetermined};
 use crate::sharing::Line;
 
-use super::crowds::{group, holds, is_among, pool};
+use super::groups::{group, holds, is_among, pool};
 use super::lifetime::{Agent, HOT};
 use super::scenarios::{ATOMIC, LOAD, STORE, UPDATE, WIDE_LOAD, WIDE_STORE, pick};
 use super::trace::taken;
