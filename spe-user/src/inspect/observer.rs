@@ -147,10 +147,7 @@ impl Observer {
         for line in
             self.detector.judged().filter(|line| line.judgement.verdict == Verdict::FalseSharing)
         {
-            let mut cgroups: Vec<_> = line.parties.iter().map(|party| party.cgroup).collect();
-            cgroups.sort_unstable();
-            cgroups.dedup();
-            *counts.entry(cgroups).or_default() += 1;
+            *counts.entry(line.cgroups()).or_default() += 1;
         }
         let users =
             |ids: Vec<_>| ids.iter().filter_map(|id| self.workloads.get(id)).cloned().collect();
@@ -191,7 +188,7 @@ impl Observer {
 }
 
 fn cgroups_of<'a>(lines: impl Iterator<Item = &'a Line>) -> impl Iterator<Item = Option<CgroupId>> {
-    lines.flat_map(|line| &line.parties).map(|party| party.cgroup)
+    lines.flat_map(Line::cgroups)
 }
 
 #[cfg(test)]

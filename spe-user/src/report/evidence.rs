@@ -32,12 +32,8 @@ impl Evidence {
 
     /// The workloads that use a line, in order and each once.
     pub fn workloads_of(&self, line: &sharing::Line) -> Vec<Arc<Workload>> {
-        let mut cgroups: Vec<_> = line.parties.iter().map(|party| party.cgroup).collect();
-        cgroups.dedup();
-        if cgroups.is_empty() {
-            cgroups.push(None);
-        }
-        let mut workloads: Vec<_> = cgroups.iter().map(|&id| self.workload(id).clone()).collect();
+        let mut workloads: Vec<_> =
+            line.cgroups().into_iter().map(|id| self.workload(id).clone()).collect();
         workloads.sort_unstable();
         workloads.dedup();
         workloads
@@ -45,7 +41,7 @@ impl Evidence {
 
     /// Whether a workload that matches the query has a part in the line.
     pub fn matches(&self, line: &sharing::Line, query: &Query) -> bool {
-        self.workloads_of(line).iter().any(|workload| query.matches(workload))
+        line.cgroups().into_iter().any(|id| query.matches(self.workload(id)))
     }
 
     /// Picks what matches the query, costliest first, and looks up its names.

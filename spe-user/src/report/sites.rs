@@ -147,11 +147,16 @@ pub fn group<'a>(selection: &Selection<'_>, lines: &[&'a Line]) -> Vec<Group<'a>
     for &line in lines {
         let verdict = line.judgement.verdict;
         if verdict == Verdict::Undetermined {
+            let mut pooled = BTreeSet::new();
             for (party, access) in line.accesses().filter(|(_, a)| a.tally.total().contended > 0) {
                 let at = party.code(access);
                 let group = unjudged.entry(place(at)).or_insert_with(undetermined);
                 group.add(access.form.writes(), place(at), at, access.tally.total());
-                group.workloads.insert(evidence.workload(party.cgroup).clone());
+                if !party.is_pooled() {
+                    group.workloads.insert(evidence.workload(party.cgroup).clone());
+                } else if pooled.insert(place(at)) {
+                    group.workloads.extend(evidence.workloads_of(line));
+                }
                 if group.lines.last().is_none_or(|&last| !std::ptr::eq(last, line)) {
                     group.lines.push(line);
                 }

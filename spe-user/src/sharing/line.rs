@@ -1,6 +1,6 @@
 //! The evidence about one tracked line.
 
-use crate::model::{Cpu, Owner, PerfTime, Pid, Tid, Verdict};
+use crate::model::{CgroupId, Cpu, Owner, PerfTime, Pid, Tid, Verdict};
 
 use super::filter::Hint;
 use super::geometry::{Bytes, lot, scramble};
@@ -9,6 +9,7 @@ use super::party::{Access, Actor, Event, Party, lowered};
 use super::seats::{self, Unseated};
 use super::strays::{Missing, Stray};
 use super::tally::{Aging, Tally};
+use super::tenants::Tenants;
 use super::touch::Touch;
 
 /// An instruction or a datum, in a process or (with no pid) in the kernel.
@@ -43,6 +44,7 @@ pub struct Line {
     /// Ordered by actor, then cgroup.
     pub parties: Vec<Party>,
     pub(super) unseated: Unseated,
+    tenants: Tenants,
     pub(super) missing: Option<Box<Missing>>,
     /// Every sample, including those with no thread and those beyond the limits.
     pub tally: Aging,
@@ -81,6 +83,7 @@ impl Line {
             physical,
             parties: Vec::new(),
             unseated: Unseated::default(),
+            tenants: Tenants::default(),
             missing: None,
             tally: Aging::default(),
             first_contended: time,
@@ -169,8 +172,10 @@ impl Line {
     #[inline]
     fn party(&mut self, owner: &Owner, touch: &Touch, bytes: &mut usize) -> Option<usize> {
         let (tid, cgroup) = (owner.tid()?, owner.cgroup());
+        // A process may have mapped the page that the kernel was the first to contend for.
+        let is_kernels = self.address.is_kernel() && Address::new(None, touch.pc()).is_kernel();
         let actor = match touch.cpu() {
-            Some(cpu) if self.address.is_kernel() || tid == Tid(0) => Actor::Cpu(cpu),
+            Some(cpu) if is_kernels || tid == Tid(0) => Actor::Cpu(cpu),
             _ => Actor::Thread(tid),
         };
         if self.parties.get(self.latest).is_none_or(|p| (p.actor, p.cgroup) != (actor, cgroup)) {
@@ -188,12 +193,24 @@ impl Line {
         bytes: &mut usize,
     ) -> Option<usize> {
         let cgroup = owner.cgroup();
-        match self.parties.binary_search_by_key(&(actor, cgroup), |p| (p.actor, p.cgroup)) {
+        let of_actor = |parties: &[Party]| parties.binary_search_by_key(&actor, |p| p.actor);
+        let found = match actor {
+            Actor::Thread(_) => {
+                self.parties.binary_search_by_key(&(actor, cgroup), |p| (p.actor, p.cgroup))
+            }
+            // With a seat for each of its cgroups, one CPU could take them all.
+            Actor::Cpu(_) => of_actor(&self.parties),
+        };
+        match found {
             Ok(index) => {
+                let party = &mut self.parties[index];
+                if party.cgroup != cgroup {
+                    self.tenants.note(party.cgroup.take(), bytes);
+                    self.tenants.note(cgroup, bytes);
+                }
                 // A thread may name itself after its first sample, or be told of late.
-                let task = &mut self.parties[index].task;
-                if owner.tid() == Some(task.tid) {
-                    task.comm = owner.comm().or(task.comm);
+                if owner.tid() == Some(party.task.tid) {
+                    party.task.comm = owner.comm().or(party.task.comm);
                 }
                 Some(index)
             }
@@ -203,10 +220,12 @@ impl Line {
                 self.parties[index..].rotate_right(1);
                 Some(index)
             }
-            // It has a seat under another cgroup, which shows what it does.
-            Err(_) if self.parties.binary_search_by_key(&actor, |p| p.actor).is_ok() => None,
             Err(_) => {
-                self.unseated.add(touch.offset(), bytes);
+                self.tenants.note(cgroup, bytes);
+                // A seat under another cgroup would show what it does.
+                if of_actor(&self.parties).is_err() {
+                    self.unseated.add(touch.offset(), bytes);
+                }
                 None
             }
         }
@@ -266,6 +285,7 @@ impl Line {
     pub(super) fn age(&mut self, oldest: PerfTime, now: PerfTime) {
         self.tally.age();
         self.unseated.age();
+        self.tenants.age();
         self.missing.iter_mut().for_each(|missing| missing.age());
         self.address = self.next_address.take().unwrap_or(self.address);
         self.first_contended = self.first_contended.max(oldest).min(self.last_contended);
@@ -310,12 +330,21 @@ impl Line {
     /// The memory that the line takes.
     pub(super) fn bytes(&self) -> usize {
         let accesses: usize = self.parties.iter().map(|party| heap(&party.accesses)).sum();
-        let lists = heap(&self.parties) + heap(&self.unseated.0) + self.missing_bytes();
-        size_of::<Self>() + lists + accesses + self.event_bytes()
+        let lists = heap(&self.parties) + heap(&self.unseated.0) + heap(&self.tenants.0);
+        size_of::<Self>() + lists + accesses + self.missing_bytes() + self.event_bytes()
     }
 
     pub fn accesses(&self) -> impl Iterator<Item = (&Party, &Access)> + Clone {
         self.parties.iter().flat_map(|party| party.accesses.iter().map(move |a| (party, a)))
+    }
+
+    /// The cgroups that use it, in order. `None` stands for threads whose cgroup is unknown.
+    pub fn cgroups(&self) -> Vec<Option<CgroupId>> {
+        let own = self.parties.iter().filter(|it| !it.is_pooled()).map(|party| party.cgroup);
+        let mut cgroups: Vec<_> = own.chain(self.tenants.iter().map(Some)).collect();
+        cgroups.sort_unstable();
+        cgroups.dedup();
+        if cgroups.is_empty() { vec![None] } else { cgroups }
     }
 
     /// The offsets at which any access begins.
@@ -350,7 +379,8 @@ impl Line {
             ..*party
         };
         let parties = self.parties.iter().map(summarise).collect();
-        Self { parties, unseated: Unseated::default(), missing: None, events: 0, ..*self }
+        let (unseated, tenants) = (Unseated::default(), self.tenants.clone());
+        Self { parties, unseated, tenants, missing: None, events: 0, ..*self }
     }
 }
 

@@ -23,6 +23,7 @@ mod seats;
 mod strays;
 mod table;
 mod tally;
+mod tenants;
 #[cfg(test)]
 pub mod tests;
 mod timeline;

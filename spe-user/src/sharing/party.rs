@@ -53,6 +53,7 @@ pub enum Actor {
 pub struct Party {
     pub actor: Actor,
     pub task: Task,
+    /// A CPU has one only while all its samples are of that.
     pub cgroup: Option<CgroupId>,
     pub accesses: Vec<Access>,
     pub events: Vec<Event>,
@@ -77,6 +78,11 @@ impl Party {
 
     pub fn code(&self, access: &Access) -> Address {
         Address::new(self.task.pid, access.pc)
+    }
+
+    /// Whether it is a CPU that may have run any of its line's cgroups.
+    pub fn is_pooled(&self) -> bool {
+        matches!(self.actor, Actor::Cpu(_)) && self.cgroup.is_none()
     }
 
     pub(super) fn writes(&self) -> bool {

@@ -5,6 +5,7 @@ mod blind;
 mod browser;
 mod filters;
 mod flood;
+mod kernel;
 mod page;
 mod scene;
 mod symfs;

@@ -5,6 +5,7 @@ mod crowds;
 mod groups;
 mod lifetime;
 mod locks;
+mod places;
 mod probes;
 mod scenarios;
 mod strays;
