@@ -22,7 +22,7 @@ use crate::symbols::{Note, Symbolizer};
 
 pub use blind::BlindSpot;
 pub use containers::containers;
-pub use evidence::{Evidence, Workloads};
+pub use evidence::{Evidence, Workloads, cgroups};
 pub use html::page;
 pub use query::{Age, Query};
 pub use schema::{Access, Line, Matched, Moment, Report, SCHEMA, Site, VerdictCounts};
@@ -60,7 +60,7 @@ pub fn build(evidence: &Evidence, query: &Query, symbolizer: &mut Symbolizer) ->
     }
 }
 
-/// A site in one set of workloads, with all that is needed to report it later.
+/// A site in the kernel or in one set of workloads, with all that is needed to report it later.
 #[derive(Clone)]
 pub struct Sighting {
     pub site: Site,
@@ -69,12 +69,14 @@ pub struct Sighting {
     pub notes: Vec<Note>,
 }
 
-/// Each site that has a verdict and matches the query, once for each set of workloads.
+/// Each site that has a verdict and matches the query, once for each set of workloads. No two lines
+/// of the kernel have quite the same, so those go together.
 pub fn sightings(evidence: &Evidence, query: &Query, symbolizer: &mut Symbolizer) -> Vec<Sighting> {
     let selection = evidence.select_judged(query, symbolizer);
     let mut by_workloads = std::collections::BTreeMap::<_, Vec<_>>::new();
     for &line in &selection.lines {
-        by_workloads.entry(evidence.workloads_of(line)).or_default().push(line);
+        let workloads = (!line.address.is_kernel()).then(|| evidence.workloads_of(line));
+        by_workloads.entry(workloads).or_default().push(line);
     }
     let groups = by_workloads.values().flat_map(|lines| sites::group(&selection, lines));
     groups

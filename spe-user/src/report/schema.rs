@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::classify::C2c;
 use crate::model::{Cpu, Level, Pid, Tid, Verdict, Workload};
-use crate::sharing::{Doubt, Tally};
+use crate::sharing::{Address, Doubt, Tally};
 use crate::symbols::Code;
 
 use super::BlindSpot;
@@ -138,6 +138,12 @@ pub struct Line {
     /// The id of its site, if it has a verdict.
     pub site: Option<String>,
     pub accesses: Vec<Access>,
+}
+
+impl Line {
+    pub fn is_kernel(&self) -> bool {
+        Address::new(None, self.address.0).is_kernel()
+    }
 }
 
 /// What a verdict rests on.

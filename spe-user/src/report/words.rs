@@ -125,7 +125,7 @@ pub fn cost(counts: Counts) -> String {
 pub fn location(line: &Line) -> String {
     let variable = line.variable.as_ref().map(|name| format!("{name} at ")).unwrap_or_default();
     match line.pids.len() {
-        _ if line.address.0 >> 63 == 1 => format!("{variable}{} in the kernel", line.address),
+        _ if line.is_kernel() => format!("{variable}{} in the kernel", line.address),
         0 => format!("{variable}{}", line.address),
         1 => format!("{variable}{} in process {}", line.address, line.pids[0]),
         _ => format!("{variable}{} in processes {}", line.address, list(&line.pids, 3)),

@@ -2,22 +2,28 @@
 
 #[cfg(test)]
 mod tests;
+mod users;
 
 use std::iter::repeat_n;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use crate::model::Workload;
 use crate::report::{
-    Access, Age, BlindSpot, Line, Matched, Moment, Place, Query, Report, Sighting, Site, explains,
-    take_turns,
+    Access, Age, BlindSpot, Line, Matched, Moment, Place, Query, Report, Sighting, Site, cgroups,
+    explains, take_turns,
 };
 use crate::symbols::{Code, Note, Notes};
 
-/// A site in one set of workloads, at its costliest.
+use users::Users;
+
+/// A site in the kernel or in one set of workloads, at its costliest.
 #[derive(Clone)]
 struct Finding {
     site: Site,
     line: Line,
     notes: Vec<Note>,
+    users: Users,
     first_seen: SystemTime,
     last_seen: SystemTime,
 }
@@ -42,10 +48,10 @@ impl Findings {
     pub fn note(&mut self, found: Vec<Sighting>, now: SystemTime) {
         self.all.retain(|finding| age(finding.last_seen, now) < Self::RETENTION);
         for new in found.into_iter().map(|sighting| Finding::new(sighting, now)) {
-            if let Some(known) = self.all.iter_mut().find(|known| is_same(&known.site, &new.site)) {
+            if let Some(known) = self.all.iter_mut().find(|known| known.is(&new)) {
                 known.renew(new);
             } else if self.make_room(now) {
-                log(&new.site, &new.notes);
+                log(&new);
                 self.all.push(new);
             } else {
                 self.crowded_out = Some(now);
@@ -75,17 +81,20 @@ impl Findings {
         since: Duration,
         now: SystemTime,
     ) -> Report {
-        let matches = |it: &&Finding| it.site.workloads.iter().any(|owner| query.matches(owner));
-        let mut found: Vec<_> = self.all.iter().filter(matches).cloned().collect();
+        let is_asked_for = |seen| age(seen, now) <= since.min(Self::RETENTION);
+        let matches = |it: &Finding, when: &dyn Fn(SystemTime) -> bool| {
+            it.users.seen(when).any(|user| query.matches(user))
+        };
+        let mut found: Vec<_> =
+            self.all.iter().filter(|it| matches(it, &|_| true)).cloned().collect();
         let kept = found.len();
         for new in present.into_iter().map(|sighting| Finding::new(sighting, now)) {
-            match found[..kept].iter_mut().find(|known| is_same(&known.site, &new.site)) {
+            match found[..kept].iter_mut().find(|known| known.is(&new)) {
                 Some(known) => known.renew(new),
                 None => found.push(new),
             }
         }
-        let is_asked_for = |seen| age(seen, now) <= since.min(Self::RETENTION);
-        found.retain(|finding| is_asked_for(finding.last_seen));
+        found.retain(|finding| matches(finding, &is_asked_for));
         let sites = found.iter().map(|finding| &finding.site);
         let matched = Matched {
             lines: sites.clone().flat_map(|site| repeat_n(site.verdict, site.lines)).collect(),
@@ -96,9 +105,12 @@ impl Findings {
         found.truncate(query.limit());
 
         let notes = Notes::merge(found.iter().flat_map(|finding| &finding.notes));
-        let dated = |Finding { site, line, first_seen, last_seen, .. }| {
+        let dated = |Finding { site, line, users, first_seen, last_seen, .. }| {
             let [first_seen, last_seen] = [first_seen, last_seen].map(Moment).map(Some);
-            (Site { first_seen, last_seen, ..site }, line)
+            let workloads: Vec<_> = users.seen(is_asked_for).cloned().collect();
+            let site =
+                Site { first_seen, last_seen, cgroups: cgroups(&workloads), workloads, ..site };
+            (site, Line { cgroups: cgroups(&line.workloads), ..line })
         };
         let (sites, mut lines): (_, Vec<_>) = found.into_iter().map(dated).unzip();
         lines.sort_by_key(|line| std::cmp::Reverse(line.counts.cycles));
@@ -125,18 +137,31 @@ impl Findings {
 }
 
 impl Finding {
-    fn new(Sighting { site, mut line, notes }: Sighting, now: SystemTime) -> Self {
+    fn new(Sighting { mut site, mut line, notes }: Sighting, now: SystemTime) -> Self {
         abridge(&mut line);
-        Self { site, line, notes, first_seen: now, last_seen: now }
+        // Findings share their workloads, and would each have a copy of these.
+        (site.cgroups, line.cgroups) = Default::default();
+        let users = Users::new(&site.workloads, now);
+        Self { site, line, notes, users, first_seen: now, last_seen: now }
     }
 
-    fn renew(&mut self, mut later: Self) {
-        self.last_seen = later.last_seen;
-        if later.site.counts.cycles >= self.site.counts.cycles {
+    fn is(&self, other: &Self) -> bool {
+        self.workloads() == other.workloads() && is_same(&self.site, &other.site)
+    }
+
+    /// Those that tell it from other findings of its site. The kernel's are the whole host's.
+    fn workloads(&self) -> &[Arc<Workload>] {
+        if self.line.is_kernel() { &[] } else { &self.site.workloads }
+    }
+
+    fn renew(&mut self, Self { mut site, mut line, notes, users, last_seen, .. }: Self) {
+        self.last_seen = last_seen;
+        self.users.renew(users);
+        if site.counts.cycles >= self.site.counts.cycles {
             // The id that was logged must still lead here.
-            later.site.id.clone_from(&self.site.id);
-            later.line.site = Some(later.site.id.clone());
-            *self = Self { first_seen: self.first_seen, ..later };
+            site.id.clone_from(&self.site.id);
+            line.site = Some(site.id.clone());
+            (self.site, self.line, self.notes) = (site, line, notes);
         }
     }
 }
@@ -174,14 +199,15 @@ fn is_same(known: &Site, site: &Site) -> bool {
         let (known, site) = (places(known), places(site));
         covers(&known, &site) || covers(&site, &known)
     };
-    (known.verdict, &known.variable, &known.workloads)
-        == (site.verdict, &site.variable, &site.workloads)
+    (known.verdict, &known.variable) == (site.verdict, &site.variable)
         && (known.id == site.id || alike())
 }
 
 /// Logs are read more widely than reports, so they hold no address.
-fn log(site: &Site, notes: &[Note]) {
-    let Some(workload) = site.workloads.first() else { return };
+fn log(Finding { site, line, notes, .. }: &Finding) {
+    // No one of many workloads answers for the kernel.
+    let workload =
+        site.workloads.first().filter(|_| site.workloads.len() == 1 || !line.is_kernel());
     let writer = site.writers.first().map(|at| &at.code);
     // `n++` both reads and writes, and naming it twice would hide the other side.
     let readers = site.readers.iter().map(|at| &at.code);
@@ -189,10 +215,10 @@ fn log(site: &Site, notes: &[Note]) {
     tracing::info!(
         site = site.id,
         verdict = <&str>::from(site.verdict),
-        namespace = workload.namespace,
-        pod = workload.pod,
-        container = workload.container,
-        cgroup = workload.cgroup,
+        namespace = workload.map(|it| &it.namespace),
+        pod = workload.map(|it| &it.pod),
+        container = workload.map(|it| &it.container),
+        cgroup = workload.map(|it| &it.cgroup),
         variable = site.variable.as_deref(),
         function = writer.and_then(|code| code.function.as_deref()),
         source = writer.and_then(Code::source),

@@ -1,10 +1,9 @@
 use std::fs;
-use std::sync::Arc;
 
 use super::*;
-use crate::model::{CgroupId, Pid, Workload};
+use crate::model::{CgroupId, Pid};
 use crate::report::{self, Evidence};
-use crate::sharing::tests::falsely_shared_line;
+use crate::sharing::tests::{falsely_shared_line, kernel_line};
 use crate::symbols::{Source, Symbolizer};
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -19,7 +18,7 @@ fn none() -> Findings {
 }
 
 fn workload(pod: usize) -> Arc<Workload> {
-    Arc::new(Workload { pod: pod.to_string(), ..<_>::default() })
+    Arc::new(Workload { pod: pod.to_string(), cgroup: format!("/{pod}"), ..<_>::default() })
 }
 
 /// The same site in each of these pods.
@@ -47,6 +46,46 @@ fn a_finding_lasts_24_hours_from_when_it_was_last_seen() {
     assert_eq!(pods(&findings, 99 * HOUR, at(25)), ["1"]);
     findings.note(Vec::new(), at(35));
     assert!(findings.all.is_empty());
+}
+
+/// The sites of two lines of the kernel with the same code, each used by some pods.
+fn in_kernel(pods: [std::ops::Range<u32>; 2]) -> Vec<Sighting> {
+    let named = |pod: u32| (Some(CgroupId(pod.into())), workload(pod as usize));
+    let workloads = pods.iter().cloned().flatten().map(named).collect();
+    let evidence = Evidence { lines: pods.map(kernel_line).into(), workloads, ..<_>::default() };
+    report::sightings(&evidence, &Query::default(), &mut Symbolizer::new(Source::None))
+}
+
+#[test]
+fn a_site_in_the_kernel_is_one_finding_while_its_pods_come_and_go() {
+    let mut findings = none();
+    findings.note(in_kernel([1..3, 2..4]), at(0));
+    findings.note(in_kernel([3..5, 5..6]), at(2));
+    let sites = |pod: &str, hours| {
+        let query = Query { pod: Some(pod.into()), ..Query::default() };
+        let sites = findings.report(Vec::new(), &query, hours * HOUR, at(2)).sites;
+        let pods = |site: &Site| site.workloads.iter().map(|it| &*it.pod).collect::<String>();
+        Vec::from_iter(sites.iter().map(pods))
+    };
+    assert_eq!([sites("", 3), sites("1", 3), sites("3", 1)], [["12345"], ["12345"], ["345"]]);
+    assert!(sites("1", 1).is_empty() && sites("6", 3).is_empty());
+}
+
+#[test]
+fn a_finding_keeps_the_latest_of_too_many_pods() {
+    let mut findings = none();
+    findings.note(in_kernel([1000..1500, 1500..2000]), at(0));
+    findings.note(in_kernel([2000..2500, 2500..3000]), at(1));
+    let report = findings.report(Vec::new(), &Query::default(), HOUR, at(1));
+    let [Site { workloads, .. }] = &report.sites[..] else { panic!("{}", report.sites.len()) };
+    let latest = workloads.iter().filter(|it| *it.pod >= *"2000").count();
+    assert_eq!((workloads.len(), latest, workloads.is_sorted()), (1024, 1000, true));
+}
+
+#[test]
+fn a_finding_has_the_cgroups_of_its_workloads() {
+    let report = none().report(found(0..1), &Query::default(), HOUR, at(0));
+    assert_eq!([&report.sites[0].cgroups[..], &report.lines[0].cgroups], [["/0"], ["unknown"]]);
 }
 
 #[test]
