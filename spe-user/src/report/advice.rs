@@ -81,7 +81,7 @@ mod tests {
     use super::*;
     use crate::report::{Evidence, Query};
     use crate::sharing::tests::{
-        a_shared_lock_and_a_private_one, go_counters, line_of_words, seldom_copied_line,
+        a_shared_lock_and_a_private_one, go_counters, go_pair, line_of_words, seldom_copied_line,
         shared_locks,
     };
     use crate::sharing::{Instruction, Instructions, Width};
@@ -144,6 +144,14 @@ mod tests {
         let pair = Instruction { width: Some(Width::Bytes(16)), ..Instruction::default() };
         let data = [(0, 8, "low"), (8, 8, "high"), (16, 8, "calls")];
         let advice = advice_with(&line, &data, Instructions::from_iter([(party.code(load), pair)]));
+        assert!(advice.starts_with("Pad the 16 bytes from low apart from the rest"), "{advice}");
+    }
+
+    #[test]
+    fn nil_checks_do_not_make_a_pair_of_fields_seem_narrow() {
+        let (detector, data) = (go_pair(), [(0, 8, "low"), (8, 8, "high"), (16, 8, "calls")]);
+        let line = detector.lines().next().unwrap();
+        let advice = advice_with(line, &data, detector.instructions().clone());
         assert!(advice.starts_with("Pad the 16 bytes from low apart from the rest"), "{advice}");
     }
 

@@ -4,7 +4,7 @@ use crate::model::Verdict::{FalseSharing, Mixed, TrueSharing};
 use crate::sharing::Detector;
 
 use super::locks::{NIL_CHECK, Use, detector, judge, moved};
-use super::scenarios::ATOMIC;
+use super::scenarios::{ATOMIC, LOAD};
 
 /// Has seen Go's threads each check a struct of this size for nil, and then add to the word at an
 /// offset. Those with none go on to another line.
@@ -15,6 +15,12 @@ pub fn go_counters(size: u8, threads: &[Option<u8>]) -> Detector {
     };
     let threads: Vec<Vec<Use>> = threads.iter().map(uses).collect();
     detector(&threads.iter().map(Vec::as_slice).collect::<Vec<_>>(), true)
+}
+
+/// One thread checks for nil far more often than it reads 16 bytes at 0. Two others count at 16.
+pub fn go_pair() -> Detector {
+    let reader = [&[NIL_CHECK; 12][..], &[(LOAD, 0, 16, false)]].concat();
+    detector(&[&reader, &[(ATOMIC, 16, 8, false)], &[(ATOMIC, 16, 8, false)]], true)
 }
 
 #[test]
