@@ -16,23 +16,20 @@ pub struct Circles {
 }
 
 impl Circles {
-    /// `None` unless there are several.
-    pub fn of(timeline: &Timeline, shared: Bytes, has_lock: bool) -> Option<Self> {
+    /// `None` unless there are several. `locks` are among the `shared` fields.
+    pub fn of(timeline: &Timeline, shared: Bytes, locks: Bytes) -> Option<Self> {
         shared.iter().nth(1)?;
         let is_shared = |step: &&Step| shared.contains(step.offset) && !step.is_probe();
         let steps = || timeline.steps.iter().filter(is_shared);
         let mut reach = vec![Bytes::default(); timeline.actors];
-        if has_lock {
-            // Whoever takes a lock, however seldom, may work long under it.
-            uses(steps(), shared).for_each(|it| note(it, &mut reach));
-        } else {
-            note_regular(uses(steps(), shared), &mut reach);
-            if join(&reach).len() < 2 {
-                return None;
-            }
-            // A rare writer belongs with the readers that it writes for.
-            note_regular(uses(steps().filter(|step| step.writes), shared), &mut reach);
+        note_regular(steps(), shared, &mut reach);
+        if join(&reach).len() < 2 {
+            return None;
         }
+        // A rare writer belongs with the readers that it writes for.
+        note_regular(steps().filter(|step| step.writes), shared, &mut reach);
+        // Whoever takes a lock, however seldom, may work long under it.
+        uses(steps(), locks).for_each(|it| note(it, &mut reach));
         let circles = Some(join(&reach)).filter(|circles| circles.len() > 1)?;
         let size =
             |circle: Bytes| steps().filter(|step| circle.contains(step.offset)).count() as u32;
@@ -69,21 +66,27 @@ fn note((field, actor): Use, reach: &mut [Bytes]) {
 
 /// Notes each field's regular users. Two circles stay apart though a thread sums their counters
 /// now and then, or all of them count errors in a third.
-fn note_regular(uses: impl Iterator<Item = Use>, reach: &mut [Bytes]) {
-    let mut uses: Vec<_> = uses.collect();
+fn note_regular<'a>(
+    steps: impl Iterator<Item = &'a Step> + Clone,
+    fields: Bytes,
+    reach: &mut [Bytes],
+) {
+    let mut uses: Vec<_> = uses(steps.clone(), fields).collect();
     uses.sort_unstable_by_key(|&(field, actor)| u16::from_be_bytes([field, actor]));
-    for field in without_rarest(uses.chunk_by(|a, b| a.0 == b.0)) {
-        without_rarest(field.chunk_by(Use::eq)).for_each(|user| note(user[0], reach));
+    for field in without_rarest(uses.chunk_by(|a, b| a.0 == b.0), steps.count()) {
+        without_rarest(field.chunk_by(Use::eq), field.len()).for_each(|user| note(user[0], reach));
     }
 }
 
-/// Leaves out the shortest runs, which have at most a sixteenth of the uses between them.
-fn without_rarest<'a>(runs: impl Iterator<Item = &'a [Use]>) -> impl Iterator<Item = &'a [Use]> {
+/// Leaves out the shortest runs, which have at most a sixteenth of `all` steps between them.
+fn without_rarest<'a>(
+    runs: impl Iterator<Item = &'a [Use]>,
+    all: usize,
+) -> impl Iterator<Item = &'a [Use]> {
     let mut runs: Vec<_> = runs.collect();
     runs.sort_unstable_by_key(|run| run.len());
-    let lengths = || runs.iter().map(|run| run.len());
-    let (all, mut so_far): (usize, usize) = (lengths().sum(), 0);
-    let least = lengths().find(|length| {
+    let mut so_far = 0;
+    let least = runs.iter().map(|run| run.len()).find(|length| {
         so_far += length;
         16 * so_far > all
     });

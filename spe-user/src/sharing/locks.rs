@@ -20,6 +20,15 @@ pub struct Classes {
     pub private: Bytes,
 }
 
+/// A line's contended locks.
+#[derive(Clone, Copy, Default)]
+pub struct Held {
+    /// The shared fields that are theirs.
+    pub fields: Bytes,
+    /// The unshared fields that padding would gain little for.
+    pub passengers: Bytes,
+}
+
 #[derive(Clone, Copy)]
 pub struct Locks<'a> {
     pub line: &'a Line,
@@ -27,13 +36,14 @@ pub struct Locks<'a> {
 }
 
 impl<'a> Locks<'a> {
-    /// If a lock is among the shared fields, the others that padding would gain little for.
-    pub fn passengers(self, classes @ Classes { shared, constant, .. }: Classes) -> Option<Bytes> {
+    /// `None` unless a lock is among the shared fields.
+    pub fn contended(self, classes @ Classes { shared, constant, .. }: Classes) -> Option<Held> {
         if shared.is_empty() {
             return None;
         }
         let in_library = self.starts(|_, it| it.is_locking) | self.glibc_mutexes(classes);
-        if !in_library.overlaps(shared) && !self.has_rust_lock(classes) {
+        let fields = (in_library & shared) | self.rust_locks(classes);
+        if fields.is_empty() {
             return None;
         }
         let parts = match self.has_private_twin(classes) {
@@ -48,7 +58,7 @@ impl<'a> Locks<'a> {
             |&at: &u8| self.line.parties.iter().map(|it| samples(it, writes_to(at))).sum::<u64>();
         let futex = shared.iter().max_by_key(writes).unwrap_or_default();
         let guarded = constant.iter().filter(|&field| self.keeps_step(field, 1, writes_to(futex)));
-        Some(parts.chain(guarded).collect())
+        Some(Held { fields, passengers: parts.chain(guarded).collect() })
     }
 
     /// The constants, if their loads hardly ever have to fetch the line, as when the lock that guards
@@ -97,18 +107,19 @@ impl<'a> Locks<'a> {
         words.iter().filter(is_mutex).flat_map(|word| [word, word + KIND]).collect()
     }
 
-    /// Rust's `Mutex` and `RwLock` are inlined, and so can only be told by their shape.
-    fn has_rust_lock(self, Classes { shared, constant, .. }: Classes) -> bool {
+    /// The words of Rust's `Mutex` and `RwLock`, which are inlined, and so can only be told by shape.
+    fn rust_locks(self, Classes { shared, constant, .. }: Classes) -> Bytes {
         const TO_POISON_FLAG: [u8; 2] = [4, 8];
         let words =
             self.starts(|access, it| access.form.is_atomic() && it.width == Some(Width::Bytes(4)));
         let flags = constant & self.starts(|_, it| it.width == Some(Width::Bytes(1)));
-        (words & shared).iter().any(|futex| {
+        let is_lock = |&futex: &u8| {
             flags.after(futex).iter().any(|flag| {
                 TO_POISON_FLAG.contains(&(flag - futex))
                     && self.keeps_step(flag, 1, writes_to(futex))
             })
-        })
+        };
+        (words & shared).iter().filter(is_lock).collect()
     }
 
     /// Whether the code that works on a shared lock also works on one thread's own.

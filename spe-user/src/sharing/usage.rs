@@ -55,8 +55,8 @@ impl Usage {
         let private = owned.without(shared | constant | unsure);
 
         let classes = Classes { shared, constant, private };
-        let of_lock = locks.passengers(classes);
-        let passengers = of_lock.unwrap_or_default() | locks.free_riders(classes);
+        let held = locks.contended(classes).unwrap_or_default();
+        let passengers = held.passengers | locks.free_riders(classes);
         let together = shared | passengers;
         let unowned = timeline.starts.without(private | constant);
         let mut usage = Self {
@@ -64,7 +64,7 @@ impl Usage {
             consumed: fields.consumed,
             maybe_consumed: unowned.iter().map(|offset| fields[offset].left).sum(),
             shared,
-            has_lock: of_lock.is_some(),
+            has_lock: !held.fields.is_empty(),
             passengers,
             together,
             constant: constant.without(together),
@@ -87,7 +87,7 @@ impl Usage {
             }
         }
         usage.count_steps(timeline, fields.probed);
-        if let Some(circles) = Circles::of(timeline, shared, usage.has_lock) {
+        if let Some(circles) = Circles::of(timeline, shared, held.fields) {
             usage.set_apart(circles.apart, circles.surprise);
             usage.shared = shared & circles.busiest;
         }

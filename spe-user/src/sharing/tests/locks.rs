@@ -290,3 +290,15 @@ fn threads_that_seldom_take_a_lock_and_work_long_under_it_stay_in_its_circle() {
     let threads = [GLIBC_MUTEX, GLIBC_MUTEX, GLIBC_MUTEX, GLIBC_MUTEX, GLIBC_MUTEX, &batch, &batch];
     assert_eq!(judge(&threads).0, TrueSharing);
 }
+
+#[test]
+fn a_locks_user_that_visits_other_threads_data_does_not_join_them() {
+    let producer = [(STORE, 48, 8, false)];
+    for (lock, times) in [(GLIBC_MUTEX, 17), (RUST_MUTEX, 70)] {
+        for visit in [(LOAD, 48, 8, false), (ATOMIC, 48, 8, false)] {
+            let visitor = [lock.repeat(times), vec![visit]].concat();
+            let threads = [lock, &visitor, &producer, &[(LOAD, 48, 8, false)]];
+            assert_eq!(judge(&threads).0, Mixed, "{lock:?} {visit:?}");
+        }
+    }
+}

@@ -58,6 +58,22 @@ fn a_field_that_seldom_changes_is_a_constant_to_loads_that_begin_before_it() {
 }
 
 #[test]
+fn a_circle_is_no_busier_for_covering_many_fields_at_once() {
+    holds(Mixed, 5..100, |_| {
+        let wide = group(1..5, 200, &[WIDE_LOAD, WIDE_STORE], &[0]);
+        vec![wide, group(1..5, 20, &[LOAD], &[4, 8, 12]), group(5..7, 50, &[ATOMIC], &[48])]
+    });
+}
+
+#[test]
+fn wide_loads_of_what_brief_threads_write_are_not_lumped_with_a_shared_counter() {
+    is_among(&[Mixed, Undetermined], 5..100, |second| {
+        let brief = |subclasses, at| group(pool(6, 1, second), 4, subclasses, at);
+        vec![group(1..3, 4, &[ATOMIC], &[48]), brief(&[WIDE_LOAD], &[0]), brief(&[STORE], &[8])]
+    });
+}
+
+#[test]
 fn brief_threads_do_not_make_a_wide_access_seem_apart_from_what_it_covers() {
     for (size, rate) in [(4, 4), (10, 4), (30, 20), (100, 20)] {
         let brief = |second, subclasses, at| group(pool(size, 1, second), rate, subclasses, at);
