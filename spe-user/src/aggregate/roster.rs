@@ -59,10 +59,11 @@ impl Series {
 
 impl Roster {
     pub fn new(max: usize) -> Self {
-        let fixed = [(Seat::OTHER, OTHER), (Seat::UNKNOWN, "unknown")].map(|(seat, cgroup)| {
-            let workload = Workload { cgroup: cgroup.into(), ..Workload::default() };
-            (seat.0, Series::new(Arc::new(workload)))
-        });
+        let fixed =
+            [(Seat::OTHER, OTHER), (Seat::UNKNOWN, Workload::UNKNOWN)].map(|(seat, cgroup)| {
+                let workload = Workload { cgroup: cgroup.into(), ..Workload::default() };
+                (seat.0, Series::new(Arc::new(workload)))
+            });
         let (seats, by_path) = (Slab::from_iter(fixed), IndexMap::default());
         Self { seats, by_path, is_sorted: true, max, retired: 0 }
     }

@@ -50,6 +50,11 @@ pub struct Workload {
     pub container: String,
 }
 
+impl Workload {
+    /// The `cgroup` of samples that could not be attributed.
+    pub const UNKNOWN: &str = "unknown";
+}
+
 /// Turns a name that a workload chose into text that is safe in a label, a page and a terminal.
 ///
 /// Control characters and bytes that are not UTF-8 become `%XX`, and so does `%`, which keeps

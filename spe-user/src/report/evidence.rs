@@ -25,8 +25,9 @@ pub struct Evidence {
 
 impl Evidence {
     pub fn workload(&self, cgroup: Option<CgroupId>) -> &Arc<Workload> {
-        static UNKNOWN: LazyLock<Arc<Workload>> =
-            LazyLock::new(|| Arc::new(Workload { cgroup: "unknown".into(), ..<_>::default() }));
+        static UNKNOWN: LazyLock<Arc<Workload>> = LazyLock::new(|| {
+            Arc::new(Workload { cgroup: Workload::UNKNOWN.into(), ..<_>::default() })
+        });
         self.workloads.get(&cgroup).unwrap_or(&UNKNOWN)
     }
 

@@ -5,10 +5,8 @@ mod tests;
 mod users;
 
 use std::iter::repeat_n;
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use crate::model::Workload;
 use crate::report::{
     Access, Age, BlindSpot, Line, Matched, Moment, Place, Query, Report, Sighting, Site, cgroups,
     explains, take_turns,
@@ -17,7 +15,7 @@ use crate::symbols::{Code, Note, Notes};
 
 use users::Users;
 
-/// A site in the kernel or in one set of workloads, at its costliest.
+/// A site in the kernel, in one workload or in several that share memory, at its costliest.
 #[derive(Clone)]
 struct Finding {
     site: Site,
@@ -146,12 +144,10 @@ impl Finding {
     }
 
     fn is(&self, other: &Self) -> bool {
-        self.workloads() == other.workloads() && is_same(&self.site, &other.site)
-    }
-
-    /// Those that tell it from other findings of its site. The kernel's are the whole host's.
-    fn workloads(&self) -> &[Arc<Workload>] {
-        if self.line.is_kernel() { &[] } else { &self.site.workloads }
+        let is_kernel = self.line.is_kernel();
+        is_kernel == other.line.is_kernel()
+            && (is_kernel || self.users.are_like(&other.users))
+            && is_same(&self.site, &other.site)
     }
 
     fn renew(&mut self, Self { mut site, mut line, notes, users, last_seen, .. }: Self) {

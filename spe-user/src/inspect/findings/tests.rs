@@ -1,7 +1,8 @@
 use std::fs;
+use std::sync::Arc;
 
 use super::*;
-use crate::model::{CgroupId, Pid};
+use crate::model::{CgroupId, Pid, Workload};
 use crate::report::{self, Evidence};
 use crate::sharing::tests::{falsely_shared_line, kernel_line};
 use crate::symbols::{Source, Symbolizer};
@@ -69,6 +70,24 @@ fn a_site_in_the_kernel_is_one_finding_while_its_pods_come_and_go() {
     };
     assert_eq!([sites("", 3), sites("1", 3), sites("3", 1)], [["12345"], ["12345"], ["345"]]);
     assert!(sites("1", 1).is_empty() && sites("6", 3).is_empty());
+    assert_eq!(findings.all[0].site.lines, 2);
+}
+
+#[test]
+fn a_site_in_shared_memory_is_one_finding_while_some_of_its_pods_stay() {
+    let mut findings = none();
+    for users in ["12", "23", "3?", "45", "6?", "3", "34", "?", "?"] {
+        let user = |pod: char| match pod.to_digit(10) {
+            Some(pod) => workload(pod as usize),
+            None => Evidence::default().workload(None).clone(),
+        };
+        let mut sightings = found(0..1);
+        sightings[0].site.workloads = users.chars().map(user).collect();
+        findings.note(sightings, at(0));
+    }
+    let sites = findings.report(Vec::new(), &Query::default(), HOUR, at(0)).sites;
+    let cgroups: Vec<_> = sites.iter().map(|site| site.cgroups.concat()).collect();
+    assert_eq!(cgroups, ["/1/2/3/4", "/3unknown", "/4/5", "/6unknown", "unknown"]);
 }
 
 #[test]

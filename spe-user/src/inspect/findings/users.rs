@@ -1,4 +1,4 @@
-//! The workloads of a finding. Those of a site in the kernel come and go while it lasts.
+//! The workloads of a finding. Those of the kernel, or of shared memory, come and go while it lasts.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -15,6 +15,18 @@ impl Users {
 
     pub fn new(workloads: &[Arc<Workload>], now: SystemTime) -> Self {
         Self(workloads.iter().map(|workload| (workload.clone(), now)).collect())
+    }
+
+    /// Whether both are the same one workload, or both are several and have one in common.
+    pub fn are_like(&self, other: &Self) -> bool {
+        if [self, other].iter().any(|users| users.known().nth(1).is_none()) {
+            return self.known().eq(other.known());
+        }
+        other.known().any(|user| self.0.binary_search_by(|(own, _)| own.cmp(user)).is_ok())
+    }
+
+    fn known(&self) -> impl Iterator<Item = &Arc<Workload>> {
+        self.seen(|_| true).filter(|workload| workload.cgroup != Workload::UNKNOWN)
     }
 
     /// Takes in some that were seen later. Those seen longest ago give way to them.
