@@ -7,6 +7,7 @@
  *   event stops, and no record straddles two windows.
  * - Zeros pad the gaps between windows, with no PERF_RECORD_AUX.
  * - A full ring sets TRUNCATED, and sampling stops until the event is restarted.
+ * - A ring for snapshots is never full. Its halves are the windows, and its head wraps.
  * - The PMU is exclusive, refuses what it does not implement, and silently rounds the period.
  */
 #include <linux/hrtimer.h>
@@ -66,6 +67,7 @@ static struct virtual_pmu {
 struct ring {
 	u8 *bytes;
 	u64 size;
+	bool overwrites;
 };
 
 struct core {
@@ -82,11 +84,28 @@ static DEFINE_PER_CPU(struct core, cores);
 
 static void close_window(struct core *core, u64 flags)
 {
+	struct ring *ring = perf_get_aux(&core->handle);
+
+	if (ring->overwrites)
+		core->handle.head = core->next - ring->bytes;
 	if (flags & PERF_AUX_FLAG_TRUNCATED)
 		ledger_tally(TRUNCATIONS, 1);
 	ledger_tally(OPEN_WINDOWS, -1);
 	perf_aux_output_flag(&core->handle, flags);
 	perf_aux_output_end(&core->handle, core->next - core->start);
+}
+
+static void take_half(struct core *core, struct ring *ring)
+{
+	u64 half = ring->size / 2, at = core->handle.head % ring->size, left = half - at % half;
+
+	if (left < MAX_RECORD) {
+		memset(ring->bytes + at, 0, left);
+		at = (at + left) % ring->size;
+		left = half;
+	}
+	core->start = core->next = ring->bytes + at;
+	core->end = core->start + left;
 }
 
 static bool open_window(struct core *core, struct perf_event *event)
@@ -98,6 +117,10 @@ static bool open_window(struct core *core, struct perf_event *event)
 	if (!ring)
 		return false;
 	ledger_tally(OPEN_WINDOWS, 1);
+	if (ring->overwrites) {
+		take_half(core, ring);
+		return true;
+	}
 	gap = min_t(u64, -handle->head % MAX_RECORD, handle->size);
 	memset(ring->bytes + handle->head % ring->size, 0, gap);
 	perf_aux_output_skip(handle, gap);
@@ -280,10 +303,11 @@ static void *setup_aux(struct perf_event *event, void **addresses, int count, bo
 
 	for (i = 0; i < count; i++)
 		pages[i] = virt_to_page(addresses[i]);
-	if (count >= 2 && !overwrite) {
+	if (count >= 2) {
 		ring = kmalloc(sizeof(*ring), GFP_KERNEL | __GFP_NOFAIL);
 		ring->bytes = vmap(pages, count, VM_MAP, PAGE_KERNEL);
 		ring->size = count * PAGE_SIZE;
+		ring->overwrites = overwrite;
 	}
 	kfree(pages);
 	return ring;

@@ -1,5 +1,6 @@
 //! What perf itself records, with the commands that the manual gives, is read rightly.
 
+use std::fs;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
@@ -43,6 +44,8 @@ pub fn by_perf() -> Result<()> {
         ensure!(misplaced <= TOLERANCE, "{misplaced} is misplaced after the {name}\n{counted}");
     }
     println!("note: {} records, with {}", pmu.tally("records")?, sh("perf version")?.trim());
+    snapshots(&pmu, 1)?;
+    snapshots(&pmu, 2)?;
     drop(workloads);
 
     // perf ends as its command did, which is by a signal.
@@ -51,4 +54,30 @@ pub fn by_perf() -> Result<()> {
          perf record {SPE} -o /tmp/command -- timeout 1 /app/counters || test -s /tmp/command"
     ))?;
     check_names("/tmp/command")
+}
+
+/// Takes so many, one soon after the other, of rings that have wrapped.
+fn snapshots(pmu: &Pmu, count: u32) -> Result<()> {
+    let script = format!("exec perf record --snapshot -m,8 {EVERY_CGROUP} {SPE} -o /tmp/snapshots");
+    let mut perf = Command::new("sh").args(["-ec", &script]).spawn()?;
+    pmu.wait_for(6000, "records")?;
+    for _ in 0..count {
+        kill_process(Pid::from_child(&perf), Signal::USR2)?;
+        pmu.wait_for(1500, "records")?;
+    }
+    kill_process(Pid::from_child(&perf), Signal::INT)?;
+    perf.wait()?;
+
+    let counted = Scrape::parse(&sh("spe-exporter replay --once /tmp/snapshots 2> /tmp/log")?)?;
+    let of_perf = sh("perf script -i /tmp/snapshots --itrace=M -F event | grep -c memory")?;
+    let samples = counted.count("spe_samples_total", &[]);
+    // Each ring's snapshot begins in the middle of a record, which perf reads otherwise.
+    let stubs = samples / 100;
+    ensure!(samples.abs_diff(of_perf.trim().parse()?) <= stubs, "perf has {of_perf}\n{counted}");
+
+    let (log, overlap) = (fs::read_to_string("/tmp/log")?, count > 1);
+    ensure!(log.contains("may count twice") == overlap, "{log}");
+    let unknown = counted.count("spe_samples_total", &[("cgroup", "unknown")]);
+    ensure!(unknown <= stubs + u64::from(overlap) * samples / 2, "{counted}");
+    Ok(())
 }
