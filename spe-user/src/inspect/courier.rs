@@ -103,8 +103,11 @@ impl Courier {
 /// logged and then withdrawn.
 fn settled<'a>(detector: &'a Detector, workloads: &Workloads) -> Vec<&'a Line> {
     let instructions = detector.instructions();
+    let is_named = |id: Option<_>| id.is_none() || workloads.contains_key(&id);
+    // A line of the kernel may never be without a new cgroup.
     let named = |line: &&Line| {
-        line.parties.iter().all(|p| p.cgroup.is_none() || workloads.contains_key(&p.cgroup))
+        line.parties.iter().all(|party| is_named(party.cgroup))
+            && line.cgroups().into_iter().any(is_named)
     };
     // A rare instruction turns up now and then, and must not hold back its line.
     let measured = |line: &&Line| {
@@ -135,6 +138,18 @@ mod tests {
     use std::sync::mpsc;
 
     use super::*;
+    use crate::model::CgroupId;
+    use crate::sharing::tests::{Agent, run_kernel};
+
+    #[test]
+    fn a_line_of_the_kernel_waits_for_one_of_its_cgroups_to_be_named() {
+        let mut agent = Agent::new();
+        run_kernel(&mut agent, 1..4);
+        let Agent { mut detector, .. } = agent;
+        detector.learn(detector.unmeasured().into_iter().map(|at| (at, <_>::default())).collect());
+        let one = Workloads::from_iter([(Some(CgroupId(2)), <_>::default())]);
+        assert_eq!([Workloads::default(), one].map(|it| settled(&detector, &it).len()), [0, 1]);
+    }
 
     #[test]
     fn the_first_captures_go_at_once_and_the_rest_together() {

@@ -193,20 +193,16 @@ impl Line {
         bytes: &mut usize,
     ) -> Option<usize> {
         let cgroup = owner.cgroup();
-        let of_actor = |parties: &[Party]| parties.binary_search_by_key(&actor, |p| p.actor);
-        let found = match actor {
-            Actor::Thread(_) => {
-                self.parties.binary_search_by_key(&(actor, cgroup), |p| (p.actor, p.cgroup))
-            }
-            // With a seat for each of its cgroups, one CPU could take them all.
-            Actor::Cpu(_) => of_actor(&self.parties),
-        };
-        match found {
+        match seats::find(&self.parties, actor, cgroup) {
             Ok(index) => {
                 let party = &mut self.parties[index];
-                if party.cgroup != cgroup {
-                    self.tenants.note(party.cgroup.take(), bytes);
-                    self.tenants.note(cgroup, bytes);
+                match actor {
+                    Actor::Cpu(_) if party.cgroup != cgroup => {
+                        self.tenants.note(party.cgroup.take(), bytes);
+                        self.tenants.note(cgroup, bytes);
+                    }
+                    _ if party.cgroup.is_some_and(CgroupId::is_stand_in) => party.cgroup = cgroup,
+                    _ => {}
                 }
                 // A thread may name itself after its first sample, or be told of late.
                 if owner.tid() == Some(party.task.tid) {
@@ -223,7 +219,7 @@ impl Line {
             Err(_) => {
                 self.tenants.note(cgroup, bytes);
                 // A seat under another cgroup would show what it does.
-                if of_actor(&self.parties).is_err() {
+                if self.parties.binary_search_by_key(&actor, |p| p.actor).is_err() {
                     self.unseated.add(touch.offset(), bytes);
                 }
                 None

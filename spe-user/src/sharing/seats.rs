@@ -1,12 +1,12 @@
 //! A line has room for only so many parties. Without some of them, the others seem to have it to
 //! themselves, so who is missing must be known.
 
-use crate::model::PerfTime;
+use crate::model::{CgroupId, PerfTime};
 
 use super::geometry::Bytes;
 use super::judge::is_major;
 use super::line::push;
-use super::party::Party;
+use super::party::{Actor, Party};
 use super::tally::Aging;
 use super::{MIN_SILENCE, PATIENT_GAPS, nanoseconds};
 
@@ -16,6 +16,24 @@ const RESERVED: usize = 32;
 
 pub fn has_room(parties: &[Party], writes: bool) -> bool {
     parties.len() < if writes { SEATS } else { SEATS - RESERVED }
+}
+
+/// The seat for an actor's sample of this cgroup, or else where a new one goes.
+///
+/// A thread has a seat for each of its cgroups. A CPU with as many would take them all, and so would
+/// a thread with one for each stand-in.
+pub fn find(parties: &[Party], actor: Actor, cgroup: Option<CgroupId>) -> Result<usize, usize> {
+    let end = parties.partition_point(|party| party.actor <= actor);
+    let will_do = |party: &Party| match (actor, party.cgroup.zip(cgroup)) {
+        (Actor::Thread(_), ids) => ids.is_some_and(|(a, b)| a.is_stand_in() || b.is_stand_in()),
+        (Actor::Cpu(_), _) => true,
+    };
+    match parties[..end].last() {
+        Some(last) if last.actor == actor && (last.cgroup == cgroup || will_do(last)) => {
+            Ok(end - 1)
+        }
+        _ => parties[..end].binary_search_by_key(&(actor, cgroup), |it| (it.actor, it.cgroup)),
+    }
 }
 
 /// If seats are short, takes out the parties that have long been silent. The latest readers and the

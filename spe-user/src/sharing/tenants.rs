@@ -16,7 +16,9 @@ impl Tenants {
         let Some(cgroup) = cgroup else { return };
         match self.0.binary_search_by_key(&cgroup, |&(id, _)| id) {
             Ok(index) => self.0[index].1 = true,
-            Err(index) if self.0.len() < Self::LIMIT => {
+            // Stand-ins have the highest ids, and so are the first to give way.
+            Err(index) if index < Self::LIMIT => {
+                self.0.truncate(Self::LIMIT - 1);
                 *bytes += push(&mut self.0, (cgroup, true));
                 self.0[index..].rotate_right(1);
             }

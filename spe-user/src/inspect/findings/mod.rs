@@ -1,5 +1,6 @@
 //! The sites of the last 24 hours, with their symbols, for when the pod is gone.
 
+mod finding;
 #[cfg(test)]
 mod tests;
 mod users;
@@ -7,24 +8,10 @@ mod users;
 use std::iter::repeat_n;
 use std::time::{Duration, SystemTime};
 
-use crate::report::{
-    Access, Age, BlindSpot, Line, Matched, Moment, Place, Query, Report, Sighting, Site, cgroups,
-    explains, take_turns,
-};
-use crate::symbols::{Code, Note, Notes};
+use crate::report::{Age, BlindSpot, Matched, Query, Report, Sighting};
+use crate::symbols::{Note, Notes};
 
-use users::Users;
-
-/// A site in the kernel, in one workload or in several that share memory, at its costliest.
-#[derive(Clone)]
-struct Finding {
-    site: Site,
-    line: Line,
-    notes: Vec<Note>,
-    users: Users,
-    first_seen: SystemTime,
-    last_seen: SystemTime,
-}
+use finding::Finding;
 
 pub struct Findings {
     all: Vec<Finding>,
@@ -49,7 +36,7 @@ impl Findings {
             if let Some(known) = self.all.iter_mut().find(|known| known.is(&new)) {
                 known.renew(new);
             } else if self.make_room(now) {
-                log(&new);
+                new.log();
                 self.all.push(new);
             } else {
                 self.crowded_out = Some(now);
@@ -103,14 +90,8 @@ impl Findings {
         found.truncate(query.limit());
 
         let notes = Notes::merge(found.iter().flat_map(|finding| &finding.notes));
-        let dated = |Finding { site, line, users, first_seen, last_seen, .. }| {
-            let [first_seen, last_seen] = [first_seen, last_seen].map(Moment).map(Some);
-            let workloads: Vec<_> = users.seen(is_asked_for).cloned().collect();
-            let site =
-                Site { first_seen, last_seen, cgroups: cgroups(&workloads), workloads, ..site };
-            (site, Line { cgroups: cgroups(&line.workloads), ..line })
-        };
-        let (sites, mut lines): (_, Vec<_>) = found.into_iter().map(dated).unzip();
+        let (sites, mut lines): (_, Vec<_>) =
+            found.into_iter().map(|it| it.into_report(is_asked_for)).unzip();
         lines.sort_by_key(|line| std::cmp::Reverse(line.counts.cycles));
         let is_crowded = self.crowded_out.is_some_and(is_asked_for);
         Report {
@@ -134,94 +115,6 @@ impl Findings {
     }
 }
 
-impl Finding {
-    fn new(Sighting { mut site, mut line, notes }: Sighting, now: SystemTime) -> Self {
-        abridge(&mut line);
-        // Findings share their workloads, and would each have a copy of these.
-        (site.cgroups, line.cgroups) = Default::default();
-        let users = Users::new(&site.workloads, now);
-        Self { site, line, notes, users, first_seen: now, last_seen: now }
-    }
-
-    fn is(&self, other: &Self) -> bool {
-        let is_kernel = self.line.is_kernel();
-        is_kernel == other.line.is_kernel()
-            && (is_kernel || self.users.are_like(&other.users))
-            && is_same(&self.site, &other.site)
-    }
-
-    fn renew(&mut self, Self { mut site, mut line, notes, users, last_seen, .. }: Self) {
-        self.last_seen = last_seen;
-        self.users.renew(users);
-        if site.counts.cycles >= self.site.counts.cycles {
-            // The id that was logged must still lead here.
-            site.id.clone_from(&self.site.id);
-            line.site = Some(site.id.clone());
-            (self.site, self.line, self.notes) = (site, line, notes);
-        }
-    }
-}
-
 fn age(then: SystemTime, now: SystemTime) -> Duration {
     now.duration_since(then).unwrap_or_default()
-}
-
-/// Keeps the costliest accesses of each instruction, so that both sides of a line stay.
-fn abridge(line: &mut Line) {
-    const MAX_ACCESSES: usize = 32;
-    const MAX_FIELDS: usize = 128;
-    line.accesses.sort_by_key(|a| std::cmp::Reverse((a.counts.cycles, a.counts.samples)));
-    take_turns(&mut line.accesses, |access| access.pc.0);
-    line.accesses.truncate(MAX_ACCESSES);
-    let mut fields = 0;
-    line.accesses.retain(|access| {
-        fields += access.fields.len();
-        fields <= MAX_FIELDS
-    });
-    line.accesses.sort_by_key(Access::order);
-    line.accesses.shrink_to_fit();
-}
-
-/// Ids can shift as evidence grows, so this also asks whether the code is much the same.
-fn is_same(known: &Site, site: &Site) -> bool {
-    let places = |site: &Site| -> Vec<_> {
-        let uses = site.readers.iter().chain(&site.writers);
-        uses.map(|at| (Place::of(&at.code, at.pc.0), at.counts.samples)).collect()
-    };
-    let covers = |a: &[(Place, u64)], b: &[(Place, u64)]| {
-        explains(|place| a.iter().any(|&(known, _)| known == place), b.iter().copied())
-    };
-    let alike = || {
-        let (known, site) = (places(known), places(site));
-        covers(&known, &site) || covers(&site, &known)
-    };
-    (known.verdict, &known.variable) == (site.verdict, &site.variable)
-        && (known.id == site.id || alike())
-}
-
-/// Logs are read more widely than reports, so they hold no address.
-fn log(Finding { site, line, notes, .. }: &Finding) {
-    // No one of many workloads answers for the kernel.
-    let workload =
-        site.workloads.first().filter(|_| site.workloads.len() == 1 || !line.is_kernel());
-    let writer = site.writers.first().map(|at| &at.code);
-    // `n++` both reads and writes, and naming it twice would hide the other side.
-    let readers = site.readers.iter().map(|at| &at.code);
-    let reader = readers.min_by_key(|code| code.source() == writer.and_then(Code::source));
-    tracing::info!(
-        site = site.id,
-        verdict = <&str>::from(site.verdict),
-        namespace = workload.map(|it| &it.namespace),
-        pod = workload.map(|it| &it.pod),
-        container = workload.map(|it| &it.container),
-        cgroup = workload.map(|it| &it.cgroup),
-        variable = site.variable.as_deref(),
-        function = writer.and_then(|code| code.function.as_deref()),
-        source = writer.and_then(Code::source),
-        reader_function = reader.and_then(|code| code.function.as_deref()),
-        reader_source = reader.and_then(Code::source),
-        advice = site.advice,
-        notes = (!notes.is_empty()).then(|| notes.join(" ")),
-        "new finding"
-    );
 }

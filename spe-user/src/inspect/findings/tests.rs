@@ -3,8 +3,8 @@ use std::sync::Arc;
 
 use super::*;
 use crate::model::{CgroupId, Pid, Workload};
-use crate::report::{self, Evidence};
-use crate::sharing::tests::{falsely_shared_line, kernel_line};
+use crate::report::{self, Evidence, Line, Site};
+use crate::sharing::tests::{Agent, falsely_shared_line, run_kernel};
 use crate::symbols::{Source, Symbolizer};
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -53,7 +53,8 @@ fn a_finding_lasts_24_hours_from_when_it_was_last_seen() {
 fn in_kernel(pods: [std::ops::Range<u32>; 2]) -> Vec<Sighting> {
     let named = |pod: u32| (Some(CgroupId(pod.into())), workload(pod as usize));
     let workloads = pods.iter().cloned().flatten().map(named).collect();
-    let evidence = Evidence { lines: pods.map(kernel_line).into(), workloads, ..<_>::default() };
+    let lines = pods.map(|pods| run_kernel(&mut Agent::new(), pods).summary()).into();
+    let evidence = Evidence { lines, workloads, ..<_>::default() };
     report::sightings(&evidence, &Query::default(), &mut Symbolizer::new(Source::None))
 }
 
@@ -73,21 +74,36 @@ fn a_site_in_the_kernel_is_one_finding_while_its_pods_come_and_go() {
     assert_eq!(findings.all[0].site.lines, 2);
 }
 
-#[test]
-fn a_site_in_shared_memory_is_one_finding_while_some_of_its_pods_stay() {
+/// The cgroups of each finding, after sightings on these physical lines by these pods. `?` is unknown.
+fn merged(sightings: &[(u64, &str)]) -> Vec<String> {
+    let user = |pod: char| match pod.to_digit(10) {
+        Some(pod) => workload(pod as usize),
+        None => Evidence::default().workload(None).clone(),
+    };
     let mut findings = none();
-    for users in ["12", "23", "3?", "45", "6?", "3", "34", "?", "?"] {
-        let user = |pod: char| match pod.to_digit(10) {
-            Some(pod) => workload(pod as usize),
-            None => Evidence::default().workload(None).clone(),
-        };
-        let mut sightings = found(0..1);
-        sightings[0].site.workloads = users.chars().map(user).collect();
-        findings.note(sightings, at(0));
+    for &(physical, users) in sightings {
+        let mut line = falsely_shared_line();
+        line.physical = Some(physical);
+        let evidence = Evidence { lines: vec![line], ..Evidence::default() };
+        let mut found =
+            report::sightings(&evidence, &Query::default(), &mut Symbolizer::new(Source::None));
+        found[0].site.workloads = users.chars().map(user).collect();
+        findings.note(found, at(0));
     }
     let sites = findings.report(Vec::new(), &Query::default(), HOUR, at(0)).sites;
-    let cgroups: Vec<_> = sites.iter().map(|site| site.cgroups.concat()).collect();
-    assert_eq!(cgroups, ["/1/2/3/4", "/3unknown", "/4/5", "/6unknown", "unknown"]);
+    sites.iter().map(|site| site.cgroups.concat()).collect()
+}
+
+#[test]
+fn a_line_in_shared_memory_is_one_finding_while_some_of_its_pods_stay() {
+    assert_eq!(merged(&[(0, "1"), (0, "12"), (0, "23"), (0, "45")]), ["/1/2/3", "/4/5"]);
+    assert_eq!(merged(&[(0, "12"), (64, "13"), (128, "13")]), ["/1/2", "/1/3"]);
+}
+
+#[test]
+fn samples_with_no_cgroup_neither_part_findings_nor_join_them() {
+    let findings = merged(&[(0, "1?"), (64, "1"), (0, "2?"), (0, "?"), (64, "?")]);
+    assert_eq!(findings, ["/1unknown", "/2unknown", "unknown"]);
 }
 
 #[test]
@@ -156,11 +172,12 @@ fn a_findings_notes_are_those_of_its_costliest_sighting() {
 
 #[test]
 fn a_crowd_of_costly_readers_does_not_hide_the_writers() {
-    let mut line = found(0..1).remove(0).line;
+    let mut sighting = found(0..1).remove(0);
+    let line = &mut sighting.line;
     let writers = |line: &Line| line.accesses.iter().filter(|a| a.counts.cycles == 0).count();
     let reader = line.accesses.iter().find(|access| access.counts.cycles > 0).unwrap();
     line.accesses.extend(vec![reader.clone(); 100]);
-    abridge(&mut line);
+    let (_, line) = Finding::new(sighting, at(0)).into_report(|_| true);
     assert_eq!((line.accesses.len(), writers(&line)), (32, 2));
 }
 

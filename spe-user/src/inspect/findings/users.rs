@@ -13,19 +13,15 @@ pub struct Users(Vec<(Arc<Workload>, SystemTime)>);
 impl Users {
     const LIMIT: usize = 1024;
 
-    pub fn new(workloads: &[Arc<Workload>], now: SystemTime) -> Self {
-        Self(workloads.iter().map(|workload| (workload.clone(), now)).collect())
+    pub fn new(workloads: Vec<Arc<Workload>>, now: SystemTime) -> Self {
+        Self(workloads.into_iter().take(Self::LIMIT).map(|workload| (workload, now)).collect())
     }
 
-    /// Whether both are the same one workload, or both are several and have one in common.
-    pub fn are_like(&self, other: &Self) -> bool {
-        if [self, other].iter().any(|users| users.known().nth(1).is_none()) {
-            return self.known().eq(other.known());
-        }
+    pub fn overlap(&self, other: &Self) -> bool {
         other.known().any(|user| self.0.binary_search_by(|(own, _)| own.cmp(user)).is_ok())
     }
 
-    fn known(&self) -> impl Iterator<Item = &Arc<Workload>> {
+    pub fn known(&self) -> impl Iterator<Item = &Arc<Workload>> {
         self.seen(|_| true).filter(|workload| workload.cgroup != Workload::UNKNOWN)
     }
 

@@ -64,17 +64,13 @@ fn cpus_in_the_kernel_are_judged_like_threads_however_many_cgroups_they_run() {
 }
 
 /// A second in which two CPUs share a kernel line falsely, for each of these cgroups in turn.
-fn run_kernel(agent: &mut Agent, cgroups: Range<u32>) -> &Line {
+pub fn run_kernel(agent: &mut Agent, cgroups: Range<u32>) -> &Line {
     agent.second(cgroups.len().max(100) as u32, |rng, n, time| {
         let cpu = rng.u32(..2);
         let cgroup = cgroups.start + n % cgroups.len() as u32;
         in_kernel(taken(cpu, time, HOT + 8 * u64::from(cpu), ATOMIC, true), cgroup)
     });
     agent.detector.lines().next().unwrap()
-}
-
-pub fn kernel_line(cgroups: Range<u32>) -> Line {
-    run_kernel(&mut Agent::new(), cgroups).summary()
 }
 
 fn ids(cgroups: Range<u64>) -> Vec<Option<CgroupId>> {
@@ -84,7 +80,7 @@ fn ids(cgroups: Range<u64>) -> Vec<Option<CgroupId>> {
 #[test]
 fn a_kernel_line_lists_its_cgroups_up_to_a_limit() {
     for end in [2, 3, 500] {
-        let line = kernel_line(1..end);
+        let line = run_kernel(&mut Agent::new(), 1..end).summary();
         assert_eq!((line.parties.len(), line.cgroups()), (2, ids(1..end.into())));
     }
     let mut agent = Agent::new();
@@ -114,6 +110,45 @@ fn a_container_whose_threads_find_no_seat_is_among_the_users_of_a_line() {
         });
     }
     assert_eq!(agent.hot_line().unwrap().cgroups(), ids(1..3));
+}
+
+/// A second in which two threads share a line falsely, each sample with the cgroup for its number.
+fn run_under(
+    agent: &mut Agent,
+    is_kernel: bool,
+    cgroup: impl Fn(u64) -> Option<CgroupId>,
+) -> &Line {
+    agent.second(2000, |rng, n, time| {
+        let tid = rng.u32(1..3);
+        let taken = taken(tid, time, HOT + 8 * u64::from(tid), ATOMIC, true);
+        let taken = if is_kernel { in_kernel(taken, 1) } else { taken };
+        Taken { owner: taken.owner.with_cgroup(cgroup(n.into())), ..taken }
+    });
+    agent.detector.lines().next().unwrap()
+}
+
+#[test]
+fn a_thread_keeps_one_seat_under_any_number_of_stand_ins() {
+    let (mut agent, stand_in) = (Agent::new(), |n| Some(CgroupId::stand_in(n)));
+    assert_eq!(run_under(&mut agent, false, stand_in).parties.len(), 2);
+    assert_eq!(run_under(&mut agent, false, |_| Some(CgroupId(1))).cgroups(), ids(1..2));
+    let line = run_under(&mut agent, false, stand_in);
+    let listed: u64 = line.accesses().map(|(_, access)| access.tally.total().samples).sum();
+    assert_eq!((line.parties.len(), line.cgroups(), listed), (2, ids(1..2), 6000));
+
+    // A thread that has really moved uses the line for both of its cgroups.
+    assert_eq!(run_under(&mut agent, false, |_| Some(CgroupId(2))).cgroups(), ids(1..3));
+    let any = |n| [None, Some(CgroupId(1)), Some(CgroupId(2)), stand_in(n)][n as usize % 4];
+    let seats = run_under(&mut agent, false, any).parties.iter().map(|it| (it.actor, it.cgroup));
+    assert!(seats.len() == 6 && seats.is_sorted());
+}
+
+#[test]
+fn stand_ins_do_not_keep_a_cgroup_off_a_kernel_line() {
+    let mut agent = Agent::new();
+    run_under(&mut agent, true, |n| Some(CgroupId::stand_in(n)));
+    let cgroups = run_under(&mut agent, true, |_| Some(CgroupId(1))).cgroups();
+    assert_eq!((cgroups[0], cgroups.len()), (Some(CgroupId(1)), 1024));
 }
 
 #[test]
