@@ -104,10 +104,9 @@ impl Courier {
 fn settled<'a>(detector: &'a Detector, workloads: &Workloads) -> Vec<&'a Line> {
     let instructions = detector.instructions();
     let is_named = |id: Option<_>| id.is_none() || workloads.contains_key(&id);
-    // A line of the kernel may never be without a new cgroup.
+    // New cgroups keep coming to a line of the kernel, so it waits for only one of those.
     let named = |line: &&Line| {
-        line.parties.iter().all(|party| is_named(party.cgroup))
-            && line.cgroups().into_iter().any(is_named)
+        line.parties.iter().all(|party| is_named(party.cgroup)) && line.users().any(is_named)
     };
     // A rare instruction turns up now and then, and must not hold back its line.
     let measured = |line: &&Line| {

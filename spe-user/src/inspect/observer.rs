@@ -188,7 +188,7 @@ impl Observer {
 }
 
 fn cgroups_of<'a>(lines: impl Iterator<Item = &'a Line>) -> impl Iterator<Item = Option<CgroupId>> {
-    lines.flat_map(Line::cgroups)
+    lines.flat_map(Line::users)
 }
 
 #[cfg(test)]

@@ -42,7 +42,7 @@ impl Evidence {
 
     /// Whether a workload that matches the query has a part in the line.
     pub fn matches(&self, line: &sharing::Line, query: &Query) -> bool {
-        line.cgroups().into_iter().any(|id| query.matches(self.workload(id)))
+        line.users().any(|id| query.matches(self.workload(id)))
     }
 
     /// Picks what matches the query, costliest first, and looks up its names.

@@ -334,13 +334,19 @@ impl Line {
         self.parties.iter().flat_map(|party| party.accesses.iter().map(move |a| (party, a)))
     }
 
-    /// The cgroups that use it, in order. `None` stands for threads whose cgroup is unknown.
-    pub fn cgroups(&self) -> Vec<Option<CgroupId>> {
+    /// The cgroups that use it, with repeats. There is at least one, and `None` is an unknown one.
+    pub fn users(&self) -> impl Iterator<Item = Option<CgroupId>> {
         let own = self.parties.iter().filter(|it| !it.is_pooled()).map(|party| party.cgroup);
-        let mut cgroups: Vec<_> = own.chain(self.tenants.iter().map(Some)).collect();
+        let mut users = own.chain(self.tenants.iter().map(Some));
+        std::iter::once(users.next().flatten()).chain(users)
+    }
+
+    /// The same, in order and each once.
+    pub fn cgroups(&self) -> Vec<Option<CgroupId>> {
+        let mut cgroups: Vec<_> = self.users().collect();
         cgroups.sort_unstable();
         cgroups.dedup();
-        if cgroups.is_empty() { vec![None] } else { cgroups }
+        cgroups
     }
 
     /// The offsets at which any access begins.

@@ -36,15 +36,15 @@ pub struct Locks<'a> {
 }
 
 impl<'a> Locks<'a> {
-    /// `None` unless a lock is among the shared fields.
-    pub fn contended(self, classes @ Classes { shared, constant, .. }: Classes) -> Option<Held> {
+    /// Empty unless a lock is among the shared fields.
+    pub fn contended(self, classes @ Classes { shared, constant, .. }: Classes) -> Held {
         if shared.is_empty() {
-            return None;
+            return Held::default();
         }
         let in_library = self.starts(|_, it| it.is_locking) | self.glibc_mutexes(classes);
         let fields = (in_library & shared) | self.rust_locks(classes);
         if fields.is_empty() {
-            return None;
+            return Held::default();
         }
         let parts = match self.has_private_twin(classes) {
             true => Bytes::default(),
@@ -58,7 +58,7 @@ impl<'a> Locks<'a> {
             |&at: &u8| self.line.parties.iter().map(|it| samples(it, writes_to(at))).sum::<u64>();
         let futex = shared.iter().max_by_key(writes).unwrap_or_default();
         let guarded = constant.iter().filter(|&field| self.keeps_step(field, 1, writes_to(futex)));
-        Some(Held { fields, passengers: parts.chain(guarded).collect() })
+        Held { fields, passengers: parts.chain(guarded).collect() }
     }
 
     /// The constants, if their loads hardly ever have to fetch the line, as when the lock that guards

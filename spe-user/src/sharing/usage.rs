@@ -55,7 +55,7 @@ impl Usage {
         let private = owned.without(shared | constant | unsure);
 
         let classes = Classes { shared, constant, private };
-        let held = locks.contended(classes).unwrap_or_default();
+        let held = locks.contended(classes);
         let passengers = held.passengers | locks.free_riders(classes);
         let together = shared | passengers;
         let unowned = timeline.starts.without(private | constant);
