@@ -147,6 +147,8 @@ struct Core {
 pub(crate) const TEXT: u64 = 0xaaaa_c000_0000;
 /// Where its heap begins. Shared lines lie at the start, and each thread's own data beyond.
 pub(crate) const HEAP: u64 = 0xffff_8000_0000;
+/// Where the kernel begins, which every thread sees alike.
+pub(crate) const KERNEL: u64 = 0xffff_8000_8000_0000;
 const PRIVATE_BYTES: u64 = 1 << 22;
 
 impl Host {
@@ -256,7 +258,8 @@ impl Host {
     fn sample(&mut self, thread: usize, time: u64, out: &mut Vec<u8>) {
         let (rng, thread) = (&mut self.rng, &self.threads[thread]);
         let mut record = Record { events_size: 2, ..operation(thread, time, rng).at(time) };
-        let pa = record.va.map(|va| (thread.container as u64) << 32 | (va - HEAP));
+        let own = |va| (thread.container as u64) << 32 | (va - HEAP);
+        let pa = record.va.map(|va| if va < KERNEL { own(va) } else { 1 << 47 | (va - KERNEL) });
         let start = out.len();
         match self.format {
             Format::Packed => record.encode(out),

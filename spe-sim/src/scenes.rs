@@ -5,7 +5,7 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use crate::hip12::*;
-use crate::host::{HEAP, TEXT};
+use crate::host::{HEAP, KERNEL, TEXT};
 use crate::{Access, Behaviour, Container, Host, SharedLine, Thread};
 
 const CACHED: &[(u16, f32)] = &[(L2, 0.06), (L3, 0.01), (LOCAL_MEM, 0.002)];
@@ -184,6 +184,33 @@ pub fn crowd(cpus: u32, containers: usize) -> Host {
     let mut host = fleet(cpus, containers);
     let lines = host.threads.iter_mut().flat_map(|thread| &mut thread.behaviour.lines);
     lines.for_each(|line| line.instances = 30);
+    host
+}
+
+/// A [`fleet`] whose threads spend a tenth of their operations on lines of the kernel.
+///
+/// Each CPU has a slot in an array, eight to a line. All of them update 64 counters. On each of 16
+/// further lines, one CPU in eight updates a field and the others read the next.
+pub fn kernel(cpus: u32, containers: usize) -> Host {
+    let mut host = fleet(cpus, containers);
+    for Thread { cpu, behaviour, .. } in &mut host.threads {
+        let slot = 8 * u64::from(*cpu);
+        let neighbour = if *cpu % 8 == 0 { (0, Access::Update) } else { (8, Access::Read) };
+        let parts = [((slot, Access::Update), 1), ((0, Access::Atomic), 64), (neighbour, 16)];
+        behaviour.lines.extend((1..).zip(parts).map(|(part, ((offset, access), instances))| {
+            let (address, pc) = (KERNEL + (part << 20) + offset, KERNEL + 0x100 * part);
+            let (pc, share) = (pc + 0x10 * access as u64, 0.1 / parts.len() as f32);
+            SharedLine {
+                from: 0,
+                share,
+                address,
+                instances,
+                pc,
+                access,
+                source: REMOTE_SOCKET_HITM,
+            }
+        }));
+    }
     host
 }
 

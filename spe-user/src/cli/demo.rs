@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(long = "demo.cpus", env = "SPE_DEMO_CPUS", value_name = "N")]
     #[arg(default_value_t = 384, value_parser = value_parser!(u32).range(1..=4096))]
     cpus: u32,
-    /// The containers of the fleet, the crowd and the surge
+    /// The containers of the fleet, and of the scenes that build on it
     #[arg(long = "demo.containers", env = "SPE_DEMO_CONTAINERS", value_name = "N")]
     #[arg(default_value_t = 500, value_parser = value_parser!(u32).range(1..=10_000))]
     containers: u32,
@@ -57,6 +57,8 @@ enum Scene {
     Fleet,
     /// The fleet, with thirty times the contended lines
     Crowd,
+    /// The fleet, whose containers also contend in the kernel
+    Kernel,
     /// The fleet, whose load rises a hundredfold
     Surge,
     /// Two CPUs falsely share a line, and all others hit L1
@@ -96,6 +98,7 @@ impl Args {
             Scene::Shop => return spe_sim::shop(after),
             Scene::Fleet => spe_sim::fleet(cpus, containers),
             Scene::Crowd => spe_sim::crowd(cpus, containers),
+            Scene::Kernel => spe_sim::kernel(cpus, containers),
             Scene::Surge => spe_sim::surge(cpus, containers, after),
             Scene::Haystack => spe_sim::haystack(cpus, after),
         };
