@@ -15,38 +15,62 @@ impl Default for Door {
 
 impl Door {
     const PLACES: usize = 1 << 16;
-    /// The bit of a tag that [`Door::show_out`] sets.
-    const EVICTED: u16 = 1;
-    const PLEAS_TO_RETURN: u32 = 16;
+    /// The bits of a tag that [`Door::show_out`] sets. To return takes 8 pleas, doubled so often.
+    const DOUBLINGS: u16 = 0b111;
+    /// A line that returns is built anew. With a plea for so many bytes, that is constant time a load.
+    const BYTES_PER_PLEA: usize = 64;
 
     /// Returns whether the line has been here before.
     pub fn knock(&mut self, key: LineKey) -> bool {
         let (place, tag) = Self::tag(key);
-        let is_known = self.tags[place] & !Self::EVICTED == tag;
+        let is_known = self.tags[place] & !Self::DOUBLINGS == tag;
         if !is_known {
             self.tags[place] = tag;
         }
         is_known
     }
 
-    pub fn show_out(&mut self, key: LineKey) {
+    pub fn show_out(&mut self, key: LineKey, bytes: usize) {
         let (place, tag) = Self::tag(key);
-        self.tags[place] = tag | Self::EVICTED;
+        let doublings = (bytes / Self::BYTES_PER_PLEA / 8).max(2).ilog2() as u16;
+        self.tags[place] = tag | doublings.min(Self::DOUBLINGS);
     }
 
     pub fn has_evicted(&self, key: LineKey) -> bool {
-        let (place, tag) = Self::tag(key);
-        self.tags[place] == tag | Self::EVICTED
+        self.doublings(key) > 0
     }
 
     /// Whether an evicted line may return this time. A line that has become hot soon does.
-    pub fn relents(&mut self) -> bool {
+    pub fn relents(&mut self, key: LineKey) -> bool {
         self.pleas += 1;
-        lot(self.pleas).is_multiple_of(Self::PLEAS_TO_RETURN)
+        lot(self.pleas).is_multiple_of(8 << self.doublings(key))
+    }
+
+    fn doublings(&self, key: LineKey) -> u16 {
+        let (place, tag) = Self::tag(key);
+        if self.tags[place] & !Self::DOUBLINGS == tag { self.tags[place] - tag } else { 0 }
     }
 
     /// An empty place holds 0, which is no line's tag.
     fn tag(LineKey(key): LineKey) -> (usize, u16) {
-        (key as usize % Self::PLACES, ((key >> 48) as u16 & !Self::EVICTED).max(2))
+        let tag = (key >> 48) as u16 & !Self::DOUBLINGS;
+        (key as usize % Self::PLACES, tag.max(Self::DOUBLINGS + 1))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_larger_a_line_was_the_more_seldom_it_returns() {
+        let (mut door, key) = (Door::default(), LineKey(7));
+        for (bytes, pleas) in [(0, 16), (1000, 16), (5000, 64), (70_000, 1024), (1 << 30, 1024)] {
+            door.show_out(key, bytes);
+            assert!(door.knock(key) && door.has_evicted(key));
+            let returns = (0..400 * pleas).filter(|_| door.relents(key)).count();
+            assert!((340..460).contains(&returns), "{returns} times for {bytes} bytes");
+        }
+        assert!(!door.has_evicted(LineKey(7 | 1 << 60)), "it only has the same place");
     }
 }

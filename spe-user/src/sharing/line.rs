@@ -315,8 +315,12 @@ impl Line {
         self.missing.as_deref().map_or(0, Missing::bytes)
     }
 
+    /// Leaves room for the events that come between two thinnings. Without that, each list would
+    /// double at once, and fill the table again.
     pub(super) fn shrink(&mut self) {
-        self.parties.iter_mut().for_each(|party| party.events.shrink_to_fit());
+        for Party { events, .. } in &mut self.parties {
+            events.shrink_to(events.len() * 4 / 3 + 1);
+        }
     }
 
     pub(super) fn event_bytes(&self) -> usize {

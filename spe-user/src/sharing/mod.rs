@@ -18,6 +18,7 @@ mod locks;
 mod observe;
 mod party;
 mod picks;
+mod ranking;
 mod recent;
 mod seats;
 mod strays;

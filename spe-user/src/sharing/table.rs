@@ -2,7 +2,7 @@
 //!
 //! While there are few, one contended load admits a line. After that it takes two,
 //! so a flood of lines that are seen once costs a tag each and displaces nothing. When room must be
-//! made, the lines with the fewest contended loads go. Most would soon go again, so few may return.
+//! made, the weakest lines go. Most would soon go again, so few may return.
 
 use std::collections::HashMap;
 
@@ -13,6 +13,7 @@ use super::door::Door;
 use super::filter::{Filter, Hint};
 use super::geometry::{LineKey, LineSize};
 use super::line::Line;
+use super::ranking::weakest_first;
 
 pub struct Table {
     pub lines: HashMap<LineKey, Box<Line>, FixedState>,
@@ -70,7 +71,7 @@ impl Table {
     pub fn admits(&mut self, key: LineKey, span: Span) -> bool {
         // A file cannot make up for the samples that a line misses meanwhile.
         if span == Span::Recent && self.bytes > self.budget / 2 && self.door.has_evicted(key) {
-            return self.door.relents();
+            return self.door.relents(key);
         }
         self.lines.len() < Self::FEW_LINES || self.door.knock(key)
     }
@@ -99,16 +100,9 @@ impl Table {
             }
         }
 
-        let worth = |line: &Line| {
-            (
-                line.tally.total().contended << (2 * u8::from(line.has_verdict())),
-                line.last_contended,
-            )
-        };
-        let mut ranked: Vec<_> = self.lines.iter().map(|(&key, l)| (worth(l), key)).collect();
-        ranked.sort_unstable();
         self.bytes = self.lines.values().map(|line| line.bytes()).sum();
-        for (_, key) in ranked {
+        let lines = self.lines.iter().map(|(&key, line)| (key, &**line));
+        for key in weakest_first(lines, self.budget) {
             if self.bytes <= target && self.lines.len() <= Self::MAX_LINES / 4 * 3 {
                 break;
             }
@@ -116,7 +110,7 @@ impl Table {
                 self.bytes -= line.bytes();
                 evicted(&line);
                 if line.followed.is_some() {
-                    self.door.show_out(key);
+                    self.door.show_out(key, line.bytes());
                 }
             }
         }

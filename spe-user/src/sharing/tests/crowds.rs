@@ -9,7 +9,7 @@ use crate::model::Verdict::{FalseSharing, Mixed, TrueSharing, Undetermined};
 
 use super::groups::{Group, group, holds, is_among, pool};
 use super::lifetime::{Agent, HOT};
-use super::scenarios::{ATOMIC, LOAD, STORE, UPDATE, WIDE_LOAD, pick};
+use super::scenarios::{ATOMIC, LOAD, STORE, UPDATE, WIDE_LOAD};
 use super::trace::{SECOND, feed, taken};
 
 /// Two threads with a slot each, and another group.
@@ -159,37 +159,6 @@ fn threads_without_seats_that_do_as_the_others_leave_the_verdict_alone() {
         vec![group(1..1000, 300, &[ATOMIC], &[0]), group(1..1000, 300, &[LOAD], &[32])]
     });
     holds(FalseSharing, 10..100, |second| slots(pool(8, 1, 4 * second), 30, 0, 8));
-}
-
-#[test]
-fn lines_that_do_not_fit_seldom_return_unless_they_become_hot() {
-    let sample = |rng: &mut Rng, time, line| {
-        let subclass = pick(rng, &[ATOMIC, LOAD]);
-        taken(rng.u32(1..385), time, HOT + 64 * line, subclass, rng.u8(..3) == 0)
-    };
-    let (mut agent, mut young, mut recalled) = (Agent::new(), 0, 0);
-    for second in 0..40 {
-        agent.second(6000, |rng, n, time| sample(rng, time, u64::from(n % 200)));
-        for tally in agent.detector.lines().map(|line| line.tally.total()).filter(|_| second > 20) {
-            young += usize::from(tally.contended < 10);
-            // A third of all samples are contended, and none of the recalled ones counts as such.
-            recalled += usize::from(tally.samples > 30 + 6 * tally.contended);
-        }
-    }
-    let judged = agent.detector.lines().filter(|line| line.has_verdict()).count();
-    assert!((40..100).contains(&judged), "{judged} verdicts");
-    assert!(young < 900 && recalled < 5, "{young} were new, and {recalled} recalled");
-
-    let has_verdict = |agent: &Agent, line: u64| {
-        agent.detector.lines().any(|it| it.address.va == HOT + 64 * line && it.has_verdict())
-    };
-    let loser = (0..200).find(|&line| !has_verdict(&agent, line)).unwrap();
-    for _ in 0..2 {
-        agent.second(9000, |rng, n, time| {
-            sample(rng, time, if n < 6000 { u64::from(n % 200) } else { loser })
-        });
-    }
-    assert!(has_verdict(&agent, loser));
 }
 
 #[test]

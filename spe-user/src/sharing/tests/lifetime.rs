@@ -50,7 +50,7 @@ impl Agent {
 }
 
 /// One of two threads updates its field, the fields being `apart` bytes apart.
-fn update(rng: &mut Rng, time: u64, apart: u64) -> Taken {
+pub fn update(rng: &mut Rng, time: u64, apart: u64) -> Taken {
     let (thread, subclass) = (rng.u32(..2), if rng.bool() { LOAD } else { STORE });
     let contended = subclass == LOAD && rng.u8(..3) == 0;
     taken(thread + 1, time, HOT + apart * u64::from(thread), subclass, contended)
@@ -177,22 +177,6 @@ fn a_physical_line_goes_by_an_address_that_is_still_in_use() {
         let addresses = Vec::from_iter(agent.detector.lines().map(|line| line.address));
         assert_eq!(addresses, [Address::new(Some(Pid(pid)), va)]);
     }
-}
-
-#[test]
-fn lines_that_get_past_the_door_do_not_push_out_a_hotter_one() {
-    let mut agent = Agent::new();
-    for second in 0..6 {
-        // Each cold line has two contended loads, which admits it even to a full table.
-        agent.second(12_020, |rng, n, time| match n {
-            ..20 => update(rng, time, 8),
-            _ => taken(3 + n % 2, time, (second + 1) << 32 | u64::from(n / 2) << 6, LOAD, true),
-        });
-        let bytes: usize = agent.detector.lines().map(Line::bytes).sum();
-        assert!(bytes <= 8 << 20, "{bytes} bytes");
-    }
-    assert_eq!(agent.verdict(), Some(Verdict::FalseSharing));
-    assert!(agent.hot_line().unwrap().tally.total().samples > 100);
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod lifetime;
 mod locks;
 mod places;
 mod probes;
+mod room;
 mod scenarios;
 mod strays;
 mod trace;

@@ -12,7 +12,7 @@ use super::scenarios::{ATOMIC, Host, SCENARIOS};
 use super::trace::{Conditions, SECOND, Taken, deliver, feed, sample, taken};
 
 /// The same access by the kernel, on the CPU of the thread's number, for a process of this cgroup.
-fn in_kernel(mut taken: Taken, cgroup: u32) -> Taken {
+pub fn in_kernel(mut taken: Taken, cgroup: u32) -> Taken {
     const EL1: u64 = 1 << 61;
     let (record, cpu) = (&mut taken.sample.record, taken.owner.tid().unwrap().0);
     (record.va, record.pc) = (record.va | 0xffff << 48, record.pc | EL1);
