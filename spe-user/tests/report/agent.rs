@@ -1,5 +1,6 @@
 //! Reports from a running agent, which is the demo.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::process::{Child, Output};
 use std::time::{Duration, Instant};
@@ -19,13 +20,18 @@ pub struct Demo {
 impl Demo {
     /// Returns once each of the demo's four sites has been found.
     pub fn start() -> Self {
+        Self::with(&[], 4)
+    }
+
+    fn with(flags: &[&str], findings: usize) -> Self {
         let folder = TempDir::new().unwrap();
         let mut demo = exporter("demo");
+        demo.args(flags);
         demo.args(["--web.listen-address=127.0.0.1:0", "--web.inspect-address=127.0.0.1:0"]);
         demo.arg("--log.format=json").arg("--control.socket").arg(folder.path().join("socket"));
         let child = demo.stderr(File::create(folder.path().join("log")).unwrap()).spawn().unwrap();
         let demo = Self { child, folder };
-        eventually("four findings", || demo.logged("new finding").len() >= 4);
+        eventually("its findings", || demo.logged("new finding").len() >= findings);
         demo
     }
 
@@ -145,4 +151,19 @@ fn a_finding_is_logged_once_without_addresses_and_can_be_asked_for_later() {
 
     let check = stdout(demo.run(&["--since=1h", "--fail-on=false-sharing", "--pod=inventory-0"]));
     assert!(check.contains("Note: The agent started "), "{check}");
+}
+
+#[test]
+fn a_site_in_the_kernel_is_logged_for_no_pod_and_reported_for_each() {
+    let demo = Demo::with(&["--demo.scene=kernel", "--demo.cpus=4", "--demo.containers=4"], 4);
+    let pods = |verdict: &str| {
+        let found = demo.logged("new finding").into_iter().filter(|it| it["verdict"] == verdict);
+        BTreeSet::from_iter(found.map(|it| it["pod"].as_str().map(String::from)))
+    };
+    for (verdict, pod) in [("false_sharing", "app-0-0"), ("true_sharing", "app-1-0")] {
+        eventually(verdict, || pods(verdict).len() > 1);
+        assert_eq!(pods(verdict), [None, Some(pod.into())].into());
+    }
+    // This pod shares nothing of its own.
+    assert_eq!(demo.run(&["--fail-on=false-sharing", "--pod=app-2-0"]).status.code(), Some(1));
 }

@@ -50,8 +50,8 @@ fn a_finding_lasts_24_hours_from_when_it_was_last_seen() {
 }
 
 /// The sites of two lines of the kernel with the same code, each used by some pods.
-fn in_kernel(pods: [std::ops::Range<u32>; 2]) -> Vec<Sighting> {
-    let named = |pod: u32| (Some(CgroupId(pod.into())), workload(pod as usize));
+fn in_kernel(pods: [std::ops::Range<u64>; 2]) -> Vec<Sighting> {
+    let named = |pod| (Some(CgroupId(pod)), workload(pod as usize));
     let workloads = pods.iter().cloned().flatten().map(named).collect();
     let lines = pods.map(|pods| run_kernel(&mut Agent::new(), pods).summary()).into();
     let evidence = Evidence { lines, workloads, ..<_>::default() };

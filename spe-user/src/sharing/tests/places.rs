@@ -63,14 +63,24 @@ fn cpus_in_the_kernel_are_judged_like_threads_however_many_cgroups_they_run() {
     }
 }
 
-/// A second in which two CPUs share a kernel line falsely, for each of these cgroups in turn.
-pub fn run_kernel(agent: &mut Agent, cgroups: Range<u32>) -> &Line {
-    agent.second(cgroups.len().max(100) as u32, |rng, n, time| {
-        let cpu = rng.u32(..2);
-        let cgroup = cgroups.start + n % cgroups.len() as u32;
-        in_kernel(taken(cpu, time, HOT + 8 * u64::from(cpu), ATOMIC, true), cgroup)
+/// A second in which two threads share a line falsely, each sample with the cgroup for its number.
+fn run_under(
+    agent: &mut Agent,
+    is_kernel: bool,
+    cgroup: impl Fn(u64) -> Option<CgroupId>,
+) -> &Line {
+    agent.second(2000, |rng, n, time| {
+        let tid = rng.u32(1..3);
+        let taken = taken(tid, time, HOT + 8 * u64::from(tid), ATOMIC, true);
+        let taken = if is_kernel { in_kernel(taken, 1) } else { taken };
+        Taken { owner: taken.owner.with_cgroup(cgroup(n.into())), ..taken }
     });
     agent.detector.lines().next().unwrap()
+}
+
+/// The same in the kernel, for each of these cgroups in turn.
+pub fn run_kernel(agent: &mut Agent, cgroups: Range<u64>) -> &Line {
+    run_under(agent, true, |n| Some(CgroupId(cgroups.start + n % (cgroups.end - cgroups.start))))
 }
 
 fn ids(cgroups: Range<u64>) -> Vec<Option<CgroupId>> {
@@ -81,7 +91,7 @@ fn ids(cgroups: Range<u64>) -> Vec<Option<CgroupId>> {
 fn a_kernel_line_lists_its_cgroups_up_to_a_limit() {
     for end in [2, 3, 500] {
         let line = run_kernel(&mut Agent::new(), 1..end).summary();
-        assert_eq!((line.parties.len(), line.cgroups()), (2, ids(1..end.into())));
+        assert_eq!((line.parties.len(), line.cgroups()), (2, ids(1..end)));
     }
     let mut agent = Agent::new();
     let line = run_kernel(&mut agent, 1..5000);
@@ -110,21 +120,6 @@ fn a_container_whose_threads_find_no_seat_is_among_the_users_of_a_line() {
         });
     }
     assert_eq!(agent.hot_line().unwrap().cgroups(), ids(1..3));
-}
-
-/// A second in which two threads share a line falsely, each sample with the cgroup for its number.
-fn run_under(
-    agent: &mut Agent,
-    is_kernel: bool,
-    cgroup: impl Fn(u64) -> Option<CgroupId>,
-) -> &Line {
-    agent.second(2000, |rng, n, time| {
-        let tid = rng.u32(1..3);
-        let taken = taken(tid, time, HOT + 8 * u64::from(tid), ATOMIC, true);
-        let taken = if is_kernel { in_kernel(taken, 1) } else { taken };
-        Taken { owner: taken.owner.with_cgroup(cgroup(n.into())), ..taken }
-    });
-    agent.detector.lines().next().unwrap()
 }
 
 #[test]
