@@ -42,7 +42,7 @@ impl Finding {
         }
         let is_same_line =
             line.physical_address.is_some_and(|it| self.line.physical_address == Some(it));
-        self.users.known().eq(users.known()) || (is_same_line && self.users.overlap(users))
+        self.users.are(users) || (is_same_line && self.users.overlap(users))
     }
 
     /// Ids can shift as evidence grows, so this also asks whether the code is much the same.

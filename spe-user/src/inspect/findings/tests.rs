@@ -81,16 +81,16 @@ fn merged(sightings: &[(u64, &str)]) -> Vec<String> {
         None => Evidence::default().workload(None).clone(),
     };
     let mut findings = none();
-    for &(physical, users) in sightings {
+    for (hour, &(physical, users)) in (0..).zip(sightings) {
         let mut line = falsely_shared_line();
         line.physical = Some(physical);
         let evidence = Evidence { lines: vec![line], ..Evidence::default() };
         let mut found =
             report::sightings(&evidence, &Query::default(), &mut Symbolizer::new(Source::None));
         found[0].site.workloads = users.chars().map(user).collect();
-        findings.note(found, at(0));
+        findings.note(found, at(hour));
     }
-    let sites = findings.report(Vec::new(), &Query::default(), HOUR, at(0)).sites;
+    let sites = findings.report(Vec::new(), &Query::default(), 9 * HOUR, at(9)).sites;
     sites.iter().map(|site| site.cgroups.concat()).collect()
 }
 
@@ -98,6 +98,8 @@ fn merged(sightings: &[(u64, &str)]) -> Vec<String> {
 fn a_line_in_shared_memory_is_one_finding_while_some_of_its_pods_stay() {
     assert_eq!(merged(&[(0, "1"), (0, "12"), (0, "23"), (0, "45")]), ["/1/2/3", "/4/5"]);
     assert_eq!(merged(&[(0, "12"), (64, "13"), (128, "13")]), ["/1/2", "/1/3"]);
+    // Another line of the site becomes its costliest.
+    assert_eq!(merged(&[(0, "12"), (0, "23"), (64, "23"), (64, "123")]), ["/1/2/3"]);
 }
 
 #[test]

@@ -17,12 +17,19 @@ impl Users {
         Self(workloads.into_iter().take(Self::LIMIT).map(|workload| (workload, now)).collect())
     }
 
+    /// Whether the others are all of these, or the ones that were seen last.
+    pub fn are(&self, others: &Self) -> bool {
+        let latest = self.0.iter().map(|&(_, seen)| seen).max();
+        let present = self.seen(|seen| Some(seen) == latest).filter(is_known);
+        self.known().eq(others.known()) || present.eq(others.known())
+    }
+
     pub fn overlap(&self, other: &Self) -> bool {
         other.known().any(|user| self.0.binary_search_by(|(own, _)| own.cmp(user)).is_ok())
     }
 
     pub fn known(&self) -> impl Iterator<Item = &Arc<Workload>> {
-        self.seen(|_| true).filter(|workload| workload.cgroup != Workload::UNKNOWN)
+        self.seen(|_| true).filter(is_known)
     }
 
     /// Takes in some that were seen later. Those seen longest ago give way to them.
@@ -42,4 +49,8 @@ impl Users {
     pub fn seen(&self, when: impl Fn(SystemTime) -> bool) -> impl Iterator<Item = &Arc<Workload>> {
         self.0.iter().filter(move |&&(_, seen)| when(seen)).map(|(workload, _)| workload)
     }
+}
+
+fn is_known(workload: &&Arc<Workload>) -> bool {
+    workload.cgroup != Workload::UNKNOWN
 }
