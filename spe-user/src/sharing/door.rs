@@ -40,10 +40,14 @@ impl Door {
         self.doublings(key) > 0
     }
 
-    /// Whether an evicted line may return this time. A line that has become hot soon does.
+    /// Whether an evicted line may return this time. If so, its size no longer counts against it.
     pub fn relents(&mut self, key: LineKey) -> bool {
         self.pleas += 1;
-        lot(self.pleas).is_multiple_of(8 << self.doublings(key))
+        let relents = lot(self.pleas).is_multiple_of(8 << self.doublings(key));
+        if relents {
+            self.show_out(key, 0);
+        }
+        relents
     }
 
     fn doublings(&self, key: LineKey) -> u16 {
@@ -66,11 +70,15 @@ mod tests {
     fn the_larger_a_line_was_the_more_seldom_it_returns() {
         let (mut door, key) = (Door::default(), LineKey(7));
         for (bytes, pleas) in [(0, 16), (1000, 16), (5000, 64), (70_000, 1024), (1 << 30, 1024)] {
-            door.show_out(key, bytes);
-            assert!(door.knock(key) && door.has_evicted(key));
-            let returns = (0..400 * pleas).filter(|_| door.relents(key)).count();
+            let mut pleads = || {
+                door.show_out(key, bytes);
+                door.knock(key) && door.relents(key)
+            };
+            let returns = (0..400 * pleas).filter(|_| pleads()).count();
             assert!((340..460).contains(&returns), "{returns} times for {bytes} bytes");
         }
+        while !door.relents(key) {}
+        assert_eq!(door.doublings(key), 1);
         assert!(!door.has_evicted(LineKey(7 | 1 << 60)), "it only has the same place");
     }
 }

@@ -315,12 +315,8 @@ impl Line {
         self.missing.as_deref().map_or(0, Missing::bytes)
     }
 
-    /// Leaves room for the events that come between two thinnings. Without that, each list would
-    /// double at once, and fill the table again.
     pub(super) fn shrink(&mut self) {
-        for Party { events, .. } in &mut self.parties {
-            events.shrink_to(events.len() * 4 / 3 + 1);
-        }
+        self.parties.iter_mut().for_each(|party| party.events.shrink_to_fit());
     }
 
     pub(super) fn event_bytes(&self) -> usize {
@@ -396,11 +392,12 @@ fn heap<T>(items: &Vec<T>) -> usize {
 }
 
 /// Pushes, and returns the bytes that this allocated. Most lines stay tiny, so growth starts at 1.
+/// It slows to a third, or the lists that were shrunk to make room would fill the table again at once.
 #[inline]
 pub(super) fn push<T>(items: &mut Vec<T>, item: T) -> usize {
     let before = heap(items);
     if items.len() == items.capacity() {
-        items.reserve_exact(items.len().max(1));
+        items.reserve_exact(items.len().clamp(1, 4).max(items.len() / 3));
     }
     items.push(item);
     heap(items) - before

@@ -1,70 +1,50 @@
 //! Which lines give way in a full table.
 //!
-//! A line that every CPU uses takes the room of fifty others. By contended loads alone, some dozens
-//! of those would push out the lines of every container. So a line's loads are set against all the
-//! memory that its holder takes for it and for hotter lines.
+//! A line that every CPU uses takes the room of fifty others, and the kernel has any number of
+//! lines. By contended loads alone, those would push out the lines of every container. So together
+//! they have a claim to only half of the room.
 
 use std::cmp::Reverse;
 
-use crate::model::{CgroupId, PerfTime};
-
 use super::geometry::LineKey;
+use super::judge::MIN_CONTENDED;
 use super::line::Line;
 
+/// Some twenty busy threads make a line this large.
+const LARGE: usize = 16 << 10;
 const VERDICT_BONUS: u64 = 4;
 
+/// In the order in which they go.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Holder {
-    Kernel,
-    Cgroup(Option<CgroupId>),
+enum Standing {
+    Cold,
+    BeyondTheHalf,
+    Ordinary,
 }
 
-struct Claim {
-    key: LineKey,
-    holder: Holder,
-    loads: u64,
-    latest: PerfTime,
-    bytes: usize,
-    has_verdict: bool,
-}
-
-impl Claim {
-    fn of(key: LineKey, line: &Line) -> Self {
-        let holder = match line.address.is_kernel() {
-            true => Holder::Kernel,
-            false => Holder::Cgroup(line.users().next().flatten()),
-        };
-        let (loads, has_verdict) = (line.tally.total().contended, line.has_verdict());
-        Self { key, holder, loads, latest: line.last_contended, bytes: line.bytes(), has_verdict }
-    }
-
-    fn worth(&self) -> u64 {
-        if self.has_verdict { VERDICT_BONUS * self.loads } else { self.loads }
-    }
-
-    /// Its worth for each byte, if its holder takes `held` of the table's `budget` up to here.
-    fn bid(&self, held: usize, budget: usize) -> f64 {
-        // Every container has a few cold lines, which must not outbid a hotter one with a verdict.
-        let handicap = if self.has_verdict { 0 } else { budget / VERDICT_BONUS as usize };
-        self.worth() as f64 / (held + handicap) as f64
-    }
-}
-
-/// The keys of the lines, the first to go first.
+/// The keys of the lines, the first to go first, if there is `room` for so many bytes.
 pub fn weakest_first<'a>(
     lines: impl Iterator<Item = (LineKey, &'a Line)>,
-    budget: usize,
+    room: usize,
 ) -> Vec<LineKey> {
-    let mut claims: Vec<_> = lines.map(|(key, line)| Claim::of(key, line)).collect();
-    claims.sort_unstable_by_key(|it| (it.holder, Reverse((it.worth(), it.latest, it.key))));
-    let mut bids = Vec::with_capacity(claims.len());
-    for claims in claims.chunk_by(|a, b| a.holder == b.holder) {
-        let mut held = 0;
-        for claim in claims {
-            held += claim.bytes;
-            bids.push((claim.bid(held, budget), claim.key));
+    let mut lines: Vec<_> = lines.collect();
+    lines.sort_by_cached_key(|&(key, line)| Reverse((worth(line), line.last_contended, key)));
+    let mut claimed = 0;
+    let mut standing = |line: &Line| {
+        if line.tally.total().contended < MIN_CONTENDED {
+            return Standing::Cold;
         }
-    }
-    bids.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-    bids.into_iter().map(|(_, key)| key).collect()
+        let bytes = line.bytes();
+        let is_capped = bytes >= LARGE || line.address.is_kernel();
+        claimed += if is_capped { bytes } else { 0 };
+        if is_capped && claimed > room / 2 { Standing::BeyondTheHalf } else { Standing::Ordinary }
+    };
+    let mut ranked: Vec<_> = lines.into_iter().map(|(key, line)| (standing(line), key)).collect();
+    ranked.reverse();
+    ranked.sort_by_key(|&(standing, _)| standing);
+    ranked.into_iter().map(|(_, key)| key).collect()
+}
+
+fn worth(line: &Line) -> u64 {
+    line.tally.total().contended * if line.has_verdict() { VERDICT_BONUS } else { 1 }
 }

@@ -102,7 +102,7 @@ impl Table {
 
         self.bytes = self.lines.values().map(|line| line.bytes()).sum();
         let lines = self.lines.iter().map(|(&key, line)| (key, &**line));
-        for key in weakest_first(lines, self.budget) {
+        for key in weakest_first(lines, target) {
             if self.bytes <= target && self.lines.len() <= Self::MAX_LINES / 4 * 3 {
                 break;
             }

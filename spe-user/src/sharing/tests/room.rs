@@ -3,18 +3,23 @@
 use fastrand::Rng;
 
 use crate::model::{CgroupId, Verdict};
-use crate::sharing::Line;
+use crate::sharing::{Detector, Line, LineSize, Span};
 
-use super::lifetime::{Agent, HOT, update};
+use super::lifetime::{Agent, HOT, share_falsely, update};
 use super::places::in_kernel;
 use super::scenarios::{ATOMIC, LOAD, pick};
-use super::trace::{Taken, taken};
+use super::trace::{Taken, feed, taken};
 
 /// A sample of the `line`th line of a cgroup, which two threads share falsely.
 fn of_cgroup(rng: &mut Rng, time: u64, cgroup: u64, line: u64) -> Taken {
     let mut taken = update(rng, time, 8);
     taken.sample.record.va += cgroup << 32 | line << 6;
     Taken { owner: taken.owner.with_cgroup(Some(CgroupId(cgroup))), ..taken }
+}
+
+/// A sample of the `line`th counter that so many threads share. Its address is as of cgroup 0.
+fn counter(rng: &mut Rng, time: u64, line: u32, threads: u32) -> Taken {
+    taken(rng.u32(1..=threads), time, u64::from(line) << 6, ATOMIC, true)
 }
 
 fn verdicts_of(agent: &Agent, cgroup: u64) -> usize {
@@ -39,40 +44,68 @@ fn lines_that_get_past_the_door_do_not_push_out_a_hotter_one() {
 }
 
 #[test]
-fn hotter_lines_of_every_cpu_leave_room_for_a_container_that_comes_later() {
-    for is_kernel in [true, false] {
+fn large_lines_and_the_kernels_leave_room_for_colder_ones_that_come_later() {
+    for (span, is_kernel, lines, threads) in [
+        (Span::Recent, true, 120, 384),
+        (Span::Recent, false, 120, 384),
+        (Span::Recent, true, 2000, 4),
+        (Span::WholeInput, true, 400, 384),
+    ] {
         let mut agent = Agent::new();
-        for second in 0..50 {
-            agent.second(if second < 20 { 12_000 } else { 12_150 }, |rng, n, time| {
-                let wide = taken(rng.u32(1..385), time, 64 * u64::from(n % 120), ATOMIC, true);
-                match n {
-                    12_000.. => of_cgroup(rng, time, 2, u64::from(n % 5)),
-                    _ if is_kernel => in_kernel(wide, 2),
-                    _ => wide,
-                }
+        agent.detector = Detector::new(LineSize::default(), span);
+        for second in 0..35 {
+            agent.second(if second < 15 { 12_000 } else { 12_075 }, |rng, n, time| match n {
+                12_000.. => of_cgroup(rng, time, 2, u64::from(n % 5)),
+                _ if is_kernel => in_kernel(counter(rng, time, n % lines, threads), 1),
+                _ => counter(rng, time, n % lines, threads),
             });
-            assert!(second < 35 || verdicts_of(&agent, 2) == 5, "at {second} s");
         }
-        let wide = agent.detector.judged().count() - 5;
-        assert!((40..110).contains(&wide), "{wide} of the others have a verdict");
+        let case = format!("{lines} lines of {threads}, {span:?}");
+        assert_eq!(verdicts_of(&agent, 2), 5, "{case}");
+        let others = agent.detector.judged().count() as u32 - 5;
+        assert!((lines / 4..lines).contains(&others), "{others} verdicts among {case}");
     }
 }
 
 #[test]
-fn cold_lines_of_many_containers_do_not_push_out_the_warm_ones_of_one() {
+fn hot_large_lines_stay_among_the_lukewarm_ones_of_many_containers() {
     let mut agent = Agent::new();
-    (0..2).for_each(|_| {
-        agent.second(100_000, |rng, n, time| of_cgroup(rng, time, 1, u64::from(n % 1000)));
-    });
-    assert_eq!(verdicts_of(&agent, 1), 1000);
-    for second in 0..5 {
-        agent.second(20_000, |_, n, time| {
-            let line = u64::from(n / 4);
-            let taken = taken(3 + n % 2, time, (second + 2) << 32 | line << 6, LOAD, true);
-            Taken { owner: taken.owner.with_cgroup(Some(CgroupId(2 + line % 500))), ..taken }
+    for second in 0..60 {
+        agent.second(if second < 30 { 24_000 } else { 26_000 }, |rng, n, time| match n {
+            24_000.. => counter(rng, time, n % 20, 200),
+            _ => of_cgroup(rng, time, u64::from(2 + n % 500), u64::from(n / 500 % 8)),
+        });
+        assert!(second < 45 || verdicts_of(&agent, 0) == 20, "at {second} s");
+    }
+    assert!(agent.detector.lines().count() < 4000, "all fit");
+}
+
+#[test]
+fn a_line_with_a_verdict_outlasts_somewhat_hotter_ones_without() {
+    let mut agent = Agent::new();
+    share_falsely(&mut agent.detector, 0..1, false);
+    agent.detector.review();
+    let twice = 2 * agent.hot_line().unwrap().tally.total().contended;
+    for line in 0..8000 {
+        let read = |n: u64| taken(1 + n as u32 % 2, n, 1 << 32 | line << 6, LOAD, true);
+        feed(&mut agent.detector, &Vec::from_iter((0..twice).map(read)));
+    }
+    assert!(agent.detector.lines().count() < 8000, "all fit");
+    assert_eq!(agent.verdict(), Some(Verdict::FalseSharing));
+}
+
+#[test]
+fn cold_lines_go_before_large_ones_beyond_their_half() {
+    let mut agent = Agent::new();
+    for second in 0..12 {
+        agent.second(16_000, |rng, n, time| match n {
+            ..4000 => counter(rng, time, n % 70, 200),
+            _ => taken(3 + n % 2, time, (second + 1) << 32 | u64::from(n / 2) << 6, LOAD, true),
         });
     }
-    assert_eq!(verdicts_of(&agent, 1), 1000);
+    let bytes: usize = agent.detector.judged().map(Line::bytes).sum();
+    assert_eq!(verdicts_of(&agent, 0), 70);
+    assert!(bytes > 3_500_000, "they are within their half: {bytes} bytes");
 }
 
 #[test]
@@ -115,5 +148,5 @@ fn a_line_that_was_shrunk_does_not_grow_back_at_once() {
     let before = agent.hot_line().unwrap().event_bytes();
     agent.second(2000, sample);
     let after = agent.hot_line().unwrap().event_bytes();
-    assert!(after < before * 9 / 8, "from {before} bytes to {after}");
+    assert!(after < before * 3 / 2, "from {before} bytes to {after}");
 }
