@@ -192,24 +192,23 @@ pub fn crowd(cpus: u32, containers: usize) -> Host {
 /// Each CPU has a slot in an array, eight to a line. All of them update 64 counters. On each of 16
 /// further lines, one CPU in eight updates a field and the others read the next.
 pub fn kernel(cpus: u32, containers: usize) -> Host {
+    let part = |n: u64, offset, access: Access, instances| SharedLine {
+        address: KERNEL + (n << 20) + offset,
+        pc: KERNEL + 0x100 * n + 0x10 * access as u64,
+        instances,
+        ..field(n, offset, access, 0.1 / 3.0, REMOTE_SOCKET_HITM)
+    };
     let mut host = fleet(cpus, containers);
     for Thread { cpu, behaviour, .. } in &mut host.threads {
-        let slot = 8 * u64::from(*cpu);
-        let neighbour = if *cpu % 8 == 0 { (0, Access::Update) } else { (8, Access::Read) };
-        let parts = [((slot, Access::Update), 1), ((0, Access::Atomic), 64), (neighbour, 16)];
-        behaviour.lines.extend((1..).zip(parts).map(|(part, ((offset, access), instances))| {
-            let (address, pc) = (KERNEL + (part << 20) + offset, KERNEL + 0x100 * part);
-            let (pc, share) = (pc + 0x10 * access as u64, 0.1 / parts.len() as f32);
-            SharedLine {
-                from: 0,
-                share,
-                address,
-                instances,
-                pc,
-                access,
-                source: REMOTE_SOCKET_HITM,
-            }
-        }));
+        behaviour.lines.extend([
+            part(1, 8 * u64::from(*cpu), Access::Update, 1),
+            part(2, 0, Access::Atomic, 64),
+            if *cpu % 8 == 0 {
+                part(3, 0, Access::Update, 16)
+            } else {
+                part(3, 8, Access::Read, 16)
+            },
+        ]);
     }
     host
 }

@@ -20,10 +20,10 @@ pub struct Demo {
 impl Demo {
     /// Returns once each of the demo's four sites has been found.
     pub fn start() -> Self {
-        Self::with(&[], 4)
+        Self::with(&[])
     }
 
-    fn with(flags: &[&str], findings: usize) -> Self {
+    fn with(flags: &[&str]) -> Self {
         let folder = TempDir::new().unwrap();
         let mut demo = exporter("demo");
         demo.args(flags);
@@ -31,7 +31,7 @@ impl Demo {
         demo.arg("--log.format=json").arg("--control.socket").arg(folder.path().join("socket"));
         let child = demo.stderr(File::create(folder.path().join("log")).unwrap()).spawn().unwrap();
         let demo = Self { child, folder };
-        eventually("its findings", || demo.logged("new finding").len() >= findings);
+        eventually("four findings", || demo.logged("new finding").len() >= 4);
         demo
     }
 
@@ -155,7 +155,7 @@ fn a_finding_is_logged_once_without_addresses_and_can_be_asked_for_later() {
 
 #[test]
 fn a_site_in_the_kernel_is_logged_for_no_pod_and_reported_for_each() {
-    let demo = Demo::with(&["--demo.scene=kernel", "--demo.cpus=4", "--demo.containers=4"], 4);
+    let demo = Demo::with(&["--demo.scene=kernel", "--demo.cpus=4", "--demo.containers=4"]);
     let pods = |verdict: &str| {
         let found = demo.logged("new finding").into_iter().filter(|it| it["verdict"] == verdict);
         BTreeSet::from_iter(found.map(|it| it["pod"].as_str().map(String::from)))

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use crate::model::{CgroupId, Verdict};
+use crate::model::Verdict;
 use crate::sharing::{Detector, Line, LineSize, Span};
 
 use super::lifetime::{Agent, HOT, share_falsely, update};
@@ -10,31 +10,34 @@ use super::places::in_kernel;
 use super::scenarios::{ATOMIC, LOAD, pick};
 use super::trace::{Taken, feed, taken};
 
-/// A sample of the `line`th line of a cgroup, which two threads share falsely.
-fn of_cgroup(rng: &mut Rng, time: u64, cgroup: u64, line: u64) -> Taken {
+/// A sample of the `line`th line in a region of 4 GiB, which two threads share falsely.
+fn slots(rng: &mut Rng, time: u64, region: u64, line: u64) -> Taken {
     let mut taken = update(rng, time, 8);
-    taken.sample.record.va += cgroup << 32 | line << 6;
-    Taken { owner: taken.owner.with_cgroup(Some(CgroupId(cgroup))), ..taken }
+    taken.sample.record.va += region << 32 | line << 6;
+    taken
 }
 
-/// A sample of the `line`th counter that so many threads share. Its address is as of cgroup 0.
+/// A sample of the `line`th counter in region 0, which so many threads share.
 fn counter(rng: &mut Rng, time: u64, line: u32, threads: u32) -> Taken {
     taken(rng.u32(1..=threads), time, u64::from(line) << 6, ATOMIC, true)
 }
 
-fn verdicts_of(agent: &Agent, cgroup: u64) -> usize {
-    let is_its = |line: &&Line| line.address.va >> 32 == cgroup;
-    agent.detector.judged().filter(is_its).count()
+/// Each of a second's cold lines has two contended loads, which admits it even to a full table.
+fn cold(second: u64, n: u32, time: u64) -> Taken {
+    taken(3 + n % 2, time, (second + 1) << 32 | u64::from(n / 2) << 6, LOAD, true)
+}
+
+fn verdicts_in(agent: &Agent, region: u64) -> usize {
+    agent.detector.judged().filter(|line| line.address.va >> 32 == region).count()
 }
 
 #[test]
 fn lines_that_get_past_the_door_do_not_push_out_a_hotter_one() {
     let mut agent = Agent::new();
     for second in 0..6 {
-        // Each cold line has two contended loads, which admits it even to a full table.
         agent.second(12_020, |rng, n, time| match n {
             ..20 => update(rng, time, 8),
-            _ => taken(3 + n % 2, time, (second + 1) << 32 | u64::from(n / 2) << 6, LOAD, true),
+            _ => cold(second, n, time),
         });
         let bytes: usize = agent.detector.lines().map(Line::bytes).sum();
         assert!(bytes <= 8 << 20, "{bytes} bytes");
@@ -55,27 +58,27 @@ fn large_lines_and_the_kernels_leave_room_for_colder_ones_that_come_later() {
         agent.detector = Detector::new(LineSize::default(), span);
         for second in 0..35 {
             agent.second(if second < 15 { 12_000 } else { 12_075 }, |rng, n, time| match n {
-                12_000.. => of_cgroup(rng, time, 2, u64::from(n % 5)),
+                12_000.. => slots(rng, time, 2, u64::from(n % 5)),
                 _ if is_kernel => in_kernel(counter(rng, time, n % lines, threads), 1),
                 _ => counter(rng, time, n % lines, threads),
             });
         }
         let case = format!("{lines} lines of {threads}, {span:?}");
-        assert_eq!(verdicts_of(&agent, 2), 5, "{case}");
+        assert_eq!(verdicts_in(&agent, 2), 5, "{case}");
         let others = agent.detector.judged().count() as u32 - 5;
         assert!((lines / 4..lines).contains(&others), "{others} verdicts among {case}");
     }
 }
 
 #[test]
-fn hot_large_lines_stay_among_the_lukewarm_ones_of_many_containers() {
+fn hot_large_lines_stay_among_many_lukewarm_ones() {
     let mut agent = Agent::new();
     for second in 0..60 {
         agent.second(if second < 30 { 24_000 } else { 26_000 }, |rng, n, time| match n {
             24_000.. => counter(rng, time, n % 20, 200),
-            _ => of_cgroup(rng, time, u64::from(2 + n % 500), u64::from(n / 500 % 8)),
+            _ => slots(rng, time, u64::from(2 + n % 500), u64::from(n / 500 % 8)),
         });
-        assert!(second < 45 || verdicts_of(&agent, 0) == 20, "at {second} s");
+        assert!(second < 45 || verdicts_in(&agent, 0) == 20, "at {second} s");
     }
     assert!(agent.detector.lines().count() < 4000, "all fit");
 }
@@ -100,11 +103,11 @@ fn cold_lines_go_before_large_ones_beyond_their_half() {
     for second in 0..12 {
         agent.second(16_000, |rng, n, time| match n {
             ..4000 => counter(rng, time, n % 70, 200),
-            _ => taken(3 + n % 2, time, (second + 1) << 32 | u64::from(n / 2) << 6, LOAD, true),
+            _ => cold(second, n, time),
         });
     }
     let bytes: usize = agent.detector.judged().map(Line::bytes).sum();
-    assert_eq!(verdicts_of(&agent, 0), 70);
+    assert_eq!(verdicts_in(&agent, 0), 70);
     assert!(bytes > 3_500_000, "they are within their half: {bytes} bytes");
 }
 
