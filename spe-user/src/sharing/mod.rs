@@ -135,11 +135,14 @@ impl Detector {
         if hears_appeals {
             self.appealed = horizon;
         }
+        let is_crowded = self.table.is_nearly_full();
         self.table.retain(|line| {
             if new_epoch {
                 line.age(began, horizon);
             }
-            line.free_seats(horizon);
+            if is_crowded || !seats::has_room(&line.parties, false) {
+                line.free_seats(horizon);
+            }
             let is_open = line.is_candidate() && (hears_appeals || !line.has_verdict());
             line.stale |= new_epoch || (is_open && line.has_grown(8));
             since(line.last_contended) < patience(line)

@@ -36,10 +36,10 @@ pub fn find(parties: &[Party], actor: Actor, cgroup: Option<CgroupId>) -> Result
     }
 }
 
-/// If seats are short, takes out the parties that have long been silent. The latest readers and the
-/// latest writers stay, since the verdict rests on them. `samples` are those of the whole line.
+/// Takes out the parties that have long been silent. The latest readers and the latest writers stay,
+/// since the verdict rests on them. `samples` are those of the whole line.
 pub fn free(parties: &mut Vec<Party>, now: PerfTime, samples: u64) -> Vec<Party> {
-    if has_room(parties, false) {
+    if parties.len() <= RESERVED {
         return Vec::new();
     }
     let gaps = sorted(parties.iter().filter_map(Party::usual_gap));

@@ -86,11 +86,20 @@ impl Table {
         self.bytes > self.budget || self.lines.len() >= Self::MAX_LINES
     }
 
+    pub fn is_nearly_full(&self) -> bool {
+        self.bytes > self.target()
+    }
+
+    /// The bytes that are left once room has been made.
+    fn target(&self) -> usize {
+        self.budget / 4 * 3
+    }
+
     /// Frees a quarter of the table: by keeping fewer events if they fill it, or else by evicting.
     #[cold]
     pub fn make_room(&mut self, mut evicted: impl FnMut(&Line)) {
         let events = |table: &Self| table.lines.values().map(|l| l.event_bytes()).sum::<usize>();
-        let target = self.budget / 4 * 3;
+        let target = self.target();
         self.lines.values_mut().for_each(|line| line.shrink());
         while self.depth > Self::MIN_DEPTH && events(self) > self.budget / 2 {
             self.depth /= 2;

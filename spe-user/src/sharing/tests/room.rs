@@ -7,7 +7,7 @@ use crate::sharing::{Detector, Line, LineSize, Span};
 
 use super::lifetime::{Agent, HOT, share_falsely, update};
 use super::places::in_kernel;
-use super::scenarios::{ATOMIC, LOAD, pick};
+use super::scenarios::{ATOMIC, LOAD, STORE, pick};
 use super::trace::{Taken, feed, taken};
 
 /// A sample of the `line`th line in a region of 4 GiB, which two threads share falsely.
@@ -67,6 +67,19 @@ fn large_lines_and_the_kernels_leave_room_for_colder_ones_that_come_later() {
         assert_eq!(verdicts_in(&agent, 2), 5, "{case}");
         let others = agent.detector.judged().count() as u32 - 5;
         assert!((lines / 4..lines).contains(&others), "{others} verdicts among {case}");
+    }
+}
+
+#[test]
+fn threads_that_have_gone_make_room_before_their_lines_do() {
+    let mut agent = Agent::new();
+    for second in 0..200 {
+        agent.second(4000, |rng, n, time| {
+            let (slot, subclass) = (rng.u32(..4), pick(rng, &[LOAD, STORE]));
+            let (tid, va) = (1 + slot + 4 * (second / 5), u64::from(n % 200) << 6);
+            taken(tid, time, va + 8 * u64::from(slot), subclass, subclass == LOAD)
+        });
+        assert!(second < 30 || verdicts_in(&agent, 0) == 200, "at {second} s");
     }
 }
 
