@@ -10,6 +10,7 @@ mod lines;
 mod outline;
 mod query;
 mod schema;
+mod sightings;
 mod sites;
 mod text;
 mod turns;
@@ -25,7 +26,8 @@ pub use containers::containers;
 pub use evidence::{Evidence, Workloads, cgroups};
 pub use html::page;
 pub use query::{Age, Query};
-pub use schema::{Access, Line, Matched, Moment, Report, SCHEMA, Site, VerdictCounts};
+pub use schema::{Line, Matched, Moment, Report, SCHEMA, Site, VerdictCounts};
+pub use sightings::{Sighting, sightings};
 pub use sites::{Place, explains};
 pub use text::Text;
 pub use turns::take_turns;
@@ -58,32 +60,4 @@ pub fn build(evidence: &Evidence, query: &Query, symbolizer: &mut Symbolizer) ->
         blind_spots: BlindSpot::of_lines(selection.lines.iter().copied()).into_iter().collect(),
         ..Report::default()
     }
-}
-
-/// A site in the kernel or in one set of workloads, with all that is needed to report it later.
-#[derive(Clone)]
-pub struct Sighting {
-    pub site: Site,
-    /// Its costliest.
-    pub line: Line,
-    pub notes: Vec<Note>,
-}
-
-/// Each site that has a verdict and matches the query, once for each set of workloads. No two lines
-/// of the kernel have quite the same, so those go together.
-pub fn sightings(evidence: &Evidence, query: &Query, symbolizer: &mut Symbolizer) -> Vec<Sighting> {
-    let selection = evidence.select_judged(query, symbolizer);
-    let mut by_workloads = std::collections::BTreeMap::<_, Vec<_>>::new();
-    for &line in &selection.lines {
-        let workloads = (!line.address.is_kernel()).then(|| evidence.workloads_of(line));
-        by_workloads.entry(workloads).or_default().push(line);
-    }
-    let groups = by_workloads.values().flat_map(|lines| sites::group(&selection, lines));
-    groups
-        .map(|group| {
-            let site = group.describe(&selection);
-            let line = lines::describe(&selection, group.lines[0], Some(site.id.clone()));
-            Sighting { site, line, notes: selection.notes_on(&group.lines) }
-        })
-        .collect()
 }

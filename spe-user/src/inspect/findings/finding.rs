@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use crate::report::{Access, Line, Moment, Place, Sighting, Site, cgroups, explains, take_turns};
+use crate::report::{Line, Moment, Place, Sighting, Site, cgroups, explains};
 use crate::symbols::{Code, Note};
 
 use super::users::Users;
@@ -23,7 +23,6 @@ pub struct Finding {
 
 impl Finding {
     pub fn new(Sighting { mut site, mut line, notes }: Sighting, now: SystemTime) -> Self {
-        abridge(&mut line);
         // Findings share their workloads, and would each have a copy of these.
         (site.cgroups, line.cgroups) = Default::default();
         let users = Users::new(std::mem::take(&mut site.workloads), now);
@@ -106,20 +105,4 @@ impl Finding {
             "new finding"
         );
     }
-}
-
-/// Keeps the costliest accesses of each instruction, so that both sides of a line stay.
-fn abridge(line: &mut Line) {
-    const MAX_ACCESSES: usize = 32;
-    const MAX_FIELDS: usize = 128;
-    line.accesses.sort_by_key(|a| std::cmp::Reverse((a.counts.cycles, a.counts.samples)));
-    take_turns(&mut line.accesses, |access| access.pc.0);
-    line.accesses.truncate(MAX_ACCESSES);
-    let mut fields = 0;
-    line.accesses.retain(|access| {
-        fields += access.fields.len();
-        fields <= MAX_FIELDS
-    });
-    line.accesses.sort_by_key(Access::order);
-    line.accesses.shrink_to_fit();
 }

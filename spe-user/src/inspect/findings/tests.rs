@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use super::*;
 use crate::model::{CgroupId, Pid, Workload};
-use crate::report::{self, Evidence, Line, Site};
+use crate::report::{self, Evidence, Site};
 use crate::sharing::tests::{Agent, falsely_shared_line, run_kernel};
 use crate::symbols::{Source, Symbolizer};
 
@@ -170,17 +170,6 @@ fn a_findings_notes_are_those_of_its_costliest_sighting() {
         findings.note(vec![sighting], at(0));
         assert_eq!(findings.report(Vec::new(), &Query::default(), HOUR, at(0)).notes, [expected]);
     }
-}
-
-#[test]
-fn a_crowd_of_costly_readers_does_not_hide_the_writers() {
-    let mut sighting = found(0..1).remove(0);
-    let line = &mut sighting.line;
-    let writers = |line: &Line| line.accesses.iter().filter(|a| a.counts.cycles == 0).count();
-    let reader = line.accesses.iter().find(|access| access.counts.cycles > 0).unwrap();
-    line.accesses.extend(vec![reader.clone(); 100]);
-    let (_, line) = Finding::new(sighting, at(0)).into_report(|_| true);
-    assert_eq!((line.accesses.len(), writers(&line)), (32, 2));
 }
 
 #[test]
