@@ -128,6 +128,8 @@ pub struct Host {
     pub memory_share: f64,
     /// From this time on, every thread runs so many times as fast.
     pub surge: Option<(u64, f64)>,
+    /// The nanoseconds after which a thread ends at its next switch, and a new one does its work.
+    pub thread_life: Option<u64>,
     cores: Vec<Core>,
     rng: Rng,
 }
@@ -170,6 +172,7 @@ impl Host {
             format: Format::Packed,
             memory_share: 1.0,
             surge: None,
+            thread_life: None,
             cores,
             rng,
         }
@@ -214,6 +217,7 @@ impl Host {
             if end == core.next_switch {
                 core.turn = (core.turn + 1) % core.queue.len();
                 slice.switches.push(self.switch(end, thread, core.queue[core.turn]));
+                self.renew(thread, end);
             }
         }
         self.cores[cpu as usize] = core;
@@ -246,6 +250,15 @@ impl Host {
                 prefetches.map(|share| (share * slots / 1e3) as u64),
             )
         })
+    }
+
+    /// Gives a thread the id of its present successor. Lives are staggered, and no id comes twice.
+    fn renew(&mut self, thread: usize, now: u64) {
+        const FIRST_ID: u64 = 1 << 24;
+        let Some(life) = self.thread_life else { return };
+        let generation = (now + Rng::with_seed(thread as u64).u64(..life)) / life;
+        let id = FIRST_ID + generation * self.threads.len() as u64 + thread as u64;
+        self.threads[thread].tid = id as u32;
     }
 
     fn switch(&self, time: u64, from: usize, to: usize) -> Switch {

@@ -14,5 +14,5 @@ pub use host::{Access, Behaviour, Container, Format, Host, SharedLine, Slice, Sw
 pub use perf_data::PerfData;
 pub use record::{Record, events, hip12};
 pub use recorder::specimens;
-pub use scenes::{FLEET_RATE, Symbol, crowd, fleet, haystack, kernel, shop, surge};
+pub use scenes::{FLEET_RATE, Symbol, churn, crowd, fleet, haystack, kernel, shop, surge};
 pub use session::{CpuModel, Metadata, Session, Target, Timing};

@@ -187,6 +187,13 @@ pub fn crowd(cpus: u32, containers: usize) -> Host {
     host
 }
 
+/// A [`fleet`] whose threads are each replaced after five seconds.
+pub fn churn(cpus: u32, containers: usize) -> Host {
+    let mut host = fleet(cpus, containers);
+    host.thread_life = Some(5_000_000_000);
+    host
+}
+
 /// A [`fleet`] whose threads spend a tenth of their operations on lines of the kernel.
 ///
 /// Each CPU has a slot in an array, eight to a line. All of them update 64 counters. On each of 16

@@ -57,6 +57,8 @@ enum Scene {
     Fleet,
     /// The fleet, with thirty times the contended lines
     Crowd,
+    /// The fleet, whose threads come and go
+    Churn,
     /// The fleet, whose containers also contend in the kernel
     Kernel,
     /// The fleet, whose load rises a hundredfold
@@ -98,6 +100,7 @@ impl Args {
             Scene::Shop => return spe_sim::shop(after),
             Scene::Fleet => spe_sim::fleet(cpus, containers),
             Scene::Crowd => spe_sim::crowd(cpus, containers),
+            Scene::Churn => spe_sim::churn(cpus, containers),
             Scene::Kernel => spe_sim::kernel(cpus, containers),
             Scene::Surge => spe_sim::surge(cpus, containers, after),
             Scene::Haystack => spe_sim::haystack(cpus, after),

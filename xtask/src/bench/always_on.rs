@@ -75,8 +75,10 @@ pub fn host(agent: &Path) -> Result<()> {
     judge(format!("{took:.1} ms for a gzipped scrape of {series} series"), "50 ms", took < 50.0);
     println!("  each second: {samples:.0} samples, {hooks:.0} hook calls, {flushes:.0} flushes");
 
-    for (scene, lines) in [("crowd", "contended lines"), ("kernel", "lines of the kernel")] {
-        println!("\nThe same host, with more {lines} than the detector has room for");
+    for (scene, excess) in
+        [("crowd", "contended lines"), ("churn", "threads"), ("kernel", "lines of the kernel")]
+    {
+        println!("\nThe same host, with more {excess} than the detector has room for");
         let Cost { user_percent: user, peak_mib: peak, .. } = Cost::of(agent, scene)?;
         println!("  {user:.2}% of one core in user space, and {peak:.1} MiB at the peak");
     }
