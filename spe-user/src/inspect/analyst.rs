@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use crate::model::Pid;
 use crate::report::{self, Age, BlindSpot, Evidence, Query, Report};
-use crate::sharing::{Address, Instructions};
+use crate::sharing::{Address, Instructions, Newcomer};
 use crate::symbols::{Source, Symbolizer};
 
 use super::findings::Findings;
@@ -18,8 +18,8 @@ pub struct Analyst {
 }
 
 pub enum Errand {
-    /// Take hold of the files behind these addresses before their processes exit.
-    Capture(Vec<Address>),
+    /// Take hold of the files behind these before their processes exit.
+    Capture(Vec<Newcomer>),
     /// Decode these instructions, and answer.
     Measure(Vec<Address>),
     /// Note these lines among the findings, and let go of every process but these.
@@ -62,8 +62,8 @@ impl Analyst {
 
     fn run(&mut self, errand: Errand) -> Option<Instructions> {
         match errand {
-            Errand::Capture(addresses) => {
-                addresses.into_iter().for_each(|address| self.symbolizer.capture(address));
+            Errand::Capture(newcomers) => {
+                newcomers.into_iter().for_each(|newcomer| self.symbolizer.capture(newcomer));
                 None
             }
             Errand::Measure(code) => Some(self.symbolizer.measure(&code)),

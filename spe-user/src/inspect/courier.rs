@@ -7,7 +7,7 @@ use foldhash::HashSet;
 
 use crate::model::Pid;
 use crate::report::{Evidence, Workloads};
-use crate::sharing::{Address, Detector, Instructions, Line};
+use crate::sharing::{Detector, Instructions, Line, Newcomer};
 
 use super::analyst::Errand;
 use super::shortlist::shortlist;
@@ -18,7 +18,7 @@ pub struct Courier {
     awaiting: bool,
     /// The pages that have come up for capture since the last tick, and those not yet sent.
     announced: HashSet<(Option<Pid>, u64)>,
-    unsent: Vec<Address>,
+    unsent: Vec<Newcomer>,
     ticks_since_review: u32,
     /// The lines that were settled at the last review.
     reviewed: usize,
@@ -40,12 +40,14 @@ impl Courier {
     }
 
     /// Has the files behind these captured. What is left out is opened when it is measured.
-    pub fn announce(&mut self, addresses: impl Iterator<Item = Address>) {
+    pub fn announce(&mut self, newcomers: impl Iterator<Item = Newcomer>) {
         let is_prompt = self.announced.len() < Self::PROMPT_ANNOUNCEMENTS;
-        self.unsent.extend(addresses.filter(|address| {
-            self.announced.len() < Self::ANNOUNCEMENTS
-                && self.announced.insert((address.pid, address.va >> 12))
-        }));
+        self.unsent.extend(newcomers.filter(
+            |(Newcomer::Code(address) | Newcomer::Data(address))| {
+                self.announced.len() < Self::ANNOUNCEMENTS
+                    && self.announced.insert((address.pid, address.va >> 12))
+            },
+        ));
         if is_prompt {
             self.send_announcements();
         }
@@ -138,6 +140,7 @@ mod tests {
 
     use super::*;
     use crate::model::CgroupId;
+    use crate::sharing::Address;
     use crate::sharing::tests::{Agent, run_kernel};
 
     #[test]
@@ -160,7 +163,8 @@ mod tests {
         };
         for _ in 0..2 {
             for page in 0..1000 {
-                courier.announce([0, 8].map(|at| Address::new(None, page << 12 | at)).into_iter());
+                let newcomer = |at: u64| Newcomer::Code(Address::new(None, page << 12 | at));
+                courier.announce([0, 8].map(newcomer).into_iter());
             }
             assert_eq!(sizes(), [1; 16]);
             courier.tick();

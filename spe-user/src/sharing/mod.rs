@@ -78,6 +78,13 @@ const SWEEP: Duration = Duration::from_secs(5);
 /// How often a slowly changing line is judged again once it has a verdict.
 const APPEAL: Duration = Duration::from_secs(30);
 
+/// A line that has just become a candidate for a verdict, or an unmeasured instruction of one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Newcomer {
+    Code(Address),
+    Data(Address),
+}
+
 pub struct Detector {
     size: LineSize,
     span: Span,
@@ -85,8 +92,7 @@ pub struct Detector {
     recent: Recent,
     strays: Strays,
     instructions: Instructions,
-    /// The lines that have just become candidates for a verdict, and their unmeasured code.
-    newcomers: Vec<Address>,
+    newcomers: Vec<Newcomer>,
     epoch: Option<PerfTime>,
     swept: PerfTime,
     appealed: PerfTime,
@@ -198,7 +204,7 @@ impl Detector {
         }
     }
 
-    pub fn take_newcomers(&mut self) -> impl Iterator<Item = Address> {
+    pub fn take_newcomers(&mut self) -> impl Iterator<Item = Newcomer> {
         self.newcomers.drain(..)
     }
 

@@ -5,7 +5,7 @@ use crate::model::{Cost, Marks, Owner, Run, Sample, Verdict};
 use super::geometry::LineKey;
 use super::picks::Picks;
 use super::touch::{Taker, Touch};
-use super::{Address, Detector, Line, LineSize, Span, Stray, Tally, rejudge};
+use super::{Address, Detector, Line, LineSize, Newcomer, Span, Stray, Tally, rejudge};
 
 impl Detector {
     /// Takes in runs, and has each contended load booked under its line's verdict.
@@ -117,8 +117,8 @@ impl Detector {
             if !line.announced && self.span == Span::Recent && line.is_candidate() {
                 line.announced = true;
                 let unknown = line.code().filter(|code| !self.instructions.contains_key(code));
-                self.newcomers.extend(unknown);
-                self.newcomers.push(line.address);
+                self.newcomers.extend(unknown.map(Newcomer::Code));
+                self.newcomers.push(Newcomer::Data(line.address));
             }
             if line.is_due() {
                 let (before, was_stale) = (line.judgement.verdict, line.stale);

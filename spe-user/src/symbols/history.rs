@@ -3,12 +3,12 @@
 //! perf writes one CPU's records after another's, so a child's mappings often come before its fork.
 //! Events therefore wait here, and take effect in the order of their times.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use crate::model::{PerfTime, Pid, ProcessEvent};
 
-use super::process::Process;
+use super::process::{Process, Processes};
 use super::root::Root;
 
 pub struct History {
@@ -20,8 +20,6 @@ pub struct History {
     forked: HashSet<Pid>,
     regions: usize,
 }
-
-type Processes = HashMap<Pid, Process>;
 
 impl History {
     /// An event finds its place unless it comes behind this many later ones.

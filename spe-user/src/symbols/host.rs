@@ -1,29 +1,29 @@
 //! The processes and binaries of one machine, whether it is running or was recorded.
 
-use std::collections::hash_map::Entry;
-use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
+
+use rustix::process::{Resource, getrlimit};
 
 use crate::host::INITIAL_PID_NAMESPACE;
-use crate::model::{BuildId, Mapping, PerfTime, Pid, ProcessEvent};
+use crate::model::{Mapping, PerfTime, Pid, ProcessEvent};
 use crate::sharing::Address;
 
 use super::Fault;
 use super::budget::Limits;
 use super::companions::Home;
 use super::history::History;
-use super::image::Image;
-use super::process::{Process, Region};
-use super::refusals::Refusals;
+use super::images::Images;
+use super::process::{Process, Processes, Region};
+use super::readings::Readings;
 use super::root::{self, FileId, Root};
 
 enum Origin {
-    Live { procfs: PathBuf, read_at: HashMap<Pid, Instant>, refusals: Refusals },
+    Live(Readings),
     Recording { history: History, kernel: Option<Mapping> },
 }
 
@@ -37,18 +37,17 @@ pub struct Linked {
 pub struct Host {
     origin: Origin,
     pub limits: Limits,
-    pub processes: HashMap<Pid, Process>,
-    pub images: HashMap<FileId, Image>,
+    pub processes: Processes,
+    pub images: Images,
     /// A recording's `vmlinux`, and how far the kernel was moved from its addresses.
     vmlinux: Option<Result<(FileId, Home, u64), Fault>>,
 }
 
 impl Host {
-    /// Each holds one or two descriptors.
-    const MAX_IMAGES: usize = 192;
-    const MAX_LIVE_PROCESSES: usize = 128;
-    /// How long a reading of a live process's mappings is believed.
-    const FRESH: Duration = Duration::from_secs(2);
+    /// The binaries that may be open, and the live processes. Each holds one or two descriptors, so
+    /// the least fits the usual limit of 1,024.
+    const MIN_ROOM: usize = 192;
+    const MAX_ROOM: usize = 2048;
 
     pub fn live(procfs: PathBuf) -> Result<Self, Fault> {
         let namespace =
@@ -56,21 +55,24 @@ impl Host {
         if namespace.is_some_and(|namespace| namespace.ino() != INITIAL_PID_NAMESPACE) {
             return Err(Fault::ForeignPids);
         }
-        let (read_at, refusals) = Default::default();
-        Ok(Self::new(Origin::Live { procfs, read_at, refusals }, Limits::LIVE))
+        // Together they take a quarter of the hard limit, to which the sampler raises the soft one.
+        let descriptors = getrlimit(Resource::Nofile).maximum.map_or(usize::MAX, |it| it as usize);
+        let room = (descriptors / 16).clamp(Self::MIN_ROOM, Self::MAX_ROOM);
+        Ok(Self::new(Origin::Live(Readings::new(procfs, room)), Limits::LIVE, room))
     }
 
     pub fn recording(symfs: &Path) -> Result<Self, Fault> {
         let origin = Origin::Recording { history: History::new(Root::new(symfs)?), kernel: None };
-        Ok(Self::new(origin, Limits::RECORDING))
+        Ok(Self::new(origin, Limits::RECORDING, Self::MIN_ROOM))
     }
 
-    fn new(origin: Origin, limits: Limits) -> Self {
-        Self { origin, limits, processes: HashMap::new(), images: HashMap::new(), vmlinux: None }
+    fn new(origin: Origin, limits: Limits, room: usize) -> Self {
+        let (processes, images) = (Processes::new(), Images::new(room));
+        Self { origin, limits, processes, images, vmlinux: None }
     }
 
     pub fn is_live(&self) -> bool {
-        matches!(self.origin, Origin::Live { .. })
+        matches!(self.origin, Origin::Live(_))
     }
 
     /// Whether a recording had more processes or mappings than are kept.
@@ -92,40 +94,25 @@ impl Host {
         }
     }
 
-    /// A live process is read again when that is due. One that has gone stays as it was.
-    pub fn process(&mut self, pid: Pid) -> Result<&mut Process, Fault> {
-        if let Origin::Recording { history, .. } = &mut self.origin {
-            history.catch_up(&mut self.processes);
-        }
-        if let Origin::Live { procfs, read_at, refusals } = &mut self.origin
-            && read_at.get(&pid).is_none_or(|then| then.elapsed() > Self::FRESH)
-        {
-            let reading = refusals.attempt(pid, Instant::now(), || Process::live(pid, procfs));
-            match (reading, self.processes.entry(pid)) {
-                (Ok(newer), Entry::Occupied(mut known)) => known.get_mut().update(newer),
-                (Ok(new), Entry::Vacant(place)) => drop(place.insert(new)),
-                (Err(fault), Entry::Vacant(_)) => return Err(fault),
-                (Err(_), Entry::Occupied(_)) => {}
+    /// A process, with mappings that hold for `code`, which is in ascending order.
+    pub fn process(&mut self, pid: Pid, code: &[Address]) -> Result<&mut Process, Fault> {
+        match &mut self.origin {
+            Origin::Live(readings) => {
+                readings.refresh(pid, code, Instant::now(), &mut self.processes)?;
             }
-            read_at.insert(pid, Instant::now());
-            if read_at.len() > Self::MAX_LIVE_PROCESSES
-                && let Some((&oldest, _)) = read_at.iter().min_by_key(|&(_, then)| then)
-            {
-                read_at.remove(&oldest);
-                self.processes.remove(&oldest);
-            }
+            Origin::Recording { history, .. } => history.catch_up(&mut self.processes),
         }
         self.processes.get_mut(&pid).ok_or(Fault::Missing)
     }
 
-    /// Lets go of every other live process, and of the binaries that only they used.
+    /// Lets go of every other live process, and of the binaries that only they used. One that could
+    /// not be opened gets another try.
     pub fn keep_only(&mut self, pids: &[Pid]) {
-        let Origin::Live { read_at, .. } = &mut self.origin else { return };
-        read_at.retain(|pid, _| pids.binary_search(pid).is_ok());
-        self.processes.retain(|pid, _| read_at.contains_key(pid));
-        let used: HashSet<_> =
-            self.processes.values().flat_map(|p| p.images.values().flatten()).collect();
-        self.images.retain(|id, _| used.contains(id));
+        let Origin::Live(readings) = &mut self.origin else { return };
+        readings.keep_only(pids, &mut self.processes);
+        self.processes.values_mut().for_each(|it| it.images.retain(|_, opened| opened.is_ok()));
+        let used = self.processes.values().flat_map(|it| it.images.values().flatten());
+        self.images.keep_only(&used.copied().collect());
     }
 
     /// Opens the binary that `region` of a known process maps, and finds `va` in it.
@@ -134,11 +121,11 @@ impl Host {
         let home = Home { root: process.root.clone(), path: region.path.clone() };
         let opened = process.images.get(&region.start).cloned().unwrap_or_else(|| {
             let file = process.open(region)?;
-            add_image(&mut self.images, file, &home, region.build_id.as_ref())
+            self.images.add(file, &home, region.build_id.as_ref())
         });
         process.images.insert(region.start, opened.clone());
         let image = opened?;
-        let base = self.images[&image].address_of(region.offset, region.end - region.start);
+        let base = self.images.open[&image].address_of(region.offset, region.end - region.start);
         let address = base.ok_or(Fault::Malformed)?.wrapping_add(va - region.start);
         Ok(Linked { image, home, address })
     }
@@ -148,7 +135,7 @@ impl Host {
         if code.is_kernel() {
             return self.link_kernel(code.va).ok();
         }
-        let region = self.process(code.pid?).ok()?.region_of_code(code.va)?.clone();
+        let region = self.process(code.pid?, &[code]).ok()?.region_of_code(code.va)?.clone();
         self.link(code.pid?, &region, code.va).ok()
     }
 
@@ -160,9 +147,9 @@ impl Host {
             return self.link_kernel(data.va).ok().map(Ok);
         }
         let mut refusal = None;
-        for region in self.process(data.pid?).ok()?.regions_before_data(data.va) {
+        for region in self.process(data.pid?, &[]).ok()?.regions_before_data(data.va) {
             match self.link(data.pid?, &region, data.va) {
-                Ok(it) => return self.images[&it.image].holds(it.address).then_some(Ok(it)),
+                Ok(it) => return self.images.open[&it.image].holds(it.address).then_some(Ok(it)),
                 Err(_) if data.va.saturating_sub(region.end) >= NEAR => {}
                 Err(fault) => refusal = Some((region.path, fault)),
             }
@@ -184,14 +171,14 @@ impl Host {
                     root.open(&home.path).map(|file| (file, home))
                 };
                 let (file, home) = open("/vmlinux").or_else(|_| open("/boot/vmlinux"))?;
-                let id = add_image(&mut self.images, file, &home, kernel.build_id.as_ref())?;
+                let id = self.images.add(file, &home, kernel.build_id.as_ref())?;
                 let name = reference_symbol(kernel).unwrap_or_default();
-                let linked = self.images[&id].symbol_address(name, self.limits)?;
+                let linked = self.images.open[&id].symbol_address(name, self.limits)?;
                 Ok((id, home, kernel.offset.wrapping_sub(linked)))
             })
             .clone()?;
         let address = va.wrapping_sub(slide);
-        self.images[&image]
+        self.images.open[&image]
             .holds(address)
             .then_some(Linked { image, home, address })
             .ok_or(Fault::Missing)
@@ -200,7 +187,7 @@ impl Host {
     /// A recording's is a copy, since this machine's own describes another boot.
     pub fn kallsyms(&self) -> Result<File, Fault> {
         match &self.origin {
-            Origin::Live { procfs, .. } => root::open_link(&procfs.join("kallsyms")),
+            Origin::Live(readings) => root::open_link(&readings.procfs.join("kallsyms")),
             Origin::Recording { history, .. } => history.root.open("kallsyms".as_ref()),
         }
     }
@@ -209,23 +196,4 @@ impl Host {
 /// perf names the kernel's mapping after a symbol, and gives that symbol's address as its offset.
 fn reference_symbol(mapping: &Mapping) -> Option<&[u8]> {
     mapping.path.as_os_str().as_bytes().strip_prefix(b"[kernel.kallsyms]")
-}
-
-fn add_image(
-    images: &mut HashMap<FileId, Image>,
-    file: File,
-    home: &Home,
-    build_id: Option<&BuildId>,
-) -> Result<FileId, Fault> {
-    let (id, full) = (FileId::of(&file)?, images.len() >= Host::MAX_IMAGES);
-    let image = match images.entry(id) {
-        Entry::Occupied(known) => known.into_mut(),
-        Entry::Vacant(_) if full => return Err(Fault::TooMany),
-        Entry::Vacant(place) => place.insert(Image::new(file, home)?),
-    };
-    if build_id.is_none_or(|recorded| image.is_build(recorded)) {
-        Ok(id)
-    } else {
-        Err(Fault::WrongBuild)
-    }
 }

@@ -21,9 +21,15 @@ use super::{Code, Datum, Fault, instruction, locking};
 pub struct Image {
     file: File,
     segments: Vec<Segment>,
-    build_id: Option<Vec<u8>>,
+    pub build_id: Option<Vec<u8>>,
     /// Its debug information, where that was split off.
     debug_file: Result<Companion, Fault>,
+    pub learned: Learned,
+}
+
+/// What has been read from a binary so far.
+#[derive(Default)]
+pub struct Learned {
     locking: OnceCell<Vec<Range<u64>>>,
     is_go: OnceCell<bool>,
     code: HashMap<u64, Code>,
@@ -34,35 +40,42 @@ pub struct Image {
     trail: Trail,
 }
 
-impl Image {
-    const MAX_KNOWN: usize = 4096;
+impl Learned {
+    pub fn names(&self) -> usize {
+        self.code.len() + self.data.len()
+    }
 
-    /// Reads only the headers.
-    pub fn new(file: File, home: &Home) -> Result<Self, Fault> {
-        let Headers { segments, build_id, .. } =
-            Headers::of(&file).filter(|it| it.is_arm64).ok_or(Fault::Malformed)?;
-        let debug_file = Err(Fault::Missing);
-        let (locking, is_go, code, data, faults, trail) = Default::default();
-        let mut image = Self {
-            file,
-            segments,
-            build_id,
-            debug_file,
-            locking,
-            is_go,
-            code,
-            data,
-            faults,
-            trail,
-        };
+    pub fn forget_names(&mut self) {
+        (self.code, self.data, self.faults, self.trail) = Default::default();
+    }
+
+    pub fn code(&self, pc: u64) -> Option<&Code> {
+        self.code.get(&pc)
+    }
+
+    pub fn datum(&self, address: u64) -> Option<&Datum> {
+        self.data.get(&address)?.as_ref()
+    }
+
+    pub fn fault(&self, address: u64) -> Option<&Fault> {
+        self.faults.get(&address)
+    }
+}
+
+impl Image {
+    const MAX_NAMES: usize = 4096;
+
+    pub fn new(file: File, headers: Headers, learned: Learned, home: &Home) -> Self {
+        let Headers { segments, build_id, .. } = headers;
+        let mut image = Self { file, segments, build_id, debug_file: Err(Fault::Missing), learned };
         image.hold_debug_file(home);
-        Ok(image)
+        image
     }
 
     /// Keeps the one that it holds, unless it finds one to take its place.
     fn hold_debug_file(&mut self, home: &Home) {
         let Some(id) = &self.build_id else { return };
-        let found = Search { home, trail: &self.trail }.by_build_id(id);
+        let found = Search { home, trail: &self.learned.trail }.by_build_id(id);
         if found.is_ok() || self.debug_file.is_err() {
             self.debug_file = found;
         }
@@ -88,11 +101,12 @@ impl Image {
     }
 
     pub fn instruction(&self, pc: u64, limits: Limits) -> Instruction {
+        let Learned { locking, is_go, .. } = &self.learned;
         // Whatever is wrong with the symbols gets its note when names are looked up.
         let locking =
-            self.locking.get_or_init(|| locking::functions(&self.file, limits).unwrap_or_default());
+            locking.get_or_init(|| locking::functions(&self.file, limits).unwrap_or_default());
         let code = self.words_at(pc).unwrap_or_default();
-        let is_go = || *self.is_go.get_or_init(|| go::is_go(&self.file, limits));
+        let is_go = || *is_go.get_or_init(|| go::is_go(&self.file, limits));
         let idiom = Idiom::of(&code).filter(|_| is_go());
         Instruction {
             width: code.first().copied().and_then(instruction::width),
@@ -121,39 +135,28 @@ impl Image {
         home: &Home,
         limits: Limits,
     ) {
-        let may_be_mended = !self.faults.is_empty() && self.trail.has_news(&home.root);
-        if may_be_mended || self.code.len() + self.data.len() > Self::MAX_KNOWN {
-            (self.code, self.data, self.faults, self.trail) = Default::default();
+        let learned = &mut self.learned;
+        let may_be_mended = !learned.faults.is_empty() && learned.trail.has_news(&home.root);
+        if may_be_mended || learned.names() > Self::MAX_NAMES {
+            learned.forget_names();
         }
-        code.retain(|pc| !self.code.contains_key(pc));
-        data.retain(|address| !self.data.contains_key(address));
+        code.retain(|pc| !learned.code.contains_key(pc));
+        data.retain(|address| !learned.data.contains_key(address));
         if code.is_empty() && data.is_empty() {
             return;
         }
         self.hold_debug_file(home);
         let mut found = Found::new(code, data);
-        let Self { file, debug_file, build_id, trail, .. } = &*self;
-        let search = Search { home, trail };
+        let Self { file, debug_file, build_id, learned, .. } = self;
+        let search = Search { home, trail: &learned.trail };
         let subject = Subject { file, debug_file, build_id: build_id.as_deref(), search, limits };
         // The parsers are not ours, and their input is a stranger's.
         let look = std::panic::AssertUnwindSafe(|| found.look_up(subject));
         let outcome = std::panic::catch_unwind(look).unwrap_or(Err(Fault::BadDwarf));
         let Faults { code, data } = outcome.unwrap_or_else(Faults::both);
-        self.faults.extend(found.code.keys().filter_map(|&pc| Some((pc, code.clone()?))));
-        self.faults.extend(found.data.keys().filter_map(|&va| Some((va, data.clone()?))));
-        self.code.extend(found.code);
-        self.data.extend(found.data);
-    }
-
-    pub fn code(&self, pc: u64) -> Option<&Code> {
-        self.code.get(&pc)
-    }
-
-    pub fn datum(&self, address: u64) -> Option<&Datum> {
-        self.data.get(&address)?.as_ref()
-    }
-
-    pub fn fault(&self, address: u64) -> Option<&Fault> {
-        self.faults.get(&address)
+        learned.faults.extend(found.code.keys().filter_map(|&pc| Some((pc, code.clone()?))));
+        learned.faults.extend(found.data.keys().filter_map(|&va| Some((va, data.clone()?))));
+        learned.code.extend(found.code);
+        learned.data.extend(found.data);
     }
 }

@@ -13,7 +13,9 @@ mod headers;
 mod history;
 mod host;
 mod image;
+mod images;
 mod instruction;
+mod jit;
 mod kallsyms;
 mod locking;
 mod lookup;
@@ -21,6 +23,7 @@ mod members;
 mod notes;
 pub mod perf_map;
 mod process;
+mod readings;
 mod refusals;
 mod resolve;
 mod root;
@@ -41,7 +44,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{PerfTime, Pid, ProcessEvent};
-use crate::sharing::{Address, Instruction, Instructions};
+use crate::sharing::{Address, Instruction, Instructions, Newcomer};
 
 pub use notes::{Note, Notes};
 pub use table::{KnownCode, KnownData, Table};
@@ -150,12 +153,17 @@ impl Symbolizer {
     }
 
     /// Takes hold of the file behind an instruction or a variable, which then outlasts its process.
-    pub fn capture(&mut self, address: Address) {
-        if let Backend::Host(host, _) = &mut self.0
-            && host.link_code(address).or_else(|| host.link_data(address)?.ok()).is_none()
-            && let Some(process) = address.pid.and_then(|pid| host.processes.get_mut(&pid))
-        {
-            process.hold_perf_map();
+    pub fn capture(&mut self, newcomer: Newcomer) {
+        let Backend::Host(host, _) = &mut self.0 else { return };
+        match newcomer {
+            Newcomer::Data(address) => drop(host.link_data(address)),
+            Newcomer::Code(address) => {
+                if host.link_code(address).is_none()
+                    && let Some(process) = address.pid.and_then(|pid| host.processes.get_mut(&pid))
+                {
+                    process.hold_perf_map();
+                }
+            }
         }
     }
 
@@ -175,7 +183,7 @@ impl Symbolizer {
             }
             Backend::Host(host, _) => {
                 let linked = host.link_code(at)?;
-                Some(host.images[&linked.image].instruction(linked.address, host.limits))
+                Some(host.images.open[&linked.image].instruction(linked.address, host.limits))
             }
         };
         code.iter().map(|&at| (at, measure(at).unwrap_or_default())).collect()

@@ -3,15 +3,18 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{BufReader, Seek};
+use std::io::BufReader;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::model::{BuildId, Mapping, Pid};
+use crate::sharing::Address;
 
+use super::jit::Jit;
 use super::root::{self, FileId, Root};
-use super::{Fault, perf_map, text};
+use super::{Fault, text};
 
 /// An executable mapping of a file. JIT code lies in none.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,9 +43,13 @@ fn file_path(name: &[u8]) -> Option<Arc<Path>> {
     is_file.then(|| Path::new(OsStr::from_bytes(name)).into())
 }
 
+pub type Processes = HashMap<Pid, Process>;
+
 pub struct Process {
     /// By start address. A child shares its parent's until either changes them.
     pub regions: Arc<BTreeMap<u64, Region>>,
+    /// Where a live process has code that lies in no file.
+    anonymous: Vec<Range<u64>>,
     pub root: Arc<Root>,
     /// Its folder in procfs, if it is live.
     folder: Option<PathBuf>,
@@ -50,18 +57,16 @@ pub struct Process {
     own_pid: Pid,
     /// What came of opening each region's file, by start address.
     pub images: HashMap<u64, Result<FileId, Fault>>,
-    perf_map: Option<File>,
-    jitted: HashMap<u64, Arc<str>>,
+    pub jit: Jit,
 }
 
 impl Process {
     pub const MAX_REGIONS: usize = 4096;
     const MAX_PROCFS_BYTES: u64 = 64 << 20;
-    const MAX_JITTED: usize = 4096;
 
     pub fn recorded(pid: Pid, root: Arc<Root>) -> Self {
-        let (regions, images, jitted) = Default::default();
-        Self { regions, root, folder: None, own_pid: pid, images, perf_map: None, jitted }
+        let (regions, anonymous, folder, images, jit) = Default::default();
+        Self { regions, anonymous, root, folder, own_pid: pid, images, jit }
     }
 
     pub fn live(pid: Pid, procfs: &Path) -> Result<Self, Fault> {
@@ -72,7 +77,15 @@ impl Process {
         let mut is_alive = false;
         text::for_each_line(read("maps")?, Self::MAX_PROCFS_BYTES, |line| {
             is_alive = true;
-            parse_maps_line(line).into_iter().for_each(|region| process.insert(region));
+            match parse_maps_line(line) {
+                Some((Range { start, end }, offset, Some(path))) => {
+                    process.insert(Region { start, end, offset, path, build_id: None });
+                }
+                Some((range, _, None)) if process.anonymous.len() < Self::MAX_REGIONS => {
+                    process.anonymous.push(range);
+                }
+                _ => {}
+            }
         })?;
         text::for_each_line(read("status")?, Self::MAX_PROCFS_BYTES, |line| {
             let pids = line.strip_prefix(b"NSpid:").and_then(|pids| str::from_utf8(pids).ok());
@@ -89,8 +102,7 @@ impl Process {
         newer.images =
             self.images.drain().filter(|(start, id)| id.is_ok() && unchanged(start)).collect();
         if self.regions.keys().next().is_some_and(unchanged) {
-            (newer.perf_map, newer.jitted) =
-                (self.perf_map.take(), std::mem::take(&mut self.jitted));
+            newer.jit = std::mem::take(&mut self.jit);
         }
         *self = newer;
     }
@@ -135,6 +147,29 @@ impl Process {
         self.regions.len() >= Self::MAX_REGIONS
     }
 
+    pub fn mappings(&self) -> usize {
+        self.regions.len() + self.anonymous.len()
+    }
+
+    /// Whether a live process's `code`, in ascending order, lies where it did when that was read.
+    /// A link in `map_files` can be read without the capability that it takes to follow one.
+    pub fn still_maps(&self, code: &[Address]) -> bool {
+        let mut confirmed = 0..0;
+        code.iter().all(|Address { va: pc, .. }| match self.region_of_code(*pc) {
+            _ if confirmed.contains(pc) => true,
+            None => self.anonymous.iter().any(|range| range.contains(pc)),
+            Some(region) => {
+                confirmed = region.start..region.end;
+                let target = self.link_to(region).and_then(|link| link.read_link().ok());
+                target.is_some_and(|target| target == *region.path)
+            }
+        })
+    }
+
+    fn link_to(&self, Region { start, end, .. }: &Region) -> Option<PathBuf> {
+        Some(self.folder.as_ref()?.join(format!("map_files/{start:x}-{end:x}")))
+    }
+
     pub fn region_of_code(&self, pc: u64) -> Option<&Region> {
         self.regions.range(..=pc).next_back().map(|(_, region)| region).filter(|r| pc < r.end)
     }
@@ -152,8 +187,7 @@ impl Process {
     /// `map_files` leads to the very file, even a deleted one, but needs CAP_CHECKPOINT_RESTORE.
     pub fn open(&self, region: &Region) -> Result<File, Fault> {
         let path = &*region.path;
-        let Some(folder) = &self.folder else { return self.root.open(path) };
-        let link = folder.join(format!("map_files/{:x}-{:x}", region.start, region.end));
+        let Some(link) = self.link_to(region) else { return self.root.open(path) };
         root::open_link(&link).or_else(|refusal| match (refusal, self.root.open(path)) {
             (Fault::Denied, Err(Fault::Missing)) => Err(Fault::Deleted),
             (_, by_path) => by_path,
@@ -161,40 +195,22 @@ impl Process {
     }
 
     pub fn hold_perf_map(&mut self) {
-        let path = format!("/tmp/perf-{}.map", self.own_pid);
-        self.perf_map = self.root.open(path.as_ref()).ok().or(self.perf_map.take());
+        self.jit.hold(&self.root, self.own_pid);
     }
 
-    /// Looks for whichever of these addresses, in ascending order, have no name yet.
-    pub fn learn_jitted(&mut self, mut pcs: Vec<u64>) -> Result<(), Fault> {
-        if self.jitted.len() > Self::MAX_JITTED {
-            self.jitted.clear();
-        }
-        pcs.retain(|pc| !self.jitted.contains_key(pc));
-        if pcs.is_empty() {
-            return Ok(());
-        }
-        self.hold_perf_map();
-        let mut file = self.perf_map.as_ref().ok_or(Fault::Missing)?;
-        file.rewind()?;
-        let names = perf_map::find(BufReader::new(file), &pcs)?;
-        let outcome = if names.contains(&None) { Err(Fault::Unlisted) } else { Ok(()) };
-        self.jitted.extend(pcs.into_iter().zip(names).filter_map(|(pc, name)| Some((pc, name?))));
-        outcome
-    }
-
-    pub fn jitted(&self, pc: u64) -> Option<Arc<str>> {
-        self.jitted.get(&pc).cloned()
+    /// As [`Jit::learn`].
+    pub fn learn_jitted(&mut self, pcs: Vec<u64>) -> Result<(), Fault> {
+        self.jit.learn(pcs, &self.root, self.own_pid)
     }
 }
 
-/// `START-END PERMISSIONS OFFSET DEVICE INODE PATH`
-fn parse_maps_line(mut line: &[u8]) -> Option<Region> {
+/// The range, offset and file of executable `START-END PERMISSIONS OFFSET DEVICE INODE PATH`.
+fn parse_maps_line(mut line: &[u8]) -> Option<(Range<u64>, u64, Option<Arc<Path>>)> {
     let mut range = text::word(&mut line).split(|&byte| byte == b'-').map(text::hex);
     let (start, end) = (range.next()??, range.next()??);
     let [permissions, offset, _, _] = std::array::from_fn(|_| text::word(&mut line));
     let offset = text::hex(offset).filter(|_| permissions.contains(&b'x'))?;
-    Some(Region { start, end, offset, path: file_path(line)?, build_id: None })
+    Some((start..end, offset, file_path(line)))
 }
 
 #[cfg(test)]

@@ -80,7 +80,7 @@ impl<'a> Batch<'a> {
 
     fn place_code(&mut self, pid: Pid, code: &[Address]) {
         let (is_live, all) = (self.host.is_live(), code.iter().copied());
-        let regions: Vec<_> = match self.host.process(pid) {
+        let regions: Vec<_> = match self.host.process(pid, code) {
             Ok(process) => code.iter().map(|at| process.region_of_code(at.va).cloned()).collect(),
             Err(Fault::Missing) => {
                 let note = match is_live {
@@ -117,7 +117,9 @@ impl<'a> Batch<'a> {
         }
         let learned = process.learn_jitted(jitted.iter().map(|at| at.va).collect());
         for &at in &jitted {
-            self.names.code.insert(at, Code { function: process.jitted(at.va), ..Code::default() });
+            self.names
+                .code
+                .insert(at, Code { function: process.jit.name(at.va), ..Code::default() });
         }
         if let Err(fault) = learned {
             jitted.retain(|at| self.names.code[at].function.is_none());
@@ -127,19 +129,19 @@ impl<'a> Batch<'a> {
 
     fn read_images(&mut self) {
         for (id, Wanted { code, data }) in std::mem::take(&mut self.wanted) {
-            let Some(image) = self.host.images.get_mut(&id) else { continue };
+            let Some(image) = self.host.images.open.get_mut(&id) else { continue };
             let Some((_, first)) = code.first().or(data.first()) else { continue };
             let addresses =
                 |wanted: &[(_, Linked)]| wanted.iter().map(|(_, it)| it.address).collect();
             image.learn(addresses(&code), addresses(&data), &first.home, self.host.limits);
 
-            let mut faults = Vec::new();
+            let (learned, mut faults) = (&image.learned, Vec::new());
             for (at, linked) in code.iter().chain(&data) {
-                faults.extend(image.fault(linked.address).map(|it| (*at, linked, it.clone())));
+                faults.extend(learned.fault(linked.address).map(|it| (*at, linked, it.clone())));
             }
             for (at, linked) in &code {
                 if let (Some(code), Some(found)) =
-                    (self.names.code.get_mut(at), image.code(linked.address))
+                    (self.names.code.get_mut(at), learned.code(linked.address))
                 {
                     if found.function.as_deref().is_some_and(toolchain::is_outlined_atomic) {
                         faults.push((*at, linked, Fault::OutlinedAtomics));
@@ -152,7 +154,7 @@ impl<'a> Batch<'a> {
                 }
             }
             let found =
-                data.iter().filter_map(|(at, it)| Some((*at, image.datum(it.address)?.clone())));
+                data.iter().filter_map(|(at, it)| Some((*at, learned.datum(it.address)?.clone())));
             self.names.data.extend(found);
             for (at, linked, fault) in faults {
                 self.note([at], &text::path(&linked.home.path), &fault);

@@ -5,7 +5,7 @@ use std::ops::Range;
 use fastrand::Rng;
 
 use crate::model::{Comm, Fields, Owner, PerfTime, Pid, Task, Verdict};
-use crate::sharing::{Address, Detector, Line, LineSize, Span};
+use crate::sharing::{Address, Detector, Line, LineSize, Newcomer, Span};
 
 use super::scenarios::{LOAD, STORE};
 use super::trace::{SECOND, Taken, deliver, feed, taken};
@@ -117,7 +117,8 @@ fn a_line_is_announced_once_even_if_it_was_judged_with_one_thread() {
     assert!(!agent.detector.has_newcomers());
     for is_new in [true, false] {
         agent.second(20, |rng, _, time| update(rng, time, 8));
-        assert_eq!(agent.detector.take_newcomers().any(|address| address.va == HOT), is_new);
+        let line = Newcomer::Data(agent.hot_line().unwrap().address);
+        assert_eq!(agent.detector.take_newcomers().any(|it| it == line), is_new);
     }
 }
 

@@ -6,6 +6,7 @@
 mod mending;
 mod notes;
 mod optimised;
+mod running;
 mod scattered;
 mod toolchains;
 
@@ -397,31 +398,4 @@ fn damage_anywhere_in_a_library_costs_only_names() {
     for fault in ["is not a sound arm64 ELF file", "has damaged debug information"] {
         assert!(outcomes.contains(&format!("/lib.so {fault}.")), "{outcomes:?}");
     }
-}
-
-#[test]
-fn a_captured_process_keeps_its_names_after_it_and_its_files_are_gone() {
-    let (library, procfs) = (Fixture::build(C), TempDir::new().unwrap());
-    let (Mapping { start, len, offset, .. }, folder) =
-        (library.mapping(), procfs.path().join("4242"));
-    let jit = "5000-6000 rwxp 00000000 00:00 0";
-    let maps = format!("{jit}\n{start:x}-{:x} r-xp {offset:08x} 00:2a 7  /lib.so\n", start + len);
-    fs::create_dir(&folder).unwrap();
-    fs::write(folder.join("maps"), maps).unwrap();
-    fs::write(folder.join("status"), "Name:\tjava\nNSpid:\t4242\t7\n").unwrap();
-    symlink(library.root.path(), folder.join("root")).unwrap();
-    fs::create_dir(library.root.path().join("tmp")).unwrap();
-    fs::write(library.root.path().join("tmp/perf-7.map"), "5000 40 Cart.add(int)\n").unwrap();
-
-    let mut symbolizer = Symbolizer::new(Source::Live { procfs: procfs.path().into() });
-    let jitted = Address::new(Some(PID), 0x5010);
-    symbolizer.capture(library.address("hit"));
-    symbolizer.capture(jitted);
-    fs::remove_dir_all(&folder).and_then(|()| fs::remove_dir_all(&library.root)).unwrap();
-    assert_eq!(library.describe(&mut symbolizer), complete());
-    assert_eq!(statement(&symbolizer.resolve(&[jitted], &[]), jitted), "Cart.add(int) ");
-
-    symbolizer.keep_only(&[]);
-    let (names, notes) = library.describe(&mut symbolizer);
-    assert!(names.is_empty() && notes.contains("exited"), "{names} {notes}");
 }

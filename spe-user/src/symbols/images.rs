@@ -1,0 +1,76 @@
+//! The binaries that are open, and what was learned from those that no longer are.
+//!
+//! Contention comes and goes. An open file keeps its file system busy, so it is closed when no line
+//! needs it. Its symbols and DWARF would then be parsed again each time that one does.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+
+use indexmap::IndexMap;
+
+use crate::model::BuildId;
+
+use super::Fault;
+use super::companions::Home;
+use super::headers::Headers;
+use super::image::{Image, Learned};
+use super::root::FileId;
+
+pub struct Images {
+    pub open: HashMap<FileId, Image>,
+    /// For so many open ones.
+    room: usize,
+    /// Oldest first. A closed file's inode can become another's, so its build id must match too.
+    shelf: IndexMap<(FileId, Vec<u8>), Learned>,
+}
+
+impl Images {
+    const MAX_OPEN_NAMES: usize = 65_536;
+    const MAX_SHELVED: usize = 1024;
+    const MAX_SHELVED_NAMES: usize = 16_384;
+
+    pub fn new(room: usize) -> Self {
+        Self { open: HashMap::new(), room, shelf: IndexMap::new() }
+    }
+
+    /// Reads only the headers, and refuses a build other than the `recorded` one.
+    pub fn add(
+        &mut self,
+        file: File,
+        home: &Home,
+        recorded: Option<&BuildId>,
+    ) -> Result<FileId, Fault> {
+        let (id, is_full) = (FileId::of(&file)?, self.open.len() >= self.room);
+        let image = match self.open.entry(id) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(_) if is_full => return Err(Fault::TooMany),
+            Entry::Vacant(place) => {
+                let headers =
+                    Headers::of(&file).filter(|it| it.is_arm64).ok_or(Fault::Malformed)?;
+                let key = headers.build_id.clone().map(|build_id| (id, build_id));
+                let learned = key.and_then(|key| self.shelf.shift_remove(&key)).unwrap_or_default();
+                place.insert(Image::new(file, headers, learned, home))
+            }
+        };
+        recorded.is_none_or(|build| image.is_build(build)).then_some(id).ok_or(Fault::WrongBuild)
+    }
+
+    /// Closes all others, and forgets the names that there is no room for.
+    pub fn keep_only(&mut self, used: &HashSet<FileId>) {
+        for (id, image) in self.open.extract_if(|id, _| !used.contains(id)) {
+            self.shelf.extend(image.build_id.map(|build_id| ((id, build_id), image.learned)));
+        }
+        while self.shelf.len() > Self::MAX_SHELVED
+            || self.shelf.values().map(Learned::names).sum::<usize>() > Self::MAX_SHELVED_NAMES
+        {
+            self.shelf.shift_remove_index(0);
+        }
+        let names = |image: &Image| image.learned.names();
+        while self.open.values().map(names).sum::<usize>() > Self::MAX_OPEN_NAMES
+            && let Some(largest) = self.open.values_mut().max_by_key(|image| names(image))
+        {
+            largest.learned.forget_names();
+        }
+    }
+}

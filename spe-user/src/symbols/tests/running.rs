@@ -1,0 +1,206 @@
+//! A running host: what is read again, and what is kept.
+
+use std::io::{self, Write};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Resource, getrlimit};
+
+use crate::sharing::Newcomer;
+use crate::symbols::process::Processes;
+use crate::symbols::readings::Readings;
+
+use super::*;
+
+/// A procfs, whose processes all have one root.
+struct Procfs<'a> {
+    folder: TempDir,
+    root: &'a Path,
+}
+
+impl<'a> Procfs<'a> {
+    fn new(root: &'a Path) -> Self {
+        Self { folder: TempDir::new().unwrap(), root }
+    }
+
+    /// Has a process map these files, each as its start, end, offset and path.
+    fn map(&self, Pid(pid): Pid, regions: &[(u64, u64, u64, &str)]) {
+        let folder = self.folder.path().join(pid.to_string());
+        _ = fs::remove_dir_all(&folder);
+        fs::create_dir_all(folder.join("map_files")).unwrap();
+        let mut maps = String::new();
+        for (start, end, offset, path) in regions {
+            maps += &format!("{start:x}-{end:x} r-xp {offset:08x} 00:2a 7  {path}\n");
+            if !path.is_empty() {
+                symlink(path, folder.join(format!("map_files/{start:x}-{end:x}"))).unwrap();
+            }
+        }
+        fs::write(folder.join("maps"), maps).unwrap();
+        fs::write(folder.join("status"), "Name:\tjava\nNSpid:\t4242\t7\n").unwrap();
+        symlink(self.root, folder.join("root")).unwrap();
+    }
+
+    fn load(&self, pid: Pid, library: &Fixture, path: &str) {
+        let Mapping { start, len, offset, .. } = library.mapping();
+        self.map(pid, &[(start, start + len, offset, path)]);
+    }
+
+    fn symbolizer(&self) -> Symbolizer {
+        Symbolizer::new(Source::Live { procfs: self.folder.path().into() })
+    }
+}
+
+/// From now on, to read a binary finds no names.
+fn starve(symbolizer: &mut Symbolizer) {
+    let Backend::Host(host, _) = &mut symbolizer.0 else { unreachable!() };
+    host.limits.bytes = 0;
+}
+
+#[test]
+fn a_captured_process_keeps_its_names_after_it_and_its_files_are_gone() {
+    for is_by_data in [false, true] {
+        let library = Fixture::build(C);
+        let (procfs, Mapping { start, len, offset, .. }) =
+            (Procfs::new(library.root.path()), library.mapping());
+        procfs.map(PID, &[(0x5000, 0x6000, 0, ""), (start, start + len, offset, "/lib.so")]);
+        fs::create_dir(library.root.path().join("tmp")).unwrap();
+        fs::write(library.root.path().join("tmp/perf-7.map"), "5000 40 Cart.add(int)\n").unwrap();
+
+        let (mut symbolizer, jitted) = (procfs.symbolizer(), Address::new(Some(PID), 0x5010));
+        symbolizer.capture(match is_by_data {
+            true => Newcomer::Data(library.address("stats")),
+            false => Newcomer::Code(library.address("hit")),
+        });
+        symbolizer.capture(Newcomer::Code(jitted));
+        procfs.folder.close().and_then(|()| fs::remove_dir_all(&library.root)).unwrap();
+        assert_eq!(library.describe(&mut symbolizer), complete());
+        assert_eq!(statement(&symbolizer.resolve(&[jitted], &[]), jitted), "Cart.add(int) ");
+
+        symbolizer.keep_only(&[]);
+        let (names, notes) = library.describe(&mut symbolizer);
+        assert!(names.is_empty() && notes.contains("exited"), "{names} {notes}");
+    }
+}
+
+#[test]
+fn a_process_is_read_again_only_if_its_code_may_have_moved() {
+    const FIRST: (u64, u64, u64, &str) = (0x1000, 0x2000, 0, "/a");
+    const JIT: (u64, u64, u64, &str) = (0x5000, 0x6000, 0, "");
+    const PLUGIN: (u64, u64, u64, &str) = (0x2000, 0x3000, 0, "/plugin");
+    for (seconds, plugin, pcs, is_read) in [
+        (1, PLUGIN, &[0x9000][..], false),
+        (3, PLUGIN, &[0x1000, 0x1004, 0x2000, 0x5000], false),
+        (3, PLUGIN, &[0x1000, 0x6000], true),
+        (3, (0x2000, 0x3000, 0, "/other"), &[0x1000], false),
+        (3, (0x2000, 0x3000, 0, "/other"), &[0x1000, 0x2000], true),
+        (3, (0x2000, 0x2800, 0, "/plugin"), &[0x2000], true),
+        (299, PLUGIN, &[], false),
+        (301, PLUGIN, &[], true),
+    ] {
+        let (procfs, start) = (Procfs::new("/".as_ref()), Instant::now());
+        let mut readings = Readings::new(procfs.folder.path().into(), 8);
+        let mut processes = Processes::new();
+        procfs.map(PID, &[FIRST, PLUGIN, JIT]);
+        readings.refresh(PID, &[], start, &mut processes).unwrap();
+
+        procfs.map(PID, &[FIRST, plugin, JIT, (0x9000, 0xa000, 0, "/new")]);
+        let code = Vec::from_iter(pcs.iter().map(|&pc| Address::new(Some(PID), pc)));
+        readings.refresh(PID, &code, start + Duration::from_secs(seconds), &mut processes).unwrap();
+        let knows_new = processes[&PID].region_of_code(0x9000).is_some();
+        assert_eq!(knows_new, is_read, "{pcs:x?} after {seconds} s, with {plugin:x?}");
+    }
+}
+
+#[test]
+fn only_the_processes_beyond_a_limit_are_read_at_every_round() {
+    for (room, mappings) in [(16, 1), (100, 4096)] {
+        let (procfs, mut now) = (Procfs::new("/".as_ref()), Instant::now());
+        let mut readings = Readings::new(procfs.folder.path().into(), room);
+        let regions = Vec::from_iter((0..mappings).map(|n| (n << 12, (n + 1) << 12, 0, "")));
+        (0..20).for_each(|pid| procfs.map(Pid(pid), &regions));
+        let mut processes = Processes::new();
+        let mut is_read = |pid: &Pid| {
+            let is_new = !processes.contains_key(pid);
+            now += Duration::from_millis(1);
+            readings.refresh(*pid, &[], now, &mut processes).unwrap();
+            is_new
+        };
+        assert_eq!([(); 3].map(|()| (0..20).map(Pid).filter(&mut is_read).count()), [20, 5, 5]);
+        assert_eq!(processes.len(), 16);
+    }
+}
+
+#[test]
+fn hundreds_of_processes_with_binaries_of_their_own_have_each_read_once() {
+    if getrlimit(Resource::Nofile).maximum.is_some_and(|most| most < 4096) {
+        return writeln!(io::stderr(), "SKIPPED a test: it needs 4,096 descriptors").unwrap();
+    }
+    let library = Fixture::build(C);
+    let (procfs, pids) = (Procfs::new(library.root.path()), Vec::from_iter((0..250).map(Pid)));
+    for &pid in &pids {
+        fs::write(library.root.path().join(pid.to_string()), &library.bytes).unwrap();
+        procfs.load(pid, &library, &format!("/{pid}"));
+    }
+    let hit = library.address("hit");
+    let code = Vec::from_iter(pids.iter().map(|&pid| Address { pid: Some(pid), ..hit }));
+    let mut symbolizer = procfs.symbolizer();
+    for _ in 0..2 {
+        let names = symbolizer.resolve(&code, &[]);
+        assert!(code.iter().all(|&at| statement(&names, at) == "hit counters.c:7"));
+        symbolizer.keep_only(&pids);
+        starve(&mut symbolizer);
+    }
+}
+
+#[test]
+fn a_binary_that_was_closed_keeps_its_names_unless_another_build_takes_its_inode() {
+    let (library, other) = (Fixture::build(C), Fixture::build(&C.replace("0x0123", "0x3210")));
+    let procfs = Procfs::new(library.root.path());
+    procfs.load(PID, &library, "/lib.so");
+    let mut symbolizer = procfs.symbolizer();
+    let mut names_with = |bytes: &[u8]| {
+        fs::write(library.path(), bytes).unwrap();
+        fs::File::open(library.path()).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        let names = library.describe(&mut symbolizer).0;
+        symbolizer.keep_only(&[]);
+        starve(&mut symbolizer);
+        names
+    };
+    assert_eq!(library.bytes.len(), other.bytes.len());
+    let names = [&library, &library, &other].map(|it| names_with(&it.bytes));
+    assert_eq!(names, [complete().0, complete().0, String::new()]);
+}
+
+#[test]
+fn a_binary_that_could_not_be_opened_is_tried_again_after_a_review() {
+    let library = Fixture::build(C);
+    let procfs = Procfs::new(library.root.path());
+    procfs.load(PID, &library, "/later.so");
+    let mut symbolizer = procfs.symbolizer();
+    assert_eq!(library.describe(&mut symbolizer).1, "/later.so was not found.");
+    fs::rename(library.path(), library.root.path().join("later.so")).unwrap();
+    symbolizer.keep_only(&[PID]);
+    assert_eq!(library.describe(&mut symbolizer), complete());
+}
+
+#[test]
+fn names_stay_within_their_limits_while_binaries_are_open_and_after() {
+    let library = Fixture::build(C);
+    let (procfs, pids) = (Procfs::new(library.root.path()), Vec::from_iter((0..20).map(Pid)));
+    let Mapping { start, offset, .. } = library.mapping();
+    let mut code = Vec::new();
+    for &pid in &pids {
+        fs::write(library.root.path().join(pid.to_string()), &library.bytes).unwrap();
+        procfs.map(pid, &[(start, start + 4096, offset, &format!("/{pid}"))]);
+        code.extend((start..start + 4096).map(|pc| Address::new(Some(pid), pc)));
+    }
+    let mut symbolizer = procfs.symbolizer();
+    symbolizer.resolve(&code, &[]);
+    let firsts = Vec::from_iter(code.iter().step_by(4096).copied());
+    let mut remembered = |kept: &[Pid]| {
+        symbolizer.keep_only(kept);
+        symbolizer.measure(&firsts);
+        let Backend::Host(host, _) = &symbolizer.0 else { unreachable!() };
+        host.images.open.values().map(|image| image.learned.names()).sum::<usize>()
+    };
+    assert_eq!([remembered(&pids), remembered(&[])], [65_536, 16_384]);
+}
