@@ -146,7 +146,7 @@ struct Core {
 }
 
 /// Where every simulated program's code begins.
-pub(crate) const TEXT: u64 = 0xaaaa_c000_0000;
+pub const TEXT: u64 = 0xaaaa_c000_0000;
 /// Where its heap begins. Shared lines lie at the start, and each thread's own data beyond.
 pub(crate) const HEAP: u64 = 0xffff_8000_0000;
 /// Where the kernel begins, which every thread sees alike.

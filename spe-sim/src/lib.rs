@@ -10,7 +10,9 @@ mod recorder;
 mod scenes;
 mod session;
 
-pub use host::{Access, Behaviour, Container, Format, Host, SharedLine, Slice, Switch, Thread};
+pub use host::{
+    Access, Behaviour, Container, Format, Host, SharedLine, Slice, Switch, TEXT, Thread,
+};
 pub use perf_data::PerfData;
 pub use record::{Record, events, hip12};
 pub use recorder::specimens;

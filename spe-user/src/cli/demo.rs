@@ -1,5 +1,6 @@
 //! `spe-exporter demo`.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -37,6 +38,9 @@ pub struct Args {
     #[arg(long = "demo.switch-rate", env = "SPE_DEMO_SWITCH_RATE", value_name = "N")]
     #[arg(default_value_t = 10_000, value_parser = value_parser!(u64).range(1..=1_000_000))]
     switch_rate: u64,
+    /// A procfs that has the scene's processes, to read symbols from [default: made-up symbols]
+    #[arg(long = "demo.procfs", env = "SPE_DEMO_PROCFS", value_name = "DIR")]
+    procfs: Option<PathBuf>,
     #[command(flatten)]
     listen: Listen,
     #[command(flatten)]
@@ -76,10 +80,10 @@ pub fn run(args: Args) -> Result<()> {
     let (observer, inspector) = inspect::start(inspect::Options {
         line_size: args.counting.line_size.unwrap_or_default(),
         evidence: Span::Recent,
-        symbols: if args.counting.symbols.is_on() {
-            Source::Table(table(&symbols))
-        } else {
-            Source::None
+        symbols: match args.procfs {
+            _ if !args.counting.symbols.is_on() => Source::None,
+            Some(procfs) => Source::Live { procfs },
+            None => Source::Table(table(&symbols)),
         },
     });
     let pipeline = Box::new(Pipeline::new(args.counting.settings(Names::fixed(links)), observer));

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use spe_common::BYTES_PER_SWITCH;
+use xshell::Shell;
 
 use super::demo::{Demo, Scrape};
-use super::{judge, median};
+use super::{judge, median, procfs};
 
 /// What the agent costs on a large host.
 struct Cost {
@@ -18,19 +19,20 @@ struct Cost {
     rings_mib: f64,
     scrape_ms: f64,
     series: usize,
+    named_findings: usize,
     /// Samples, hook calls and flushes.
     rates: [f64; 3],
 }
 
 impl Cost {
-    fn of(agent: &Path, scene: &str) -> Result<Self> {
+    fn of(agent: &Path, scene: &str, procfs: &Path) -> Result<Self> {
         const SCRAPE_INTERVAL: Duration = Duration::from_secs(15);
         const RECORD_BYTES: f64 = 64.0;
         let flags = "--demo.cpus=384 --demo.containers=500 --demo.switch-rate=500000";
-        let demo = Demo::start(agent, &format!("--demo.scene={scene} {flags}"))?;
+        let demo = Demo::start(agent, &format!("--demo.scene={scene} {flags}"), Some(procfs))?;
         sleep(Duration::from_millis(500));
         let before_rings = demo.peak_mib()?;
-        sleep(Duration::from_secs(10));
+        sleep(Duration::from_secs(20));
 
         let (first, start, spent) = (demo.scrape()?, Instant::now(), demo.cpu_seconds()?);
         let scrape = |_| {
@@ -57,14 +59,22 @@ impl Cost {
             rings_mib,
             scrape_ms: median(scrapes.iter().map(|scrape| scrape.took.as_secs_f64() * 1e3)),
             series: last.text.lines().filter(|line| !line.starts_with('#')).count(),
+            named_findings: demo.named_findings(),
             rates,
         })
     }
 }
 
-pub fn host(agent: &Path) -> Result<()> {
+pub fn host(sh: &Shell, agent: &Path) -> Result<()> {
     println!("\n384 CPUs, 500 containers and 500,000 switches a second, scraped every 15 s");
-    let cost = Cost::of(agent, "fleet")?;
+    let procfs = tempfile::tempdir_in(crate::root().join("target"))?;
+    let contenders = procfs::write(sh, &spe_sim::fleet(384, 500), procfs.path())?;
+    let cost = Cost::of(agent, "fleet", procfs.path())?;
+    let named = cost.named_findings;
+    ensure!(
+        named == contenders,
+        "{named} findings have names, and {contenders} containers contend"
+    );
     let Cost {
         user_percent: user, system_percent: system, peak_mib: peak, rings_mib: rings, ..
     } = cost;
@@ -79,7 +89,8 @@ pub fn host(agent: &Path) -> Result<()> {
         [("crowd", "contended lines"), ("churn", "threads"), ("kernel", "lines of the kernel")]
     {
         println!("\nThe same host, with more {excess} than the detector has room for");
-        let Cost { user_percent: user, peak_mib: peak, .. } = Cost::of(agent, scene)?;
+        let Cost { user_percent: user, peak_mib: peak, .. } =
+            Cost::of(agent, scene, procfs.path())?;
         println!("  {user:.2}% of one core in user space, and {peak:.1} MiB at the peak");
     }
     Ok(())
@@ -105,7 +116,7 @@ pub fn surge(agent: &Path) -> Result<()> {
     );
     let flags = format!("--demo.scene=surge --demo.containers=40 --demo.cpus={CPUS}");
     let flags = format!("{flags} --sampling.max-rate={BUDGET} --demo.spike-after={STEP}s");
-    let scrapes = watch(&Demo::start(agent, &flags)?, STEP + 15.0)?;
+    let scrapes = watch(&Demo::start(agent, &flags, None)?, STEP + 15.0)?;
     let steps = scrapes.iter().zip(&scrapes[1..]);
 
     let mut over = steps.clone().filter(|(from, to)| to.rate(from, "spe_records_total") > BUDGET);
@@ -139,7 +150,7 @@ pub fn haystack(agent: &Path) -> Result<()> {
     const START: f64 = 3.0;
     println!("\nTwo stalled CPUs that falsely share a line, among 382 that hit L1");
     let flags = format!("--demo.scene=haystack --demo.cpus=384 --demo.spike-after={START}s");
-    let scrapes = watch(&Demo::start(agent, &flags)?, START + 15.0)?;
+    let scrapes = watch(&Demo::start(agent, &flags, None)?, START + 15.0)?;
     let found = scrapes.iter().find(|scrape| scrape.sum("spe_false_sharing_lines") > 0.0);
     let after = found.map_or(f64::INFINITY, |scrape| scrape.seconds() - START);
     judge(format!("the verdict comes after {after:.1} s"), "10 s", after <= 10.0);

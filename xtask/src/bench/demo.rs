@@ -3,6 +3,9 @@
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -12,6 +15,7 @@ use serde_json::Value;
 pub struct Demo {
     process: Child,
     url: String,
+    findings: Arc<AtomicUsize>,
     _folder: tempfile::TempDir,
 }
 
@@ -21,20 +25,30 @@ pub struct Scrape {
 }
 
 impl Demo {
-    pub fn start(agent: &Path, flags: &str) -> Result<Self> {
+    pub fn start(agent: &Path, flags: &str, procfs: Option<&Path>) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let mut command = Command::new(agent);
         command.args(["demo", "--log.format=json", "--web.inspect-address=off"]);
         command.args(["--web.listen-address=127.0.0.1:0", "--control.socket"]);
         command.arg(folder.path().join("control.sock")).args(flags.split_whitespace());
+        command.envs(procfs.map(|path| ("SPE_DEMO_PROCFS", path)));
         let mut process = command.stderr(Stdio::piped()).spawn()?;
         let log = process.stderr.take().context("no log")?;
         let mut log = BufReader::new(log).lines().map_while(Result::ok);
         let address =
             |line: String| Some(line.parse::<Value>().ok()?["address"].as_str()?.to_owned());
         let url = format!("http://{}/metrics", log.find_map(address).context("the demo ended")?);
-        thread::spawn(move || log.count());
-        Ok(Self { process, url, _folder: folder })
+        let findings = Arc::new(AtomicUsize::new(0));
+        let count = findings.clone();
+        let named =
+            log.filter(|line| line.contains("new finding") && line.contains("\"function\""));
+        thread::spawn(move || named.for_each(|_| _ = count.fetch_add(1, Relaxed)));
+        Ok(Self { process, url, findings, _folder: folder })
+    }
+
+    /// The findings that it has logged with the name of a function.
+    pub fn named_findings(&self) -> usize {
+        self.findings.load(Relaxed)
     }
 
     /// Asks for gzip, as Prometheus does, but leaves the time of inflating it out.

@@ -5,6 +5,7 @@
 mod always_on;
 mod demo;
 mod instructions;
+mod procfs;
 mod recordings;
 
 use anyhow::Result;
@@ -51,7 +52,7 @@ pub fn run(sh: &Shell, args: Args) -> Result<()> {
                 None => println!("\nSKIPPED counting arm64 instructions: this machine times them"),
             },
             Benchmark::Scale => recordings::scale(&agent)?,
-            Benchmark::Host => always_on::host(&agent)?,
+            Benchmark::Host => always_on::host(sh, &agent)?,
             Benchmark::Governor => {
                 always_on::surge(&agent)?;
                 always_on::haystack(&agent)?;
