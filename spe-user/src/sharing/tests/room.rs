@@ -2,7 +2,8 @@
 
 use fastrand::Rng;
 
-use crate::model::Verdict;
+use crate::model::{CgroupId, Owner, Task, Tid, Verdict};
+use crate::sharing::ranking::weakest_first;
 use crate::sharing::{Detector, Line, LineSize, Span};
 
 use super::lifetime::{Agent, HOT, share_falsely, update};
@@ -25,6 +26,12 @@ fn counter(rng: &mut Rng, time: u64, line: u32, threads: u32) -> Taken {
 /// Each of a second's cold lines has two contended loads, which admits it even to a full table.
 fn cold(second: u64, n: u32, time: u64) -> Taken {
     taken(3 + n % 2, time, (second + 1) << 32 | u64::from(n / 2) << 6, LOAD, true)
+}
+
+/// Moves a sample to a thread that is this cgroup's own.
+fn in_cgroup(taken: Taken, cgroup: u32) -> Taken {
+    let task = taken.owner.task().map(|task| Task { tid: Tid(task.tid.0 + 4 * cgroup), ..task });
+    Taken { owner: Owner::new(task, Some(CgroupId(cgroup.into()))), ..taken }
 }
 
 fn verdicts_in(agent: &Agent, region: u64) -> usize {
@@ -81,6 +88,41 @@ fn threads_that_have_gone_make_room_before_their_lines_do() {
         });
         assert!(second < 30 || verdicts_in(&agent, 0) == 200, "at {second} s");
     }
+}
+
+#[test]
+fn each_cgroup_keeps_its_best_line_among_hotter_ones_within_a_quarter_of_the_room() {
+    for (cgroups, kept) in [(100, 100..101), (2500, 400..800)] {
+        let mut agent = Agent::new();
+        for second in 0..70 {
+            agent.second(
+                if second < 10 { 20_000 } else { 20_000 + 2 * cgroups },
+                |rng, n, time| match n.checked_sub(20_000) {
+                    None => counter(rng, time, n % 4000, 2),
+                    Some(n) => {
+                        in_cgroup(slots(rng, time, 2, (n % cgroups).into()), 2 + n % cgroups)
+                    }
+                },
+            );
+        }
+        let [hot, cold] = [0, 2].map(|region| verdicts_in(&agent, region));
+        assert!(kept.contains(&cold) && (1400..4000).contains(&hot), "{hot} hot, {cold} cold");
+    }
+}
+
+#[test]
+fn a_line_of_the_kernel_does_not_use_up_the_claim_of_a_cgroup_that_uses_it() {
+    let mut agent = Agent::new();
+    agent.second(1000, |rng, n, time| match n {
+        ..900 => in_kernel(counter(rng, time, 0, 2), 1),
+        _ => counter(rng, time, 1, 2),
+    });
+    let lines = &agent.detector.table.lines;
+    let order = weakest_first(lines.iter().map(|(&key, line)| (key, &**line)), 1 << 20);
+    assert_eq!(
+        Vec::from_iter(order.iter().map(|key| lines[key].address.is_kernel())),
+        [true, false]
+    );
 }
 
 #[test]
