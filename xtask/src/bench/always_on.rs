@@ -32,7 +32,8 @@ impl Cost {
         let demo = Demo::start(agent, &format!("--demo.scene={scene} {flags}"), Some(procfs))?;
         sleep(Duration::from_millis(500));
         let before_rings = demo.peak_mib()?;
-        sleep(Duration::from_secs(20));
+        // Until each binary has been parsed, which waits for a verdict.
+        sleep(Duration::from_secs(60));
 
         let (first, start, spent) = (demo.scrape()?, Instant::now(), demo.cpu_seconds()?);
         let scrape = |_| {
