@@ -141,12 +141,13 @@ impl Detector {
         if hears_appeals {
             self.appealed = horizon;
         }
-        let is_crowded = self.table.is_nearly_full();
+        let frees_all =
+            self.table.is_nearly_full() && seats::many_are_idle(self.followed(), horizon);
         self.table.retain(|line| {
             if new_epoch {
                 line.age(began, horizon);
             }
-            if is_crowded || !seats::has_room(&line.parties, false) {
+            if frees_all || !seats::has_room(&line.parties, false) {
                 line.free_seats(horizon);
             }
             let is_open = line.is_candidate() && (hears_appeals || !line.has_verdict());

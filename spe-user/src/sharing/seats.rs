@@ -5,7 +5,7 @@ use crate::model::{CgroupId, PerfTime};
 
 use super::geometry::Bytes;
 use super::judge::is_major;
-use super::line::push;
+use super::line::{Line, push};
 use super::party::{Actor, Party};
 use super::tally::Aging;
 use super::{MIN_SILENCE, PATIENT_GAPS, nanoseconds};
@@ -34,6 +34,15 @@ pub fn find(parties: &[Party], actor: Actor, cgroup: Option<CgroupId>) -> Result
         }
         _ => parties[..end].binary_search_by_key(&(actor, cgroup), |it| (it.actor, it.cgroup)),
     }
+}
+
+/// Whether to free seats would give a table room. It costs the lines of pools that only pause.
+pub fn many_are_idle<'a>(lines: impl Iterator<Item = &'a Line>, now: PerfTime) -> bool {
+    /// These take about a twelfth of an agent's table.
+    const MANY: usize = 2048;
+    let lately = PerfTime(now.0.saturating_sub(nanoseconds(MIN_SILENCE)));
+    let parties = lines.filter(|line| line.parties.len() > RESERVED).flat_map(|line| &line.parties);
+    parties.filter(|party| party.last_seen < lately).nth(MANY).is_some()
 }
 
 /// Takes out the parties that have long been silent. The latest readers and the latest writers stay,

@@ -117,13 +117,6 @@ fn a_line_keeps_its_latest_users_though_they_fall_silent() {
 }
 
 #[test]
-fn a_pool_that_pauses_keeps_its_seats_while_there_is_room() {
-    holds(TrueSharing, 10..400, |second| {
-        slots_and(20, group(3..103, if second % 100 < 20 { 1000 } else { 0 }, &[LOAD], &[0, 8]))
-    });
-}
-
-#[test]
 fn a_light_writer_among_busy_readers_does_not_magnify_a_rare_reader_of_its_field() {
     holds(FalseSharing, 60..1500, |second| {
         let summer = group(4..5, u32::from(second % 20 == 0), &[LOAD], &[0]);

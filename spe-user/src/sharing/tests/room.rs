@@ -91,6 +91,26 @@ fn threads_that_have_gone_make_room_before_their_lines_do() {
 }
 
 #[test]
+fn a_pool_that_pauses_keeps_its_seats_unless_many_are_idle_and_room_is_short() {
+    for (pools, others) in [(1, 1000), (30, 0)] {
+        let (mut agent, writes) = (Agent::new(), 10 * others + 40 * pools);
+        for second in 0..90 {
+            let reads = if second < 10 { 1000 * pools } else { 0 };
+            agent.second(writes + reads, |rng, n, time| match u64::from(n % pools) {
+                _ if n < 10 * others => slots(rng, time, 2, (n % others).into()),
+                pool if n < writes => slots(rng, time, 1, pool),
+                pool => {
+                    let va = 1 << 32 | (HOT + 64 * pool + pick(rng, &[0, 8]));
+                    taken(rng.u32(3..103), time, va, LOAD, rng.u8(..3) == 0)
+                }
+            });
+        }
+        let lines = agent.detector.lines().filter(|line| line.parties.len() == 102);
+        assert_eq!(lines.count(), pools as usize, "among {others} other lines");
+    }
+}
+
+#[test]
 fn each_cgroup_keeps_its_best_line_among_hotter_ones_within_a_quarter_of_the_room() {
     for (cgroups, kept) in [(100, 100..101), (2500, 400..800)] {
         let mut agent = Agent::new();
