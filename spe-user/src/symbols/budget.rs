@@ -31,6 +31,20 @@ impl Limits {
         Self { bytes: 2 << 30, unit_reads: 1 << 27, line_reads: 1 << 27, member_reads: 1 << 30 };
 }
 
+/// The largest of some holders of names, without which the rest stay within a limit.
+pub fn excess<'a, T: 'a>(
+    holders: impl Iterator<Item = &'a mut T>,
+    names: fn(&T) -> usize,
+) -> impl Iterator<Item = &'a mut T> {
+    const MAX_NAMES: usize = 65_536;
+    let (mut holders, mut total) = (Vec::from_iter(holders), 0);
+    holders.sort_by_key(|holder| names(holder));
+    holders.into_iter().filter(move |holder| {
+        total += names(holder);
+        total > MAX_NAMES
+    })
+}
+
 #[derive(Debug)]
 pub struct Budget(Cell<Option<u64>>);
 

@@ -63,6 +63,14 @@ impl Fault {
         Self::Companion(text::path(path), self.into())
     }
 
+    /// Whether it can end without a change to any file's contents.
+    pub fn may_pass(&self) -> bool {
+        match self {
+            Self::Companion(_, cause) => cause.may_pass(),
+            _ => matches!(self, Self::Denied | Self::Unreadable(_)),
+        }
+    }
+
     /// Whether a file is simply not there.
     pub fn is_absence(&self) -> bool {
         match self {

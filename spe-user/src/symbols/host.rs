@@ -14,10 +14,11 @@ use crate::model::{Mapping, PerfTime, Pid, ProcessEvent};
 use crate::sharing::Address;
 
 use super::Fault;
-use super::budget::Limits;
+use super::budget::{Limits, excess};
 use super::companions::Home;
 use super::history::History;
 use super::images::Images;
+use super::jit::Jit;
 use super::process::{Process, Processes, Region};
 use super::readings::Readings;
 use super::root::{self, FileId, Root};
@@ -94,7 +95,7 @@ impl Host {
         }
     }
 
-    /// A process, with mappings that hold for `code`, which is in ascending order.
+    /// A process, with mappings that hold for `code`.
     pub fn process(&mut self, pid: Pid, code: &[Address]) -> Result<&mut Process, Fault> {
         match &mut self.origin {
             Origin::Live(readings) => {
@@ -113,6 +114,7 @@ impl Host {
         self.processes.values_mut().for_each(|it| it.images.retain(|_, opened| opened.is_ok()));
         let used = self.processes.values().flat_map(|it| it.images.values().flatten());
         self.images.keep_only(&used.copied().collect());
+        excess(self.processes.values_mut().map(|it| &mut it.jit), Jit::names).for_each(Jit::forget);
     }
 
     /// Opens the binary that `region` of a known process maps, and finds `va` in it.
@@ -130,12 +132,16 @@ impl Host {
         Ok(Linked { image, home, address })
     }
 
-    /// Finds an instruction, if its binary can be had.
+    /// Finds an instruction, if its binary can be had. For JIT code, it takes hold of the perf map.
     pub fn link_code(&mut self, code: Address) -> Option<Linked> {
         if code.is_kernel() {
             return self.link_kernel(code.va).ok();
         }
-        let region = self.process(code.pid?, &[code]).ok()?.region_of_code(code.va)?.clone();
+        let process = self.process(code.pid?, &[code]).ok()?;
+        let Some(region) = process.region_of_code(code.va).cloned() else {
+            process.hold_perf_map();
+            return None;
+        };
         self.link(code.pid?, &region, code.va).ok()
     }
 
@@ -146,8 +152,11 @@ impl Host {
         if data.is_kernel() {
             return self.link_kernel(data.va).ok().map(Ok);
         }
+        // A variable is still its binary's if the code before it is.
+        let before = self.process(data.pid?, &[]).ok()?.regions_before_data(data.va);
+        let code = before.first().map(|region| Address { va: region.start, ..data });
         let mut refusal = None;
-        for region in self.process(data.pid?, &[]).ok()?.regions_before_data(data.va) {
+        for region in self.process(data.pid?, code.as_slice()).ok()?.regions_before_data(data.va) {
             match self.link(data.pid?, &region, data.va) {
                 Ok(it) => return self.images.open[&it.image].holds(it.address).then_some(Ok(it)),
                 Err(_) if data.va.saturating_sub(region.end) >= NEAR => {}

@@ -45,6 +45,11 @@ impl Learned {
         self.code.len() + self.data.len()
     }
 
+    /// Whether the same files would give the same again.
+    pub fn is_final(&self) -> bool {
+        !self.faults.values().any(Fault::may_pass)
+    }
+
     pub fn forget_names(&mut self) {
         (self.code, self.data, self.faults, self.trail) = Default::default();
     }

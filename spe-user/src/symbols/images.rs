@@ -12,6 +12,7 @@ use indexmap::IndexMap;
 use crate::model::BuildId;
 
 use super::Fault;
+use super::budget::excess;
 use super::companions::Home;
 use super::headers::Headers;
 use super::image::{Image, Learned};
@@ -26,7 +27,6 @@ pub struct Images {
 }
 
 impl Images {
-    const MAX_OPEN_NAMES: usize = 65_536;
     const MAX_SHELVED: usize = 1024;
     const MAX_SHELVED_NAMES: usize = 16_384;
 
@@ -58,7 +58,8 @@ impl Images {
 
     /// Closes all others, and forgets the names that there is no room for.
     pub fn keep_only(&mut self, used: &HashSet<FileId>) {
-        for (id, image) in self.open.extract_if(|id, _| !used.contains(id)) {
+        let closed = self.open.extract_if(|id, _| !used.contains(id));
+        for (id, image) in closed.filter(|(_, image)| image.learned.is_final()) {
             self.shelf.extend(image.build_id.map(|build_id| ((id, build_id), image.learned)));
         }
         while self.shelf.len() > Self::MAX_SHELVED
@@ -66,11 +67,7 @@ impl Images {
         {
             self.shelf.shift_remove_index(0);
         }
-        let names = |image: &Image| image.learned.names();
-        while self.open.values().map(names).sum::<usize>() > Self::MAX_OPEN_NAMES
-            && let Some(largest) = self.open.values_mut().max_by_key(|image| names(image))
-        {
-            largest.learned.forget_names();
-        }
+        let open = self.open.values_mut().map(|image| &mut image.learned);
+        excess(open, Learned::names).for_each(Learned::forget_names);
     }
 }

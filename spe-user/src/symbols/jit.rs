@@ -29,8 +29,8 @@ impl Jit {
 
     /// Looks for whichever of these addresses, in ascending order, have no name yet.
     pub fn learn(&mut self, mut pcs: Vec<u64>, root: &Root, own_pid: Pid) -> Result<(), Fault> {
-        if self.names.len() > Self::MAX_NAMES {
-            self.names.clear();
+        if self.names() > Self::MAX_NAMES {
+            self.forget();
         }
         pcs.retain(|&pc| self.name(pc).is_none());
         if pcs.is_empty() {
@@ -47,6 +47,14 @@ impl Jit {
             self.names.extend(pcs.iter().copied().zip(perf_map::find(BufReader::new(file), &pcs)?));
         }
         pcs.iter().all(|&pc| self.name(pc).is_some()).then_some(()).ok_or(Fault::Unlisted)
+    }
+
+    pub fn names(&self) -> usize {
+        self.names.len()
+    }
+
+    pub fn forget(&mut self) {
+        self.names = HashMap::new();
     }
 
     pub fn name(&self, pc: u64) -> Option<Arc<str>> {

@@ -154,16 +154,10 @@ impl Symbolizer {
 
     /// Takes hold of the file behind an instruction or a variable, which then outlasts its process.
     pub fn capture(&mut self, newcomer: Newcomer) {
-        let Backend::Host(host, _) = &mut self.0 else { return };
-        match newcomer {
-            Newcomer::Data(address) => drop(host.link_data(address)),
-            Newcomer::Code(address) => {
-                if host.link_code(address).is_none()
-                    && let Some(process) = address.pid.and_then(|pid| host.processes.get_mut(&pid))
-                {
-                    process.hold_perf_map();
-                }
-            }
+        match (&mut self.0, newcomer) {
+            (Backend::Host(host, _), Newcomer::Code(at)) => drop(host.link_code(at)),
+            (Backend::Host(host, _), Newcomer::Data(at)) => drop(host.link_data(at)),
+            _ => {}
         }
     }
 

@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::BufReader;
+use std::io::{self, BufReader};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::model::{BuildId, Mapping, Pid};
-use crate::sharing::Address;
 
 use super::jit::Jit;
 use super::root::{self, FileId, Root};
@@ -50,6 +49,7 @@ pub struct Process {
     pub regions: Arc<BTreeMap<u64, Region>>,
     /// Where a live process has code that lies in no file.
     anonymous: Vec<Range<u64>>,
+    library_kib: Option<u32>,
     pub root: Arc<Root>,
     /// Its folder in procfs, if it is live.
     folder: Option<PathBuf>,
@@ -62,20 +62,21 @@ pub struct Process {
 
 impl Process {
     pub const MAX_REGIONS: usize = 4096;
-    const MAX_PROCFS_BYTES: u64 = 64 << 20;
 
     pub fn recorded(pid: Pid, root: Arc<Root>) -> Self {
-        let (regions, anonymous, folder, images, jit) = Default::default();
-        Self { regions, anonymous, root, folder, own_pid: pid, images, jit }
+        let (regions, anonymous, library_kib, folder, images, jit) = Default::default();
+        Self { regions, anonymous, library_kib, root, folder, own_pid: pid, images, jit }
     }
 
     pub fn live(pid: Pid, procfs: &Path) -> Result<Self, Fault> {
         let folder = procfs.join(pid.to_string());
         let mut process = Self::recorded(pid, Root::new(&folder.join("root"))?.into());
-        let read = |name| File::open(folder.join(name)).map(BufReader::new);
+        // This comes first, so that a library which is loaded meanwhile shows as a change.
+        let Status { own_pid, library_kib } = Status::of(&folder)?;
+        (process.own_pid, process.library_kib) = (own_pid.unwrap_or(pid), library_kib);
         // A zombie still has its folder.
         let mut is_alive = false;
-        text::for_each_line(read("maps")?, Self::MAX_PROCFS_BYTES, |line| {
+        for_each_line(&folder.join("maps"), |line| {
             is_alive = true;
             match parse_maps_line(line) {
                 Some((Range { start, end }, offset, Some(path))) => {
@@ -86,11 +87,6 @@ impl Process {
                 }
                 _ => {}
             }
-        })?;
-        text::for_each_line(read("status")?, Self::MAX_PROCFS_BYTES, |line| {
-            let pids = line.strip_prefix(b"NSpid:").and_then(|pids| str::from_utf8(pids).ok());
-            let innermost = pids.and_then(|pids| pids.split_whitespace().last()?.parse().ok());
-            process.own_pid = innermost.map_or(process.own_pid, Pid);
         })?;
         process.folder = Some(folder);
         if is_alive { Ok(process) } else { Err(Fault::Missing) }
@@ -151,19 +147,20 @@ impl Process {
         self.regions.len() + self.anonymous.len()
     }
 
-    /// Whether a live process's `code`, in ascending order, lies where it did when that was read.
+    pub fn is_anonymous_code(&self, pc: u64) -> bool {
+        self.anonymous.iter().any(|range| range.contains(&pc))
+    }
+
+    /// Whether a live process's libraries still add up to the same size.
+    pub fn has_as_much_code(&self) -> bool {
+        let status = self.folder.as_deref().and_then(|folder| Status::of(folder).ok());
+        status.is_some_and(|status| status.library_kib == self.library_kib)
+    }
+
     /// A link in `map_files` can be read without the capability that it takes to follow one.
-    pub fn still_maps(&self, code: &[Address]) -> bool {
-        let mut confirmed = 0..0;
-        code.iter().all(|Address { va: pc, .. }| match self.region_of_code(*pc) {
-            _ if confirmed.contains(pc) => true,
-            None => self.anonymous.iter().any(|range| range.contains(pc)),
-            Some(region) => {
-                confirmed = region.start..region.end;
-                let target = self.link_to(region).and_then(|link| link.read_link().ok());
-                target.is_some_and(|target| target == *region.path)
-            }
-        })
+    pub fn still_maps(&self, region: &Region) -> bool {
+        let target = self.link_to(region).and_then(|link| link.read_link().ok());
+        target.is_some_and(|target| target == *region.path)
     }
 
     fn link_to(&self, Region { start, end, .. }: &Region) -> Option<PathBuf> {
@@ -194,14 +191,45 @@ impl Process {
         })
     }
 
+    /// A recorded process has no files to lose.
     pub fn hold_perf_map(&mut self) {
-        self.jit.hold(&self.root, self.own_pid);
+        if self.folder.is_some() {
+            self.jit.hold(&self.root, self.own_pid);
+        }
     }
 
     /// As [`Jit::learn`].
     pub fn learn_jitted(&mut self, pcs: Vec<u64>) -> Result<(), Fault> {
         self.jit.learn(pcs, &self.root, self.own_pid)
     }
+}
+
+/// What `/proc/PID/status` tells.
+#[derive(Default)]
+struct Status {
+    own_pid: Option<Pid>,
+    /// All that is executable and not writable, but for the program itself.
+    library_kib: Option<u32>,
+}
+
+impl Status {
+    fn of(folder: &Path) -> io::Result<Self> {
+        let last_number = |rest: &[u8]| {
+            str::from_utf8(rest).ok()?.split_whitespace().rev().find_map(|word| word.parse().ok())
+        };
+        let mut status = Self::default();
+        for_each_line(&folder.join("status"), |mut line| match text::word(&mut line) {
+            b"NSpid:" => status.own_pid = last_number(line).map(Pid),
+            b"VmLib:" => status.library_kib = last_number(line),
+            _ => {}
+        })?;
+        Ok(status)
+    }
+}
+
+fn for_each_line(path: &Path, take: impl FnMut(&[u8])) -> io::Result<()> {
+    const MAX_BYTES: u64 = 64 << 20;
+    text::for_each_line(BufReader::new(File::open(path)?), MAX_BYTES, take)
 }
 
 /// The range, offset and file of executable `START-END PERMISSIONS OFFSET DEVICE INODE PATH`.
@@ -234,6 +262,15 @@ mod tests {
             std::fs::write(folder.join("maps"), maps).unwrap();
             assert_eq!(Process::live(Pid(7), procfs.path()).is_ok(), is_alive);
         }
+    }
+
+    #[test]
+    fn the_kernel_bears_out_a_reading_of_this_very_process() {
+        let process = Process::live(Pid(std::process::id()), "/proc".as_ref()).unwrap();
+        assert!(process.library_kib.is_some() && process.has_as_much_code());
+        let region = process.regions.values().next().unwrap();
+        assert!(process.still_maps(region));
+        assert!(!process.still_maps(&region.part(region.start, region.end - 1)));
     }
 
     proptest! {

@@ -1,9 +1,9 @@
 //! When a running process is read, and which ones are kept.
 //!
-//! To list a process's mappings takes the kernel a hundred times as long as to confirm one of them.
-//! So a reading is believed for as long as the code that is asked about is still where it says.
+//! Listing a process's mappings takes the kernel ten times as long as telling their total size, and a
+//! hundred times as long as confirming one. So a reading is believed while those two bear it out.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -14,26 +14,54 @@ use super::Fault;
 use super::process::{Process, Processes};
 use super::refusals::Refusals;
 
+/// How long a reading, or a check of one, is believed without question.
+const FRESH: Duration = Duration::from_secs(2);
+/// No check makes up for this age.
+const STALE: Duration = Duration::from_mins(5);
+
 pub struct Readings {
     pub procfs: PathBuf,
-    times: HashMap<Pid, Instant>,
+    all: HashMap<Pid, Reading>,
     refusals: Refusals,
     /// For so many processes.
     room: usize,
 }
 
+struct Reading {
+    made: Instant,
+    /// Whether it found the process, and so could be made again.
+    is_repeatable: bool,
+    checked: Instant,
+    /// The starts of the regions that have been confirmed since then.
+    confirmed: HashSet<u64>,
+}
+
+impl Reading {
+    fn holds(&mut self, process: &Process, code: &[Address], now: Instant) -> bool {
+        if now < self.made + FRESH {
+            return true;
+        }
+        if now >= self.checked + FRESH {
+            if now >= self.made + STALE || !process.has_as_much_code() {
+                return false;
+            }
+            (self.checked, self.confirmed) = (now, HashSet::new());
+        }
+        code.iter().all(|at| match process.region_of_code(at.va) {
+            Some(region) => !self.confirmed.insert(region.start) || process.still_maps(region),
+            None => process.is_anonymous_code(at.va),
+        })
+    }
+}
+
 impl Readings {
-    /// A reading is believed unchecked until the first of these ages, and never after the second.
-    const FRESH: Duration = Duration::from_secs(2);
-    const STALE: Duration = Duration::from_mins(5);
     const MAX_MAPPINGS: usize = 65_536;
 
     pub fn new(procfs: PathBuf, room: usize) -> Self {
-        Self { procfs, times: HashMap::new(), refusals: Refusals::default(), room }
+        Self { procfs, all: HashMap::new(), refusals: Refusals::default(), room }
     }
 
-    /// Reads a process, unless what is known of it will do for `code`, which is in ascending order.
-    /// One that has gone stays as it was.
+    /// Reads a process, unless what is known of it holds for `code`. One that has gone stays as it was.
     pub fn refresh(
         &mut self,
         pid: Pid,
@@ -41,21 +69,22 @@ impl Readings {
         now: Instant,
         processes: &mut Processes,
     ) -> Result<(), Fault> {
-        if let Some((&then, process)) = self.times.get(&pid).zip(processes.get(&pid))
-            && (now < then + Self::FRESH || (now < then + Self::STALE && process.still_maps(code)))
-        {
+        let known = self.all.get_mut(&pid).zip(processes.get(&pid));
+        if known.is_some_and(|(reading, process)| reading.holds(process, code, now)) {
             return Ok(());
         }
-        let reading = self.refusals.attempt(pid, now, || Process::live(pid, &self.procfs));
-        match (reading, processes.get_mut(&pid)) {
+        let found = self.refusals.attempt(pid, now, || Process::live(pid, &self.procfs));
+        let is_repeatable = found.is_ok();
+        match (found, processes.get_mut(&pid)) {
             (Ok(newer), Some(known)) => known.update(newer),
             (Ok(new), None) => drop(processes.insert(pid, new)),
             (Err(fault), None) => return Err(fault),
             (Err(_), Some(_)) => {}
         }
-        self.times.remove(&pid);
+        self.all.remove(&pid);
         self.make_room(processes);
-        self.times.insert(pid, now);
+        let reading = Reading { made: now, is_repeatable, checked: now, confirmed: HashSet::new() };
+        self.all.insert(pid, reading);
         Ok(())
     }
 
@@ -64,16 +93,17 @@ impl Readings {
     fn make_room(&mut self, processes: &mut Processes) {
         let mappings = |all: &Processes| all.values().map(Process::mappings).sum::<usize>();
         while (processes.len() > self.room || mappings(processes) > Self::MAX_MAPPINGS)
-            && let Some((&latest, _)) = self.times.iter().max_by_key(|&(_, then)| then)
+            && let Some((&latest, _)) =
+                self.all.iter().max_by_key(|(_, it)| (it.is_repeatable, it.made))
         {
-            self.times.remove(&latest);
+            self.all.remove(&latest);
             processes.remove(&latest);
         }
     }
 
     /// `pids` are in ascending order.
     pub fn keep_only(&mut self, pids: &[Pid], processes: &mut Processes) {
-        self.times.retain(|pid, _| pids.binary_search(pid).is_ok());
-        processes.retain(|pid, _| self.times.contains_key(pid));
+        self.all.retain(|pid, _| pids.binary_search(pid).is_ok());
+        processes.retain(|pid, _| self.all.contains_key(pid));
     }
 }

@@ -26,13 +26,14 @@ pub fn write(sh: &Shell, host: &Host, procfs: &Path) -> Result<usize> {
         writeln!(maps, "{start:x}-{:x} {rest}", start + (1 << 16))?;
     }
 
+    let status = sh.read_file("/proc/self/status")?;
     let contenders = host.threads.iter().filter(|thread| !thread.behaviour.lines.is_empty());
     let pids = BTreeSet::from_iter(contenders.map(|thread| host.containers[thread.container].pid));
     for pid in &pids {
         let folder = procfs.join(pid.to_string());
         sh.write_file(folder.join("root/app"), &program)?;
         sh.write_file(folder.join("maps"), &maps)?;
-        sh.write_file(folder.join("status"), format!("NSpid:\t{pid}\t1\n"))?;
+        sh.write_file(folder.join("status"), &status)?;
         symlink("/app", sh.create_dir(folder.join("map_files"))?.join(&text))?;
     }
     Ok(pids.len())

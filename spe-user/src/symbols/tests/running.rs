@@ -35,7 +35,10 @@ impl<'a> Procfs<'a> {
             }
         }
         fs::write(folder.join("maps"), maps).unwrap();
-        fs::write(folder.join("status"), "Name:\tjava\nNSpid:\t4242\t7\n").unwrap();
+        let files = regions.iter().filter(|(.., path)| !path.is_empty());
+        let kib: u64 = files.map(|(start, end, ..)| (end - start) >> 10).sum();
+        let status = format!("Name:\tjava\nNSpid:\t4242\t7\nVmLib:\t{kib:8} kB\n");
+        fs::write(folder.join("status"), status).unwrap();
         symlink(self.root, folder.join("root")).unwrap();
     }
 
@@ -86,28 +89,64 @@ fn a_process_is_read_again_only_if_its_code_may_have_moved() {
     const FIRST: (u64, u64, u64, &str) = (0x1000, 0x2000, 0, "/a");
     const JIT: (u64, u64, u64, &str) = (0x5000, 0x6000, 0, "");
     const PLUGIN: (u64, u64, u64, &str) = (0x2000, 0x3000, 0, "/plugin");
-    for (seconds, plugin, pcs, is_read) in [
-        (1, PLUGIN, &[0x9000][..], false),
-        (3, PLUGIN, &[0x1000, 0x1004, 0x2000, 0x5000], false),
-        (3, PLUGIN, &[0x1000, 0x6000], true),
-        (3, (0x2000, 0x3000, 0, "/other"), &[0x1000], false),
-        (3, (0x2000, 0x3000, 0, "/other"), &[0x1000, 0x2000], true),
-        (3, (0x2000, 0x2800, 0, "/plugin"), &[0x2000], true),
-        (299, PLUGIN, &[], false),
-        (301, PLUGIN, &[], true),
+    const OTHER: (u64, u64, u64, &str) = (0x2000, 0x3000, 0, "/other");
+    for (seconds, later, pcs, is_read) in [
+        (1, &[FIRST][..], &[0x9000][..], false),
+        (5, &[FIRST, PLUGIN, JIT], &[0x1000, 0x1004, 0x2000, 0x5000], false),
+        (5, &[FIRST, PLUGIN, JIT], &[0x1000, 0x6000], true),
+        (5, &[FIRST, PLUGIN, (0x5000, 0x6000, 0, "/new")], &[], true),
+        (5, &[FIRST, OTHER, JIT], &[0x1000], false),
+        (5, &[FIRST, OTHER, JIT], &[0x1000, 0x2000], true),
+        (299, &[FIRST, PLUGIN, JIT], &[], false),
+        (301, &[FIRST, PLUGIN, JIT], &[], true),
     ] {
         let (procfs, start) = (Procfs::new("/".as_ref()), Instant::now());
         let mut readings = Readings::new(procfs.folder.path().into(), 8);
         let mut processes = Processes::new();
         procfs.map(PID, &[FIRST, PLUGIN, JIT]);
-        readings.refresh(PID, &[], start, &mut processes).unwrap();
+        let mut ask = |pcs: &[u64], second| {
+            let code = Vec::from_iter(pcs.iter().map(|&pc| Address::new(Some(PID), pc)));
+            let now = start + Duration::from_secs(second);
+            readings.refresh(PID, &code, now, &mut processes).unwrap();
+        };
+        ask(&[], 0);
+        ask(&[0x1000, 0x2000], u64::saturating_sub(seconds, 2));
 
-        procfs.map(PID, &[FIRST, plugin, JIT, (0x9000, 0xa000, 0, "/new")]);
-        let code = Vec::from_iter(pcs.iter().map(|&pc| Address::new(Some(PID), pc)));
-        readings.refresh(PID, &code, start + Duration::from_secs(seconds), &mut processes).unwrap();
-        let knows_new = processes[&PID].region_of_code(0x9000).is_some();
-        assert_eq!(knows_new, is_read, "{pcs:x?} after {seconds} s, with {plugin:x?}");
+        // More JIT code is no reason to read it, and shows whether it was.
+        procfs.map(PID, &[later, &[(0x9000, 0xa000, 0, "")]].concat());
+        ask(pcs, seconds);
+        let case = format!("{pcs:x?} after {seconds} s, with {later:x?}");
+        assert_eq!(processes[&PID].is_anonymous_code(0x9000), is_read, "{case}");
     }
+}
+
+#[test]
+fn a_variable_is_named_after_the_library_that_is_there_now() {
+    let (old, new) = (Fixture::build(C), Fixture::build(&format!("{C} -Dstats=tally")));
+    fs::write(old.root.path().join("new.so"), &new.bytes).unwrap();
+    let (procfs, datum) = (Procfs::new(old.root.path()), old.address("stats"));
+    let mut symbolizer = procfs.symbolizer();
+    let mut name_in = |path| {
+        procfs.load(PID, &old, path);
+        symbolizer.resolve(&[], &[datum]).data[&datum].to_string()
+    };
+    assert_eq!(name_in("/lib.so"), "stats.hits");
+    std::thread::sleep(Duration::from_secs(2));
+    assert_eq!(name_in("/new.so"), "tally.hits");
+}
+
+#[test]
+fn a_process_that_has_exited_is_the_last_to_give_way() {
+    let (procfs, start) = (Procfs::new("/".as_ref()), Instant::now());
+    let mut readings = Readings::new(procfs.folder.path().into(), 2);
+    let mut processes = Processes::new();
+    (0..3).for_each(|pid| procfs.map(Pid(pid), &[(0x1000, 0x2000, 0, "/a")]));
+    for (pid, second) in [(0, 0), (1, 1), (0, 5), (2, 6)] {
+        let now = start + Duration::from_secs(second);
+        readings.refresh(Pid(pid), &[], now, &mut processes).unwrap();
+        _ = fs::remove_dir_all(procfs.folder.path().join("0"));
+    }
+    assert_eq!(BTreeSet::from_iter(processes.into_keys()), [Pid(0), Pid(2)].into());
 }
 
 #[test]
@@ -203,4 +242,20 @@ fn names_stay_within_their_limits_while_binaries_are_open_and_after() {
         host.images.open.values().map(|image| image.learned.names()).sum::<usize>()
     };
     assert_eq!([remembered(&pids), remembered(&[])], [65_536, 16_384]);
+}
+
+#[test]
+fn the_names_of_jit_code_have_a_limit_in_all() {
+    let root = TempDir::new().unwrap();
+    fs::create_dir(root.path().join("tmp")).unwrap();
+    fs::write(root.path().join("tmp/perf-7.map"), "0 1000 f\n").unwrap();
+    let (procfs, pids) = (Procfs::new(root.path()), Vec::from_iter((0..20).map(Pid)));
+    let mut symbolizer = procfs.symbolizer();
+    for &pid in &pids {
+        procfs.map(pid, &[(0, 4096, 0, "")]);
+        symbolizer.resolve(&Vec::from_iter((0..4096).map(|pc| Address::new(Some(pid), pc))), &[]);
+    }
+    symbolizer.keep_only(&pids);
+    let Backend::Host(host, _) = &symbolizer.0 else { unreachable!() };
+    assert_eq!(host.processes.values().map(|it| it.jit.names()).sum::<usize>(), 65_536);
 }
