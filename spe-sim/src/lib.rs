@@ -16,5 +16,5 @@ pub use host::{
 pub use perf_data::PerfData;
 pub use record::{Record, events, hip12};
 pub use recorder::specimens;
-pub use scenes::{FLEET_RATE, Symbol, churn, crowd, fleet, haystack, kernel, shop, surge};
+pub use scenes::{FLEET_RATE, Symbol, churn, crowd, fleet, haystack, kernel, shop, surge, tail};
 pub use session::{CpuModel, Metadata, Session, Target, Timing};

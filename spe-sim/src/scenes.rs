@@ -194,6 +194,23 @@ pub fn churn(cpus: u32, containers: usize) -> Host {
     host
 }
 
+/// A [`fleet`] whose lines are each used by a hundred statements, the `n`th of which runs `n * n`
+/// times less than the first. So new instructions keep turning up for some ten minutes.
+pub fn tail(cpus: u32, containers: usize) -> Host {
+    let weights = (1..=100u16).map(|n| f32::from(n * n).recip());
+    let total: f32 = weights.clone().sum();
+    let mut host = fleet(cpus, containers);
+    for Thread { behaviour: Behaviour { lines, .. }, .. } in &mut host.threads {
+        let Some(line) = lines.pop() else { continue };
+        lines.extend((0..).zip(weights.clone()).map(|(n, weight)| SharedLine {
+            pc: TEXT + 0x1000 + 0x10 * n,
+            share: line.share * weight / total,
+            ..line
+        }));
+    }
+    host
+}
+
 /// A [`fleet`] whose threads spend a tenth of their operations on lines of the kernel.
 ///
 /// Each CPU has a slot in an array, eight to a line. All of them update 64 counters. On each of 16

@@ -63,6 +63,8 @@ enum Scene {
     Crowd,
     /// The fleet, whose threads come and go
     Churn,
+    /// The fleet, whose lines are also used by many rare instructions
+    Tail,
     /// The fleet, whose containers also contend in the kernel
     Kernel,
     /// The fleet, whose load rises a hundredfold
@@ -105,6 +107,7 @@ impl Args {
             Scene::Fleet => spe_sim::fleet(cpus, containers),
             Scene::Crowd => spe_sim::crowd(cpus, containers),
             Scene::Churn => spe_sim::churn(cpus, containers),
+            Scene::Tail => spe_sim::tail(cpus, containers),
             Scene::Kernel => spe_sim::kernel(cpus, containers),
             Scene::Surge => spe_sim::surge(cpus, containers, after),
             Scene::Haystack => spe_sim::haystack(cpus, after),

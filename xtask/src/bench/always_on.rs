@@ -86,10 +86,13 @@ pub fn host(sh: &Shell, agent: &Path) -> Result<()> {
     judge(format!("{took:.1} ms for a gzipped scrape of {series} series"), "50 ms", took < 50.0);
     println!("  each second: {samples:.0} samples, {hooks:.0} hook calls, {flushes:.0} flushes");
 
-    for (scene, excess) in
-        [("crowd", "contended lines"), ("churn", "threads"), ("kernel", "lines of the kernel")]
-    {
-        println!("\nThe same host, with more {excess} than the detector has room for");
+    for (scene, burden) in [
+        ("crowd", "thirty times the contended lines"),
+        ("churn", "threads that come and go"),
+        ("tail", "rare instructions that keep turning up"),
+        ("kernel", "contention in the kernel"),
+    ] {
+        println!("\nThe same host, with {burden}");
         let Cost { user_percent: user, peak_mib: peak, .. } =
             Cost::of(agent, scene, procfs.path())?;
         println!("  {user:.2}% of one core in user space, and {peak:.1} MiB at the peak");
