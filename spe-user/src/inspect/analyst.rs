@@ -68,7 +68,7 @@ impl Analyst {
             }
             Errand::Measure(code) => Some(self.symbolizer.measure(&code)),
             Errand::Review(evidence, pids) => {
-                let found = report::sightings(&evidence, &Query::default(), &mut self.symbolizer);
+                let found = report::review(&evidence, &mut self.symbolizer);
                 self.findings.note(found, SystemTime::now());
                 self.symbolizer.keep_only(&pids);
                 Some(Instructions::default())

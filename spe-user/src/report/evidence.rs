@@ -1,5 +1,6 @@
 //! What the detector knew at one moment, and the same with its names.
 
+use std::cell::LazyCell;
 use std::sync::{Arc, LazyLock};
 
 use foldhash::HashMap;
@@ -9,8 +10,18 @@ use crate::sharing::{self, Address, Instructions, LineSize, Stray, Tally};
 use crate::symbols::{Code, Datum, Names, Note, Symbolizer};
 
 use super::Query;
+use super::busy::busy;
 
 pub type Workloads = HashMap<Option<CgroupId>, Arc<Workload>>;
+
+/// How far to go for names.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    /// Someone has asked.
+    Full,
+    /// Those of rare instructions can wait.
+    Routine,
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Evidence {
@@ -47,13 +58,18 @@ impl Evidence {
 
     /// Picks what matches the query, costliest first, and looks up its names.
     pub fn select(&self, query: &Query, symbolizer: &mut Symbolizer) -> Selection<'_> {
-        self.select_among(self.lines.iter(), self.strays.clone(), query, symbolizer)
+        self.select_among(self.lines.iter(), self.strays.clone(), query, symbolizer, Effort::Full)
     }
 
     /// The same, without the contended loads that have no verdict.
-    pub fn select_judged(&self, query: &Query, symbolizer: &mut Symbolizer) -> Selection<'_> {
+    pub fn select_judged(
+        &self,
+        query: &Query,
+        symbolizer: &mut Symbolizer,
+        effort: Effort,
+    ) -> Selection<'_> {
         let judged = self.lines.iter().filter(|line| line.has_verdict());
-        self.select_among(judged, Vec::new(), query, symbolizer)
+        self.select_among(judged, Vec::new(), query, symbolizer, effort)
     }
 
     fn select_among<'a>(
@@ -62,6 +78,7 @@ impl Evidence {
         mut strays: Vec<(Stray, Tally)>,
         query: &Query,
         symbolizer: &mut Symbolizer,
+        effort: Effort,
     ) -> Selection<'a> {
         let mut lines: Vec<_> = lines.filter(|line| self.matches(line, query)).collect();
         lines.sort_by_cached_key(|line| {
@@ -83,7 +100,14 @@ impl Evidence {
         }
         code.sort_unstable();
         code.dedup();
-        Selection { evidence: self, lines, strays, names: symbolizer.resolve(&code, &data) }
+        let names = match effort {
+            Effort::Full => symbolizer.resolve(&code, &data),
+            Effort::Routine => {
+                let busy = LazyCell::new(|| busy(&lines));
+                symbolizer.resolve_sparingly(&code, &data, &|at| !busy.contains(&at))
+            }
+        };
+        Selection { evidence: self, lines, strays, names }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod advice;
 mod blind;
+mod busy;
 mod containers;
 mod evidence;
 mod fields;
@@ -27,7 +28,7 @@ pub use evidence::{Evidence, Workloads, cgroups};
 pub use html::page;
 pub use query::{Age, Query};
 pub use schema::{Line, Matched, Moment, Report, SCHEMA, Site, VerdictCounts};
-pub use sightings::{Sighting, sightings};
+pub use sightings::{Sighting, review, sightings};
 pub use sites::{Place, explains};
 pub use text::Text;
 pub use turns::take_turns;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use crate::symbols::{Note, Symbolizer};
 
+use super::evidence::{Effort, Selection};
 use super::schema::{Access, Line, Site};
 use super::turns::take_turns;
 use super::{Evidence, Query, lines, sites};
@@ -18,20 +19,29 @@ pub struct Sighting {
     pub notes: Vec<Note>,
 }
 
-/// Each site that has a verdict and matches the query, once for each set of workloads. No two lines
-/// of the kernel have quite the same, so those go together.
+/// Each site that has a verdict and matches the query.
 pub fn sightings(evidence: &Evidence, query: &Query, symbolizer: &mut Symbolizer) -> Vec<Sighting> {
-    let selection = evidence.select_judged(query, symbolizer);
+    sightings_in(&evidence.select_judged(query, symbolizer, Effort::Full))
+}
+
+/// Each site that has a verdict, where rare instructions may lack their names.
+pub fn review(evidence: &Evidence, symbolizer: &mut Symbolizer) -> Vec<Sighting> {
+    sightings_in(&evidence.select_judged(&Query::default(), symbolizer, Effort::Routine))
+}
+
+/// A site comes once for each set of workloads. No two lines of the kernel have quite the same, so
+/// those go together.
+fn sightings_in(selection: &Selection<'_>) -> Vec<Sighting> {
     let mut by_workloads = BTreeMap::<_, Vec<_>>::new();
     for &line in &selection.lines {
-        let workloads = (!line.address.is_kernel()).then(|| evidence.workloads_of(line));
+        let workloads = (!line.address.is_kernel()).then(|| selection.evidence.workloads_of(line));
         by_workloads.entry(workloads).or_default().push(line);
     }
-    let groups = by_workloads.values().flat_map(|lines| sites::group(&selection, lines));
+    let groups = by_workloads.values().flat_map(|lines| sites::group(selection, lines));
     groups
         .map(|group| {
-            let site = group.describe(&selection);
-            let mut line = lines::describe(&selection, group.lines[0], Some(site.id.clone()));
+            let site = group.describe(selection);
+            let mut line = lines::describe(selection, group.lines[0], Some(site.id.clone()));
             abridge(&mut line);
             Sighting { site, line, notes: selection.notes_on(&group.lines) }
         })

@@ -62,6 +62,10 @@ impl Learned {
         self.data.get(&address)?.as_ref()
     }
 
+    pub fn has_looked_for_datum(&self, address: u64) -> bool {
+        self.data.contains_key(&address)
+    }
+
     pub fn fault(&self, address: u64) -> Option<&Fault> {
         self.faults.get(&address)
     }
@@ -146,7 +150,7 @@ impl Image {
             learned.forget_names();
         }
         code.retain(|pc| !learned.code.contains_key(pc));
-        data.retain(|address| !learned.data.contains_key(address));
+        data.retain(|&address| !learned.has_looked_for_datum(address));
         if code.is_empty() && data.is_empty() {
             return;
         }

@@ -42,11 +42,15 @@ impl Jit {
         if self.searched.replace(version) != Some(version) {
             self.names.retain(|_, name| name.is_some());
         }
-        if pcs.iter().any(|pc| !self.names.contains_key(pc)) {
+        if pcs.iter().any(|&pc| !self.has_looked_for(pc)) {
             file.rewind()?;
             self.names.extend(pcs.iter().copied().zip(perf_map::find(BufReader::new(file), &pcs)?));
         }
         pcs.iter().all(|&pc| self.name(pc).is_some()).then_some(()).ok_or(Fault::Unlisted)
+    }
+
+    pub fn has_looked_for(&self, pc: u64) -> bool {
+        self.names.contains_key(&pc)
     }
 
     pub fn names(&self) -> usize {

@@ -31,13 +31,8 @@ impl Kallsyms {
     /// Symbols have no sizes, so one is taken to reach the next, or this far.
     const REACH: u64 = 64 << 10;
 
-    /// Looks up whichever addresses are new. `open` is called only if there are some.
-    pub fn learn(
-        &mut self,
-        code: &[u64],
-        data: &[u64],
-        open: impl FnOnce() -> Result<File, Fault>,
-    ) -> Result<(), Fault> {
+    /// Whichever of these addresses are new, and worth a scan. They come in ascending order.
+    pub fn lacks(&mut self, code: &[u64], data: &[u64]) -> Vec<u64> {
         if self.known.len() > Self::MAX_KNOWN {
             self.known.clear();
         }
@@ -46,6 +41,15 @@ impl Kallsyms {
         let mut new: Vec<_> = code.iter().chain(data).copied().collect();
         new.retain(|va| !self.known.contains_key(va));
         new.sort_unstable();
+        new
+    }
+
+    /// Looks up what it lacks. `open` is called only if there is something.
+    pub fn learn(
+        &mut self,
+        new: &[u64],
+        open: impl FnOnce() -> Result<File, Fault>,
+    ) -> Result<(), Fault> {
         if new.is_empty() {
             return Ok(());
         }
@@ -53,7 +57,7 @@ impl Kallsyms {
         if self.is_hidden && file.fill_buf()?.starts_with(&[b'0'; 16]) {
             return Err(Fault::Hidden);
         }
-        self.scan(file, &new)
+        self.scan(file, new)
     }
 
     fn scan(&mut self, file: impl BufRead, wanted: &[u64]) -> Result<(), Fault> {
@@ -134,7 +138,7 @@ mod tests {
         let mut learn = |text: u64, schedule: u64| {
             std::fs::write(&file, format!("{text:016x} T _text\n{schedule:016x} T schedule\n"))
                 .unwrap();
-            kallsyms.learn(&[PC], &[], || Ok(file.reopen()?))
+            kallsyms.learn(&[PC], || Ok(file.reopen()?))
         };
         assert_eq!(learn(0, 0), Err(Fault::Hidden));
         assert_eq!(learn(0, PC), Err(Fault::Hidden), "the rest is not read");

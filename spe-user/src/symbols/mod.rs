@@ -32,6 +32,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod text;
+mod thrift;
 mod toolchain;
 mod trail;
 mod variables;
@@ -40,6 +41,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
@@ -52,6 +54,7 @@ pub use table::{KnownCode, KnownData, Table};
 use fault::Fault;
 use host::Host;
 use kallsyms::Kallsyms;
+use thrift::{Allowance, IsRare, Thrift};
 
 /// Where symbols come from.
 #[derive(Clone, Debug)]
@@ -121,7 +124,7 @@ enum Backend {
     /// With the reason, unless none were asked for.
     Absent(Option<String>),
     Table(Table),
-    Host(Box<Host>, Kallsyms),
+    Host(Box<Host>, Kallsyms, Allowance),
 }
 
 impl Symbolizer {
@@ -136,7 +139,9 @@ impl Symbolizer {
             }
         };
         Self(match host {
-            Ok(host) => Backend::Host(host.into(), Kallsyms::default()),
+            Ok(host) => {
+                Backend::Host(host.into(), Kallsyms::default(), Allowance::new(Instant::now()))
+            }
             Err(fault) => {
                 let reason = format!("{} {fault}.", path.display());
                 tracing::warn!(reason, "there will be no symbols");
@@ -147,7 +152,7 @@ impl Symbolizer {
 
     /// Takes in a recording's account of its processes.
     pub fn record(&mut self, time: PerfTime, event: ProcessEvent) {
-        if let Backend::Host(host, _) = &mut self.0 {
+        if let Backend::Host(host, ..) = &mut self.0 {
             host.record(time, event);
         }
     }
@@ -155,15 +160,15 @@ impl Symbolizer {
     /// Takes hold of the file behind an instruction or a variable, which then outlasts its process.
     pub fn capture(&mut self, newcomer: Newcomer) {
         match (&mut self.0, newcomer) {
-            (Backend::Host(host, _), Newcomer::Code(at)) => drop(host.link_code(at)),
-            (Backend::Host(host, _), Newcomer::Data(at)) => drop(host.link_data(at)),
+            (Backend::Host(host, ..), Newcomer::Code(at)) => drop(host.link_code(at)),
+            (Backend::Host(host, ..), Newcomer::Data(at)) => drop(host.link_data(at)),
             _ => {}
         }
     }
 
     /// Lets go of the files of all but these processes, which are in ascending order.
     pub fn keep_only(&mut self, pids: &[Pid]) {
-        if let Backend::Host(host, _) = &mut self.0 {
+        if let Backend::Host(host, ..) = &mut self.0 {
             host.keep_only(pids);
         }
     }
@@ -175,7 +180,7 @@ impl Symbolizer {
             Backend::Table(table) => {
                 Some(Instruction { width: table.width(at.va), ..Instruction::default() })
             }
-            Backend::Host(host, _) => {
+            Backend::Host(host, ..) => {
                 let linked = host.link_code(at)?;
                 Some(host.images.open[&linked.image].instruction(linked.address, host.limits))
             }
@@ -185,6 +190,25 @@ impl Symbolizer {
 
     /// `code` is in ascending order.
     pub fn resolve(&mut self, code: &[Address], data: &[Address]) -> Names {
+        self.resolve_with(code, data, None)
+    }
+
+    /// The same, but a file is not always read for the sake of rare instructions alone.
+    pub fn resolve_sparingly(
+        &mut self,
+        code: &[Address],
+        data: &[Address],
+        is_rare: IsRare<'_>,
+    ) -> Names {
+        self.resolve_with(code, data, Some(is_rare))
+    }
+
+    fn resolve_with(
+        &mut self,
+        code: &[Address],
+        data: &[Address],
+        is_rare: Option<IsRare<'_>>,
+    ) -> Names {
         match &mut self.0 {
             Backend::Absent(reason) => {
                 let mut names = Names::default();
@@ -196,7 +220,9 @@ impl Symbolizer {
                 data: data.iter().filter_map(|&at| Some((at, table.datum(at.va)?))).collect(),
                 notes: Notes::default(),
             },
-            Backend::Host(host, kallsyms) => resolve::Batch::resolve(host, kallsyms, code, data),
+            Backend::Host(host, kallsyms, allowance) => {
+                resolve::Batch::resolve(host, kallsyms, Thrift { allowance, is_rare }, code, data)
+            }
         }
     }
 }

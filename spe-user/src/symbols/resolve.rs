@@ -9,6 +9,7 @@ use crate::sharing::Address;
 use super::host::{Host, Linked};
 use super::kallsyms::Kallsyms;
 use super::root::FileId;
+use super::thrift::{Thrift, Want};
 use super::{Code, Fault, Names, text, toolchain};
 
 /// The addresses that are wanted of one binary. Each process may have its own path to it.
@@ -20,6 +21,7 @@ struct Wanted {
 
 pub struct Batch<'a> {
     host: &'a mut Host,
+    thrift: Thrift<'a>,
     names: Names,
     wanted: BTreeMap<FileId, Wanted>,
 }
@@ -29,10 +31,11 @@ impl<'a> Batch<'a> {
     pub fn resolve(
         host: &'a mut Host,
         kallsyms: &mut Kallsyms,
+        thrift: Thrift<'a>,
         code: &[Address],
         data: &[Address],
     ) -> Names {
-        let mut batch = Self { host, names: Names::default(), wanted: BTreeMap::new() };
+        let mut batch = Self { host, thrift, names: Names::default(), wanted: BTreeMap::new() };
         for code in code.chunk_by(|a, b| a.pid == b.pid) {
             if let Some(pid) = code[0].pid {
                 batch.place_code(pid, code);
@@ -115,7 +118,13 @@ impl<'a> Batch<'a> {
         if process.is_full() {
             self.names.notes.add(all, "A process has more mappings than are kept.");
         }
-        let learned = process.learn_jitted(jitted.iter().map(|at| at.va).collect());
+        let nameless = jitted.iter().filter(|at| process.jit.name(at.va).is_none());
+        let want = |&at: &Address| match process.jit.has_looked_for(at.va) {
+            true => Want::Retry,
+            false => Want::Code(at),
+        };
+        let (wants, pcs) = (Vec::from_iter(nameless.map(want)), jitted.iter().map(|at| at.va));
+        let learned = self.thrift.pass(&wants, || process.learn_jitted(pcs.collect()));
         for &at in &jitted {
             self.names
                 .code
@@ -133,7 +142,14 @@ impl<'a> Batch<'a> {
             let Some((_, first)) = code.first().or(data.first()) else { continue };
             let addresses =
                 |wanted: &[(_, Linked)]| wanted.iter().map(|(_, it)| it.address).collect();
-            image.learn(addresses(&code), addresses(&data), &first.home, self.host.limits);
+            let new_code = code.iter().filter(|(_, it)| image.learned.code(it.address).is_none());
+            let new_data =
+                data.iter().filter(|(_, it)| !image.learned.has_looked_for_datum(it.address));
+            let wants = new_code.map(|&(at, _)| Want::Code(at)).chain(new_data.map(|_| Want::Data));
+            let outcome = self.thrift.pass(&Vec::from_iter(wants), || {
+                image.learn(addresses(&code), addresses(&data), &first.home, self.host.limits);
+                Ok(())
+            });
 
             let (learned, mut faults) = (&image.learned, Vec::new());
             for (at, linked) in code.iter().chain(&data) {
@@ -151,6 +167,8 @@ impl<'a> Batch<'a> {
                         module_offset: code.module_offset,
                         ..found.clone()
                     };
+                } else if let Err(fault) = &outcome {
+                    faults.push((*at, linked, fault.clone()));
                 }
             }
             let found =
@@ -164,8 +182,12 @@ impl<'a> Batch<'a> {
 
     fn read_kallsyms(&mut self, kallsyms: &mut Kallsyms, code: &[u64], data: &[u64]) {
         let at = |va| Address::new(None, va);
-        if let Err(fault) = kallsyms.learn(code, data, || self.host.kallsyms()) {
-            self.note(code.iter().chain(data).copied().map(at), "kallsyms", &fault);
+        let new = kallsyms.lacks(code, data);
+        let want = |&va: &u64| code.binary_search(&va).map_or(Want::Data, |_| Want::Code(at(va)));
+        let wants = Vec::from_iter(new.iter().map(want));
+        let pass = || kallsyms.learn(&new, || self.host.kallsyms());
+        if let Err(fault) = self.thrift.pass(&wants, pass) {
+            self.note(new.into_iter().map(at), "kallsyms", &fault);
         }
         self.names.code.extend(code.iter().filter_map(|&pc| Some((at(pc), kallsyms.code(pc)?))));
         self.names.data.extend(data.iter().filter_map(|&va| Some((at(va), kallsyms.datum(va)?))));

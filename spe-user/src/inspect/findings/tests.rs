@@ -25,9 +25,7 @@ fn workload(pod: usize) -> Arc<Workload> {
 /// The same site in each of these pods.
 fn found(pods: std::ops::Range<usize>) -> Vec<Sighting> {
     let evidence = Evidence { lines: vec![falsely_shared_line()], ..Evidence::default() };
-    let sighting =
-        report::sightings(&evidence, &Query::default(), &mut Symbolizer::new(Source::None))
-            .remove(0);
+    let sighting = report::review(&evidence, &mut Symbolizer::new(Source::None)).remove(0);
     let site = |pod| Site { workloads: vec![workload(pod)], ..sighting.site.clone() };
     pods.map(|pod| Sighting { site: site(pod), ..sighting.clone() }).collect()
 }
@@ -55,7 +53,7 @@ fn in_kernel(pods: [std::ops::Range<u64>; 2]) -> Vec<Sighting> {
     let workloads = pods.iter().cloned().flatten().map(named).collect();
     let lines = pods.map(|pods| run_kernel(&mut Agent::new(), pods).summary()).into();
     let evidence = Evidence { lines, workloads, ..<_>::default() };
-    report::sightings(&evidence, &Query::default(), &mut Symbolizer::new(Source::None))
+    report::review(&evidence, &mut Symbolizer::new(Source::None))
 }
 
 #[test]
@@ -85,8 +83,7 @@ fn merged(sightings: &[(u64, &str)]) -> Vec<String> {
         let mut line = falsely_shared_line();
         line.physical = Some(physical);
         let evidence = Evidence { lines: vec![line], ..Evidence::default() };
-        let mut found =
-            report::sightings(&evidence, &Query::default(), &mut Symbolizer::new(Source::None));
+        let mut found = report::review(&evidence, &mut Symbolizer::new(Source::None));
         found[0].site.workloads = users.chars().map(user).collect();
         findings.note(found, at(hour));
     }
@@ -148,7 +145,7 @@ fn a_finding_keeps_the_notes_on_its_own_names() {
     fs::write(folder.join("status"), "").unwrap();
     let mut symbolizer = Symbolizer::new(Source::Live { procfs: procfs.path().into() });
     let mut findings = none();
-    findings.note(report::sightings(&evidence, &Query::default(), &mut symbolizer), at(0));
+    findings.note(report::review(&evidence, &mut symbolizer), at(0));
 
     let notes = |pod: &str| {
         let query = Query { pod: Some(pod.into()), ..Query::default() };

@@ -58,7 +58,7 @@ fn a_binary_is_not_read_again_for_a_file_that_is_as_it_was_or_gone() {
         let mut symbolizer = library.recorded(None);
         let first = names_by(&library, &mut symbolizer);
         // Another reading would now find no names at all.
-        let Backend::Host(host, _) = &mut symbolizer.0 else { unreachable!() };
+        let Backend::Host(host, ..) = &mut symbolizer.0 else { unreachable!() };
         host.limits.bytes = 0;
         assert_eq!(names_by(&library, &mut symbolizer), first);
         fs::remove_file(&path).unwrap();

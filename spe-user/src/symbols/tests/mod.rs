@@ -6,8 +6,10 @@
 mod mending;
 mod notes;
 mod optimised;
+mod procfs;
 mod running;
 mod scattered;
+mod thrift;
 mod toolchains;
 
 use std::collections::BTreeSet;
@@ -117,7 +119,7 @@ impl Fixture {
 
     fn limited(&self, limits: Limits) -> Symbolizer {
         let mut symbolizer = self.recorded(None);
-        let Backend::Host(host, _) = &mut symbolizer.0 else { unreachable!() };
+        let Backend::Host(host, ..) = &mut symbolizer.0 else { unreachable!() };
         host.limits = limits;
         symbolizer
     }

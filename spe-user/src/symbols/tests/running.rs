@@ -9,52 +9,12 @@ use crate::sharing::Newcomer;
 use crate::symbols::process::Processes;
 use crate::symbols::readings::Readings;
 
+use super::procfs::Procfs;
 use super::*;
-
-/// A procfs, whose processes all have one root.
-struct Procfs<'a> {
-    folder: TempDir,
-    root: &'a Path,
-}
-
-impl<'a> Procfs<'a> {
-    fn new(root: &'a Path) -> Self {
-        Self { folder: TempDir::new().unwrap(), root }
-    }
-
-    /// Has a process map these files, each as its start, end, offset and path.
-    fn map(&self, Pid(pid): Pid, regions: &[(u64, u64, u64, &str)]) {
-        let folder = self.folder.path().join(pid.to_string());
-        _ = fs::remove_dir_all(&folder);
-        fs::create_dir_all(folder.join("map_files")).unwrap();
-        let mut maps = String::new();
-        for (start, end, offset, path) in regions {
-            maps += &format!("{start:x}-{end:x} r-xp {offset:08x} 00:2a 7  {path}\n");
-            if !path.is_empty() {
-                symlink(path, folder.join(format!("map_files/{start:x}-{end:x}"))).unwrap();
-            }
-        }
-        fs::write(folder.join("maps"), maps).unwrap();
-        let files = regions.iter().filter(|(.., path)| !path.is_empty());
-        let kib: u64 = files.map(|(start, end, ..)| (end - start) >> 10).sum();
-        let status = format!("Name:\tjava\nNSpid:\t4242\t7\nVmLib:\t{kib:8} kB\n");
-        fs::write(folder.join("status"), status).unwrap();
-        symlink(self.root, folder.join("root")).unwrap();
-    }
-
-    fn load(&self, pid: Pid, library: &Fixture, path: &str) {
-        let Mapping { start, len, offset, .. } = library.mapping();
-        self.map(pid, &[(start, start + len, offset, path)]);
-    }
-
-    fn symbolizer(&self) -> Symbolizer {
-        Symbolizer::new(Source::Live { procfs: self.folder.path().into() })
-    }
-}
 
 /// From now on, to read a binary finds no names.
 fn starve(symbolizer: &mut Symbolizer) {
-    let Backend::Host(host, _) = &mut symbolizer.0 else { unreachable!() };
+    let Backend::Host(host, ..) = &mut symbolizer.0 else { unreachable!() };
     host.limits.bytes = 0;
 }
 
@@ -210,6 +170,24 @@ fn a_binary_that_was_closed_keeps_its_names_unless_another_build_takes_its_inode
 }
 
 #[test]
+fn a_binary_that_was_closed_is_read_again_if_its_fault_may_have_passed() {
+    for is_unreadable in [false, true] {
+        let library = Fixture::build(&format!("{C} -s"));
+        let folder = library.root.path().join("usr/lib/debug/.build-id/01");
+        fs::create_dir_all(&folder).unwrap();
+        let target = if is_unreadable { "23456789abcdef.debug" } else { "absent" };
+        symlink(target, folder.join("23456789abcdef.debug")).unwrap();
+        let procfs = Procfs::new(library.root.path());
+        procfs.load(PID, &library, "/lib.so");
+        let mut symbolizer = procfs.symbolizer();
+        assert_eq!(library.describe(&mut symbolizer).0, "hit  stats+8");
+        symbolizer.keep_only(&[]);
+        starve(&mut symbolizer);
+        assert_eq!(library.describe(&mut symbolizer).0.is_empty(), is_unreadable);
+    }
+}
+
+#[test]
 fn a_binary_that_could_not_be_opened_is_tried_again_after_a_review() {
     let library = Fixture::build(C);
     let procfs = Procfs::new(library.root.path());
@@ -238,7 +216,7 @@ fn names_stay_within_their_limits_while_binaries_are_open_and_after() {
     let mut remembered = |kept: &[Pid]| {
         symbolizer.keep_only(kept);
         symbolizer.measure(&firsts);
-        let Backend::Host(host, _) = &symbolizer.0 else { unreachable!() };
+        let Backend::Host(host, ..) = &symbolizer.0 else { unreachable!() };
         host.images.open.values().map(|image| image.learned.names()).sum::<usize>()
     };
     assert_eq!([remembered(&pids), remembered(&[])], [65_536, 16_384]);
@@ -256,6 +234,6 @@ fn the_names_of_jit_code_have_a_limit_in_all() {
         symbolizer.resolve(&Vec::from_iter((0..4096).map(|pc| Address::new(Some(pid), pc))), &[]);
     }
     symbolizer.keep_only(&pids);
-    let Backend::Host(host, _) = &symbolizer.0 else { unreachable!() };
+    let Backend::Host(host, ..) = &symbolizer.0 else { unreachable!() };
     assert_eq!(host.processes.values().map(|it| it.jit.names()).sum::<usize>(), 65_536);
 }

@@ -116,7 +116,7 @@ fn type_units_that_share_their_abbreviations_cost_few_reads() {
          c++ $flags -c $SOURCES/shards.cc -DHOME -o home.o; c++ $flags -shared many.cc home.o -o lib.so",
     );
     let (mut symbolizer, field) = (library.recorded(None), library.address("6shards").plus(88));
-    let Backend::Host(host, _) = &mut symbolizer.0 else { unreachable!() };
+    let Backend::Host(host, ..) = &mut symbolizer.0 else { unreachable!() };
     host.limits.member_reads = 300_000;
     assert_eq!(symbolizer.resolve(&[], &[field]).data[&field].to_string(), "shop::shards[2].hits");
 }
