@@ -56,6 +56,8 @@ pub struct SharedLine {
     pub instances: u64,
     /// The address of its load. Its store comes two instructions later.
     pub pc: u64,
+    /// How many such statements there are, 64 bytes apart. The `n`th has about one run in `n * n`.
+    pub statements: u64,
     /// What it does to the field.
     pub access: Access,
     /// The code of the loads that miss, which half of them do.
@@ -307,9 +309,13 @@ fn operation(thread: &Thread, time: u64, rng: &mut Rng) -> Record {
     let active = thread.behaviour.lines.iter().filter(|line| line.from <= time);
     if let Some(line) = draw(rng, active.map(|line| (line, line.share))) {
         let va = line.address + 0x1000 * rng.u64(..line.instances);
-        let load = load(line.pc, va, if rng.bool() { line.source } else { hip12::L1 }, rng);
+        let pc = match line.statements {
+            1 => line.pc,
+            all => line.pc + 64 * ((rng.f64().recip() as u64 - 1) % all),
+        };
+        let load = load(pc, va, if rng.bool() { line.source } else { hip12::L1 }, rng);
         return match line.access {
-            Access::Update if rng.f32() < 0.4 => Record::store(line.pc + 8, va),
+            Access::Update if rng.f32() < 0.4 => Record::store(pc + 8, va),
             Access::Atomic => Record { operation: Some((1, 0b110)), ..load },
             _ => load,
         };

@@ -55,7 +55,7 @@ pub struct Symbol {
 /// The `line`th shared line of a process, used at `offset`.
 fn field(line: u64, offset: u64, access: Access, share: f32, source: u16) -> SharedLine {
     let (address, pc) = (HEAP + 0x1000 * line + offset, TEXT + 0x1000 * (line + 1) + 8 * offset);
-    SharedLine { from: 0, share, address, instances: 1, pc, access, source }
+    SharedLine { from: 0, share, address, instances: 1, pc, statements: 1, access, source }
 }
 
 /// A two-socket host of 16 CPUs that runs a web shop, and the symbols of its programs.
@@ -194,20 +194,11 @@ pub fn churn(cpus: u32, containers: usize) -> Host {
     host
 }
 
-/// A [`fleet`] whose lines are each used by a hundred statements, the `n`th of which runs `n * n`
-/// times less than the first. So new instructions keep turning up for some ten minutes.
+/// A [`fleet`] whose lines are each used by a hundred statements, most of them rare.
 pub fn tail(cpus: u32, containers: usize) -> Host {
-    let weights = (1..=100u16).map(|n| f32::from(n * n).recip());
-    let total: f32 = weights.clone().sum();
     let mut host = fleet(cpus, containers);
-    for Thread { behaviour: Behaviour { lines, .. }, .. } in &mut host.threads {
-        let Some(line) = lines.pop() else { continue };
-        lines.extend((0..).zip(weights.clone()).map(|(n, weight)| SharedLine {
-            pc: TEXT + 0x1000 + 0x10 * n,
-            share: line.share * weight / total,
-            ..line
-        }));
-    }
+    let lines = host.threads.iter_mut().flat_map(|thread| &mut thread.behaviour.lines);
+    lines.for_each(|line| (line.pc, line.statements) = (TEXT + 0x1000, 100));
     host
 }
 
