@@ -1,10 +1,11 @@
 //! An executable or a library, and the names that have been found in it.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 
 use crate::model::BuildId;
 use crate::sharing::Instruction;
@@ -48,6 +49,19 @@ impl Learned {
     /// Whether the same files would give the same again.
     pub fn is_final(&self) -> bool {
         !self.faults.values().any(Fault::may_pass)
+    }
+
+    /// Instructions of one function or file share one copy of its name.
+    fn add_code(&mut self, new: BTreeMap<u64, Code>) {
+        self.code.extend(new);
+        let mut copies = HashSet::<Arc<str>>::default();
+        let names = self.code.values_mut().flat_map(|code| [&mut code.function, &mut code.file]);
+        for name in names.flatten() {
+            match copies.get(name) {
+                Some(first) => name.clone_from(first),
+                None => _ = copies.insert(name.clone()),
+            }
+        }
     }
 
     pub fn forget_names(&mut self) {
@@ -165,7 +179,7 @@ impl Image {
         let Faults { code, data } = outcome.unwrap_or_else(Faults::both);
         learned.faults.extend(found.code.keys().filter_map(|&pc| Some((pc, code.clone()?))));
         learned.faults.extend(found.data.keys().filter_map(|&va| Some((va, data.clone()?))));
-        learned.code.extend(found.code);
+        learned.add_code(found.code);
         learned.data.extend(found.data);
     }
 }

@@ -223,6 +223,18 @@ fn names_stay_within_their_limits_while_binaries_are_open_and_after() {
 }
 
 #[test]
+fn instructions_share_the_names_that_they_have_in_common() {
+    let library = Fixture::build(C);
+    let code = [library.address("hit"), library.address("hit").plus(1)];
+    let mut symbolizer = library.recorded(None);
+    symbolizer.resolve(&code[..1], &[]);
+    let names = symbolizer.resolve(&code, &[]).code;
+    let copies =
+        |at| [&names[at].function, &names[at].file].map(|it| it.as_ref().unwrap().as_ptr());
+    assert_eq!(copies(&code[0]), copies(&code[1]));
+}
+
+#[test]
 fn the_names_of_jit_code_have_a_limit_in_all() {
     let root = TempDir::new().unwrap();
     fs::create_dir(root.path().join("tmp")).unwrap();
