@@ -10,7 +10,7 @@ use crate::sharing::{self, Address, Instructions, LineSize, Stray, Tally};
 use crate::symbols::{Code, Datum, Names, Note, Symbolizer};
 
 use super::Query;
-use super::busy::busy;
+use super::shares::shares;
 
 pub type Workloads = HashMap<Option<CgroupId>, Arc<Workload>>;
 
@@ -103,8 +103,8 @@ impl Evidence {
         let names = match effort {
             Effort::Full => symbolizer.resolve(&code, &data),
             Effort::Routine => {
-                let busy = LazyCell::new(|| busy(&lines));
-                symbolizer.resolve_sparingly(&code, &data, &|at| !busy.contains(&at))
+                let shares = LazyCell::new(|| shares(&lines));
+                symbolizer.resolve_sparingly(&code, &data, &|at| shares[&at])
             }
         };
         Selection { evidence: self, lines, strays, names }

@@ -2,7 +2,6 @@
 
 mod advice;
 mod blind;
-mod busy;
 mod containers;
 mod evidence;
 mod fields;
@@ -11,6 +10,7 @@ mod lines;
 mod outline;
 mod query;
 mod schema;
+mod shares;
 mod sightings;
 mod sites;
 mod text;

@@ -54,7 +54,7 @@ pub use table::{KnownCode, KnownData, Table};
 use fault::Fault;
 use host::Host;
 use kallsyms::Kallsyms;
-use thrift::{Allowance, IsRare, Thrift};
+use thrift::{Allowance, Share, Thrift};
 
 /// Where symbols come from.
 #[derive(Clone, Debug)]
@@ -198,16 +198,16 @@ impl Symbolizer {
         &mut self,
         code: &[Address],
         data: &[Address],
-        is_rare: IsRare<'_>,
+        share: Share<'_>,
     ) -> Names {
-        self.resolve_with(code, data, Some(is_rare))
+        self.resolve_with(code, data, Some(share))
     }
 
     fn resolve_with(
         &mut self,
         code: &[Address],
         data: &[Address],
-        is_rare: Option<IsRare<'_>>,
+        share: Option<Share<'_>>,
     ) -> Names {
         match &mut self.0 {
             Backend::Absent(reason) => {
@@ -221,7 +221,7 @@ impl Symbolizer {
                 notes: Notes::default(),
             },
             Backend::Host(host, kallsyms, allowance) => {
-                resolve::Batch::resolve(host, kallsyms, Thrift { allowance, is_rare }, code, data)
+                resolve::Batch::resolve(host, kallsyms, Thrift { allowance, share }, code, data)
             }
         }
     }

@@ -36,6 +36,7 @@ impl<'a> Batch<'a> {
         data: &[Address],
     ) -> Names {
         let mut batch = Self { host, thrift, names: Names::default(), wanted: BTreeMap::new() };
+        batch.names.code.reserve(code.len());
         for code in code.chunk_by(|a, b| a.pid == b.pid) {
             if let Some(pid) = code[0].pid {
                 batch.place_code(pid, code);

@@ -36,13 +36,13 @@ impl Allowance {
     }
 }
 
-/// Tells the instructions whose names can wait.
-pub type IsRare<'a> = &'a dyn Fn(Address) -> bool;
+/// How much of a line an instruction accounts for.
+pub type Share<'a> = &'a dyn Fn(Address) -> f32;
 
 pub struct Thrift<'a> {
     pub allowance: &'a mut Allowance,
     /// Without it, nothing waits.
-    pub is_rare: Option<IsRare<'a>>,
+    pub share: Option<Share<'a>>,
 }
 
 /// Why a file is to be read.
@@ -55,20 +55,23 @@ pub enum Want {
 }
 
 impl Thrift<'_> {
-    /// Makes the `pass`, unless all that is wanted of it can wait and the allowance is spent. A pass
-    /// of which nothing is wanted reads nothing, and is free.
+    /// A site stays the same finding while three quarters of it are known, and can lie in two files.
+    const PRESSING: f32 = 0.1;
+
+    /// Makes the `pass`, unless little is wanted of it and the allowance is spent. A pass of which
+    /// nothing is wanted reads nothing, and is free.
     pub fn pass(
         &mut self,
         wants: &[Want],
         pass: impl FnOnce() -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        let Some(is_rare) = self.is_rare else { return pass() };
-        let can_wait = |want: &Want| match *want {
-            Want::Code(at) => is_rare(at),
-            Want::Data => false,
-            Want::Retry => true,
+        let Some(share) = self.share else { return pass() };
+        let weight = |want: &Want| match *want {
+            Want::Code(at) => share(at),
+            Want::Data => 1.0,
+            Want::Retry => 0.0,
         };
-        if wants.is_empty() || !wants.iter().all(can_wait) {
+        if wants.is_empty() || wants.iter().map(weight).sum::<f32>() >= Self::PRESSING {
             return pass();
         }
         let start = Instant::now();

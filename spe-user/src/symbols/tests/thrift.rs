@@ -40,14 +40,14 @@ fn has_name(names: &Names, at: Address) -> bool {
 }
 
 #[test]
-fn a_rare_instruction_waits_for_a_busy_one_or_a_question_or_time_to_spare() {
+fn a_rare_instruction_waits_for_enough_others_or_a_question_or_time_to_spare() {
     with_host(|library, symbolizer| {
         let others = [JIT, KERNEL].map(|va| Address::new(Some(PID), va));
         for first in others.into_iter().chain([library.address("hit")]) {
-            let [known, rare, busy, asked_for, last] = [0, 1, 2, 3, 4].map(|n| first.plus(n));
-            let is_rare = |at| ![known, busy].contains(&at);
+            let [known, rare, other, asked_for, last] = [0, 1, 2, 3, 4].map(|n| first.plus(n));
+            let share = |at| if at == known { 0.8 } else { 0.06 };
             let review = |symbolizer: &mut Symbolizer, code: [Address; 2]| {
-                let names = symbolizer.resolve_sparingly(&code, &[], &is_rare);
+                let names = symbolizer.resolve_sparingly(&code, &[], &share);
                 for at in code {
                     let notes = names.notes.on([at]).concat();
                     assert_eq!(notes.ends_with("to save time."), !has_name(&names, at), "{notes}");
@@ -57,7 +57,7 @@ fn a_rare_instruction_waits_for_a_busy_one_or_a_question_or_time_to_spare() {
             overspend(symbolizer);
             symbolizer.resolve(&[known], &[]);
             assert_eq!(review(symbolizer, [known, rare]), [true, false]);
-            assert_eq!(review(symbolizer, [rare, busy]), [true, true]);
+            assert_eq!(review(symbolizer, [rare, other]), [true, true]);
             assert!(has_name(&symbolizer.resolve(&[asked_for], &[]), asked_for));
             assert_eq!(review(symbolizer, [asked_for, last]), [true, false]);
 
@@ -79,10 +79,10 @@ fn a_variable_does_not_wait_and_one_that_has_no_name_is_looked_for_once() {
         let (hit, schedule) = (library.address("hit"), Address::new(None, KERNEL));
         let nameless = [Address::new(Some(PID), hit.va), Address::new(None, KERNEL + (1 << 30))];
         let data = [[stats, jiffies], nameless].concat();
-        let names = symbolizer.resolve_sparingly(&[], &data, &|_| true);
+        let names = symbolizer.resolve_sparingly(&[], &data, &|_| 0.0);
         assert_eq!(BTreeSet::from_iter(names.data.into_keys()), [stats, jiffies].into());
 
-        let names = symbolizer.resolve_sparingly(&[schedule, hit], &data, &|_| true);
+        let names = symbolizer.resolve_sparingly(&[schedule, hit], &data, &|_| 0.0);
         assert_eq!([schedule, hit].map(|at| has_name(&names, at)), [false, false]);
     });
 }
@@ -92,7 +92,7 @@ fn a_perf_map_that_has_grown_waits_to_be_searched_for_what_it_did_not_list() {
     with_host(|library, symbolizer| {
         overspend(symbolizer);
         let stub = Address::new(Some(PID), JIT + 0x100);
-        let mut review = || symbolizer.resolve_sparingly(&[stub], &[], &|_| false);
+        let mut review = || symbolizer.resolve_sparingly(&[stub], &[], &|_| 1.0);
         assert!(review().notes.all().concat().ends_with("does not list it."));
         fs::write(library.root.path().join("tmp/perf-7.map"), "5000 40 add\n5100 8 stub\n")
             .unwrap();
