@@ -38,8 +38,8 @@ enum Link {
 }
 
 impl Observer {
-    /// A look reads every party of every line. Each time this many earns a tick of rest.
-    const PARTIES_PER_TICK: usize = 2048;
+    /// A look reads every access of every line. Each time this many earns a tick of rest.
+    const ACCESSES_PER_TICK: usize = 3072;
     const MAX_REST: usize = 4;
 
     pub(super) fn new(
@@ -108,8 +108,9 @@ impl Observer {
                     self.rest -= 1;
                     return;
                 }
-                let parties: usize = self.detector.followed().map(|line| line.parties.len()).sum();
-                self.rest = (parties / Self::PARTIES_PER_TICK).min(Self::MAX_REST);
+                let parties = self.detector.followed().flat_map(|line| &line.parties);
+                let accesses: usize = parties.map(|party| party.accesses.len()).sum();
+                self.rest = (accesses / Self::ACCESSES_PER_TICK).min(Self::MAX_REST);
             }
         }
         self.detector.review();
