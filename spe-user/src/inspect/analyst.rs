@@ -83,8 +83,39 @@ mod tests {
 
     use super::*;
     use crate::model::Verdict;
-    use crate::sharing::Doubt;
     use crate::sharing::tests::falsely_shared_line;
+    use crate::sharing::{Access, Doubt, Line, Tally};
+    use crate::symbols::tests::PID;
+    use crate::symbols::tests::thrift::{JIT, overspend, with_host};
+
+    #[test]
+    fn a_review_leaves_a_late_and_rare_instruction_out_and_a_report_names_it() {
+        with_host(|_, symbolizer| {
+            overspend(symbolizer);
+            let mut analyst = Analyst::new(Source::None);
+            std::mem::swap(&mut analyst.symbolizer, symbolizer);
+            let mut line = falsely_shared_line();
+            for party in &mut line.parties {
+                party.task.pid = Some(PID);
+                party.accesses.iter_mut().for_each(|access| access.pc = JIT);
+            }
+            let of = |line: &Line| Evidence { lines: vec![line.clone()], ..Evidence::default() };
+            analyst.run(Errand::Review(of(&line).into(), vec![PID]));
+
+            let accesses = &mut line.parties[0].accesses;
+            let tally = Tally { samples: 1, ..Tally::default() }.into();
+            accesses.push(Access { pc: JIT + 4, tally, ..accesses[0].clone() });
+            analyst.run(Errand::Review(of(&line).into(), vec![PID]));
+
+            for (present, accesses) in [(Evidence::default(), 4), (of(&line), 5)] {
+                let Report { sites, lines, .. } =
+                    analyst.recall(&present, &Query::default(), Age(Duration::from_hours(1)));
+                assert!(sites[0].uses().all(|(_, at)| at.code.function.is_some()));
+                assert_eq!((sites.len(), lines[0].accesses.len()), (1, accesses));
+                assert_eq!(lines[0].loads + lines[0].stores, 201);
+            }
+        });
+    }
 
     #[test]
     fn the_past_is_as_blind_as_the_present_to_lines_without_threads() {

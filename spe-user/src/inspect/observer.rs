@@ -209,13 +209,15 @@ mod tests {
     }
 
     #[test]
-    fn many_lines_are_looked_at_less_often() {
-        for (lines, expected) in [(10, [10, 11, 11]), (1100, [1100, 1100, 1101])] {
+    fn many_lines_or_instructions_are_looked_at_less_often() {
+        for (lines, versions, expected) in
+            [(100, 1, [100, 101, 101]), (100, 11, [100, 100, 101]), (1100, 1, [1100, 1100, 1101])]
+        {
             let mut observer = observer();
-            share_falsely(&mut observer.detector, 0..lines, false);
+            (0..versions).for_each(|n| share_falsely(&mut observer.detector, 0..lines, |_| n));
             let counts = [(); 3].map(|()| {
                 observer.tick(&|_| None);
-                share_falsely(&mut observer.detector, lines..lines + 1, false);
+                share_falsely(&mut observer.detector, lines..lines + 1, |_| 0);
                 observer.false_sharing_lines().map(|(_, lines)| lines).sum::<u64>()
             });
             assert_eq!(counts, expected);
@@ -227,7 +229,7 @@ mod tests {
         let mut observer = observer();
         let ((errands, queue), (answer, answers)) = (mpsc::sync_channel(16), mpsc::channel());
         observer.link = Link::Thread(Courier::new((errands, answers)));
-        share_falsely(&mut observer.detector, 0..1100, true);
+        share_falsely(&mut observer.detector, 0..1100, |line| line);
         let measured = [(); 3].map(|()| {
             observer.tick(&|_| None);
             let Ok(Errand::Measure(code)) = queue.try_recv() else { return 0 };

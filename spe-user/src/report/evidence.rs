@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use foldhash::HashMap;
 
 use crate::model::{CgroupId, Workload};
-use crate::sharing::{self, Address, Instructions, LineSize, Stray, Tally};
+use crate::sharing::{self, Access, Address, Instructions, LineSize, Party, Stray, Tally};
 use crate::symbols::{Code, Datum, Names, Note, Symbolizer};
 
 use super::Query;
@@ -19,7 +19,7 @@ pub type Workloads = HashMap<Option<CgroupId>, Arc<Workload>>;
 pub enum Effort {
     /// Someone has asked.
     Full,
-    /// Those of rare instructions can wait.
+    /// Rare instructions can wait for theirs, and are left out meanwhile.
     Routine,
 }
 
@@ -121,6 +121,14 @@ pub struct Selection<'a> {
 impl Selection<'_> {
     pub fn code(&self, address: Address) -> Code {
         self.names.code.get(&address).cloned().unwrap_or_default()
+    }
+
+    /// A line's accesses, but for those whose names were put off.
+    pub fn accesses<'l>(
+        &self,
+        line: &'l sharing::Line,
+    ) -> impl Iterator<Item = (&'l Party, &'l Access)> {
+        line.accesses().filter(|(party, it)| !self.names.put_off.contains(&party.code(it)))
     }
 
     pub fn datum(&self, line: &sharing::Line, offset: u8) -> Option<&Datum> {

@@ -9,8 +9,8 @@ use super::schema::{Access, Action, Field, Grounds, Hex, Line};
 pub fn describe(selection: &Selection<'_>, line: &sharing::Line, site: Option<String>) -> Line {
     let evidence = selection.evidence;
     let ruler = Ruler::new(line, &evidence.instructions, evidence.line_size);
-    let mut accesses: Vec<_> = line
-        .accesses()
+    let mut accesses: Vec<_> = selection
+        .accesses(line)
         .map(|(party, access)| describe_access(selection, line, &ruler, party, access))
         .collect();
     accesses.sort_by_key(Access::order);
@@ -19,7 +19,10 @@ pub fn describe(selection: &Selection<'_>, line: &sharing::Line, site: Option<St
     pids.sort_unstable();
     pids.dedup();
     let workloads = evidence.workloads_of(line);
-    let count = |op| accesses.iter().filter(|a| a.op == op).map(|a| a.counts.samples).sum();
+    let count = |op| {
+        let of_op = line.accesses().filter(|(_, access)| action(access) == op);
+        of_op.map(|(_, access)| access.tally.total().samples).sum()
+    };
     let judgement = &line.judgement;
     Line {
         address: Hex(line.address.va),
@@ -73,15 +76,19 @@ fn describe_access(
         tid: task.map(|task| task.tid),
         cpu,
         comm: task.and_then(|task| task.comm).map(|comm| comm.to_string()),
-        op: match (access.form.is_atomic(), access.form.writes()) {
-            (true, _) => Action::Atomic,
-            (false, true) => Action::Store,
-            (false, false) => Action::Load,
-        },
+        op: action(access),
         pc: Hex(access.pc),
         code: selection.code(party.code(access)),
         fields,
         width_inferred,
         counts: access.tally.total().into(),
+    }
+}
+
+fn action(access: &sharing::Access) -> Action {
+    match (access.form.is_atomic(), access.form.writes()) {
+        (true, _) => Action::Atomic,
+        (false, true) => Action::Store,
+        (false, false) => Action::Load,
     }
 }

@@ -24,7 +24,7 @@ pub fn sightings(evidence: &Evidence, query: &Query, symbolizer: &mut Symbolizer
     sightings_in(&evidence.select_judged(query, symbolizer, Effort::Full))
 }
 
-/// Each site that has a verdict, where rare instructions may lack their names.
+/// Each site that has a verdict, perhaps without some rare instructions.
 pub fn review(evidence: &Evidence, symbolizer: &mut Symbolizer) -> Vec<Sighting> {
     sightings_in(&evidence.select_judged(&Query::default(), symbolizer, Effort::Routine))
 }

@@ -164,8 +164,10 @@ pub fn group<'a>(selection: &Selection<'_>, lines: &[&'a Line]) -> Vec<Group<'a>
             continue;
         }
         let variable = selection.variable(line);
-        let samples: Vec<_> =
-            line.accesses().map(|(p, a)| (place(p.code(a)), a.tally.total().samples)).collect();
+        let samples: Vec<_> = selection
+            .accesses(line)
+            .map(|(p, a)| (place(p.code(a)), a.tally.total().samples))
+            .collect();
         let fits = |&index: &usize| {
             let group = &judged[index];
             (group.verdict, &group.variable) == (verdict, &variable)
@@ -178,7 +180,7 @@ pub fn group<'a>(selection: &Selection<'_>, lines: &[&'a Line]) -> Vec<Group<'a>
             judged.push(Group::new(verdict, variable));
         }
         let group = &mut judged[index];
-        for ((party, access), &(place, _)) in line.accesses().zip(&samples) {
+        for ((party, access), &(place, _)) in selection.accesses(line).zip(&samples) {
             if !group.knows(place) {
                 by_place.entry(place).or_default().push(index);
             }

@@ -47,8 +47,6 @@ pub enum Fault {
     OutlinedAtomics,
     #[error("does not list it")]
     Unlisted,
-    #[error("was not read again for some instructions, to save time")]
-    PutOff,
     #[error("was not opened, because too many other binaries are")]
     TooMany,
     #[error(

@@ -76,10 +76,6 @@ impl Learned {
         self.data.get(&address)?.as_ref()
     }
 
-    pub fn has_looked_for_datum(&self, address: u64) -> bool {
-        self.data.contains_key(&address)
-    }
-
     pub fn fault(&self, address: u64) -> Option<&Fault> {
         self.faults.get(&address)
     }
@@ -150,21 +146,23 @@ impl Image {
         lookup::symbol_address(&self.file, name, limits)
     }
 
-    /// Looks up whichever of these addresses are new, in one pass over the file.
-    pub fn learn(
-        &mut self,
-        mut code: BTreeSet<u64>,
-        mut data: BTreeSet<u64>,
-        home: &Home,
-        limits: Limits,
-    ) {
+    /// Takes out the addresses that need not be looked up.
+    pub fn keep_new(&mut self, code: &mut BTreeSet<u64>, data: &mut BTreeSet<u64>, home: &Home) {
         let learned = &mut self.learned;
-        let may_be_mended = !learned.faults.is_empty() && learned.trail.has_news(&home.root);
-        if may_be_mended || learned.names() > Self::MAX_NAMES {
+        if !learned.faults.is_empty() && learned.trail.has_news(&home.root) {
             learned.forget_names();
         }
+        if learned.names() > Self::MAX_NAMES {
+            learned.code.retain(|pc, _| code.contains(pc));
+            learned.data.retain(|address, _| data.contains(address));
+            learned.faults.retain(|address, _| code.contains(address) || data.contains(address));
+        }
         code.retain(|pc| !learned.code.contains_key(pc));
-        data.retain(|&address| !learned.has_looked_for_datum(address));
+        data.retain(|address| !learned.data.contains_key(address));
+    }
+
+    /// Looks up these addresses in one pass over the file.
+    pub fn learn(&mut self, code: BTreeSet<u64>, data: BTreeSet<u64>, home: &Home, limits: Limits) {
         if code.is_empty() && data.is_empty() {
             return;
         }

@@ -13,8 +13,8 @@ use super::{Fault, perf_map};
 #[derive(Default)]
 pub struct Jit {
     map: Option<File>,
-    /// The map as it was when it was last searched. An address that it did not list has no name.
-    searched: Option<FileId>,
+    /// The map as it was last seen. An address that it does not list is kept without a name.
+    version: Option<FileId>,
     names: HashMap<u64, Option<Arc<str>>>,
 }
 
@@ -27,30 +27,35 @@ impl Jit {
         self.map = root.open(path.as_ref()).ok().or(self.map.take());
     }
 
-    /// Looks for whichever of these addresses, in ascending order, have no name yet.
-    pub fn learn(&mut self, mut pcs: Vec<u64>, root: &Root, own_pid: Pid) -> Result<(), Fault> {
+    /// Which of these addresses, in ascending order, are worth a search of the map as it now is.
+    pub fn lacks(
+        &mut self,
+        mut pcs: Vec<u64>,
+        root: &Root,
+        own_pid: Pid,
+    ) -> Result<Vec<u64>, Fault> {
         if self.names() > Self::MAX_NAMES {
-            self.forget();
+            self.names.retain(|pc, _| pcs.binary_search(pc).is_ok());
         }
         pcs.retain(|&pc| self.name(pc).is_none());
-        if pcs.is_empty() {
-            return Ok(());
+        if !pcs.is_empty() {
+            self.hold(root, own_pid);
+            let version = FileId::of(self.map.as_ref().ok_or(Fault::Missing)?)?;
+            if self.version.replace(version) != Some(version) {
+                self.names.retain(|_, name| name.is_some());
+            }
+            pcs.retain(|pc| !self.names.contains_key(pc));
         }
-        self.hold(root, own_pid);
-        let mut file = self.map.as_ref().ok_or(Fault::Missing)?;
-        let version = FileId::of(file)?;
-        if self.searched.replace(version) != Some(version) {
-            self.names.retain(|_, name| name.is_some());
-        }
-        if pcs.iter().any(|&pc| !self.has_looked_for(pc)) {
-            file.rewind()?;
-            self.names.extend(pcs.iter().copied().zip(perf_map::find(BufReader::new(file), &pcs)?));
-        }
-        pcs.iter().all(|&pc| self.name(pc).is_some()).then_some(()).ok_or(Fault::Unlisted)
+        Ok(pcs)
     }
 
-    pub fn has_looked_for(&self, pc: u64) -> bool {
-        self.names.contains_key(&pc)
+    /// Searches the map for what it [lacks](Self::lacks).
+    pub fn learn(&mut self, pcs: &[u64]) -> Result<(), Fault> {
+        if let Some(mut file) = self.map.as_ref().filter(|_| !pcs.is_empty()) {
+            file.rewind()?;
+            self.names.extend(pcs.iter().copied().zip(perf_map::find(BufReader::new(file), pcs)?));
+        }
+        Ok(())
     }
 
     pub fn names(&self) -> usize {
@@ -83,11 +88,16 @@ mod tests {
             let path = folder.path().join("tmp/perf-7.map");
             fs::write(&path, map).unwrap();
             File::open(path).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
-            jit.learn(pcs.to_vec(), &root, Pid(7))
+            let new = jit.lacks(pcs.to_vec(), &root, Pid(7)).unwrap();
+            jit.learn(&new).unwrap();
+            new
         };
-        assert_eq!(learn("10 8 f\n", &[0x10, 0x20, 0x30]), Err(Fault::Unlisted));
-        assert_eq!(learn("20 8 g\n", &[0x20]), Err(Fault::Unlisted));
-        assert_eq!(learn("20 8 g\n", &[0x20, 0x24]), Ok(()));
-        assert_eq!(learn("30 8 longer\n", &[0x10, 0x20, 0x30]), Ok(()));
+        assert_eq!(learn("10 8 f\n", &[0x10, 0x20, 0x30]), [0x10, 0x20, 0x30]);
+        assert_eq!(learn("20 8 g\n", &[0x20, 0x24]), [0x24]);
+        assert_eq!(learn("30 8 longer\n", &[0x10, 0x24, 0x30]), [0x30]);
+        assert_eq!(
+            [0x10, 0x20, 0x24, 0x30].map(|pc| jit.name(pc).is_some()),
+            [true, false, true, true]
+        );
     }
 }

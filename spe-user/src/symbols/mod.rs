@@ -30,14 +30,14 @@ mod root;
 mod statements;
 mod table;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod text;
 mod thrift;
 mod toolchain;
 mod trail;
 mod variables;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -116,6 +116,8 @@ pub struct Names {
     pub code: HashMap<Address, Code>,
     pub data: HashMap<Address, Datum>,
     pub notes: Notes,
+    /// The rare instructions that [`Symbolizer::resolve_sparingly`] did not look up.
+    pub put_off: HashSet<Address>,
 }
 
 pub struct Symbolizer(Backend);
@@ -218,11 +220,15 @@ impl Symbolizer {
             Backend::Table(table) => Names {
                 code: code.iter().filter_map(|&at| Some((at, table.code(at.va)?))).collect(),
                 data: data.iter().filter_map(|&at| Some((at, table.datum(at.va)?))).collect(),
-                notes: Notes::default(),
+                ..Names::default()
             },
-            Backend::Host(host, kallsyms, allowance) => {
-                resolve::Batch::resolve(host, kallsyms, Thrift { allowance, share }, code, data)
-            }
+            Backend::Host(host, kallsyms, allowance) => resolve::Batch::resolve(
+                host,
+                kallsyms,
+                Thrift { allowance, share, put_off: HashSet::new() },
+                code,
+                data,
+            ),
         }
     }
 }

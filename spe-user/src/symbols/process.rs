@@ -198,9 +198,9 @@ impl Process {
         }
     }
 
-    /// As [`Jit::learn`].
-    pub fn learn_jitted(&mut self, pcs: Vec<u64>) -> Result<(), Fault> {
-        self.jit.learn(pcs, &self.root, self.own_pid)
+    /// As [`Jit::lacks`].
+    pub fn lacks_jitted(&mut self, pcs: Vec<u64>) -> Result<Vec<u64>, Fault> {
+        self.jit.lacks(pcs, &self.root, self.own_pid)
     }
 }
 

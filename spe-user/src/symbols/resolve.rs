@@ -1,6 +1,6 @@
 //! Names a batch of addresses, reading each binary at most once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::model::Pid;
@@ -9,7 +9,7 @@ use crate::sharing::Address;
 use super::host::{Host, Linked};
 use super::kallsyms::Kallsyms;
 use super::root::FileId;
-use super::thrift::{Thrift, Want};
+use super::thrift::Thrift;
 use super::{Code, Fault, Names, text, toolchain};
 
 /// The addresses that are wanted of one binary. Each process may have its own path to it.
@@ -66,7 +66,7 @@ impl<'a> Batch<'a> {
             let note = "The recording has more processes or mappings than are kept.";
             batch.names.notes.add_general(note);
         }
-        batch.names
+        Names { put_off: batch.thrift.put_off, ..batch.names }
     }
 
     fn note(&mut self, on: impl IntoIterator<Item = Address>, subject: &str, fault: &Fault) {
@@ -119,20 +119,21 @@ impl<'a> Batch<'a> {
         if process.is_full() {
             self.names.notes.add(all, "A process has more mappings than are kept.");
         }
-        let nameless = jitted.iter().filter(|at| process.jit.name(at.va).is_none());
-        let want = |&at: &Address| match process.jit.has_looked_for(at.va) {
-            true => Want::Retry,
-            false => Want::Code(at),
-        };
-        let (wants, pcs) = (Vec::from_iter(nameless.map(want)), jitted.iter().map(|at| at.va));
-        let learned = self.thrift.pass(&wants, || process.learn_jitted(pcs.collect()));
+        let learned =
+            process.lacks_jitted(jitted.iter().map(|at| at.va).collect()).and_then(|new| {
+                let code = new.iter().map(|&pc| Address::new(Some(pid), pc)).collect();
+                self.thrift.pass(code, false, || process.jit.learn(&new)).unwrap_or(Ok(()))
+            });
         for &at in &jitted {
             self.names
                 .code
                 .insert(at, Code { function: process.jit.name(at.va), ..Code::default() });
         }
-        if let Err(fault) = learned {
-            jitted.retain(|at| self.names.code[at].function.is_none());
+        jitted.retain(|at| {
+            self.names.code[at].function.is_none() && !self.thrift.put_off.contains(at)
+        });
+        if !jitted.is_empty() {
+            let fault = learned.err().unwrap_or(Fault::Unlisted);
             self.note(jitted, "Some code lies in no file, and its /tmp/perf-PID.map", &fault);
         }
     }
@@ -141,16 +142,17 @@ impl<'a> Batch<'a> {
         for (id, Wanted { code, data }) in std::mem::take(&mut self.wanted) {
             let Some(image) = self.host.images.open.get_mut(&id) else { continue };
             let Some((_, first)) = code.first().or(data.first()) else { continue };
-            let addresses =
-                |wanted: &[(_, Linked)]| wanted.iter().map(|(_, it)| it.address).collect();
-            let new_code = code.iter().filter(|(_, it)| image.learned.code(it.address).is_none());
-            let new_data =
-                data.iter().filter(|(_, it)| !image.learned.has_looked_for_datum(it.address));
-            let wants = new_code.map(|&(at, _)| Want::Code(at)).chain(new_data.map(|_| Want::Data));
-            let outcome = self.thrift.pass(&Vec::from_iter(wants), || {
-                image.learn(addresses(&code), addresses(&data), &first.home, self.host.limits);
-                Ok(())
-            });
+            let [mut new_code, mut new_data] =
+                [&code, &data].map(|all| BTreeSet::from_iter(all.iter().map(|(_, it)| it.address)));
+            image.keep_new(&mut new_code, &mut new_data, &first.home);
+            let asking = code.iter().filter(|(_, it)| new_code.contains(&it.address));
+            self.thrift.pass(
+                Vec::from_iter(asking.map(|&(at, _)| at)),
+                !new_data.is_empty(),
+                || {
+                    image.learn(new_code, new_data, &first.home, self.host.limits);
+                },
+            );
 
             let (learned, mut faults) = (&image.learned, Vec::new());
             for (at, linked) in code.iter().chain(&data) {
@@ -168,8 +170,6 @@ impl<'a> Batch<'a> {
                         module_offset: code.module_offset,
                         ..found.clone()
                     };
-                } else if let Err(fault) = &outcome {
-                    faults.push((*at, linked, fault.clone()));
                 }
             }
             let found =
@@ -184,10 +184,10 @@ impl<'a> Batch<'a> {
     fn read_kallsyms(&mut self, kallsyms: &mut Kallsyms, code: &[u64], data: &[u64]) {
         let at = |va| Address::new(None, va);
         let new = kallsyms.lacks(code, data);
-        let want = |&va: &u64| code.binary_search(&va).map_or(Want::Data, |_| Want::Code(at(va)));
-        let wants = Vec::from_iter(new.iter().map(want));
+        let (asking, of_data): (Vec<_>, Vec<_>) =
+            new.iter().map(|&va| at(va)).partition(|it| code.binary_search(&it.va).is_ok());
         let pass = || kallsyms.learn(&new, || self.host.kallsyms());
-        if let Err(fault) = self.thrift.pass(&wants, pass) {
+        if let Some(Err(fault)) = self.thrift.pass(asking, !of_data.is_empty(), pass) {
             self.note(new.into_iter().map(at), "kallsyms", &fault);
         }
         self.names.code.extend(code.iter().filter_map(|&pc| Some((at(pc), kallsyms.code(pc)?))));

@@ -3,11 +3,10 @@
 //! To name one more address takes a pass over its whole binary, perf map or kallsyms. A busy line
 //! shows new instructions for hours, ever rarer ones, so each review would make one for each file.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use crate::sharing::Address;
-
-use super::Fault;
 
 /// The time that may go to passes which could wait.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,44 +42,34 @@ pub struct Thrift<'a> {
     pub allowance: &'a mut Allowance,
     /// Without it, nothing waits.
     pub share: Option<Share<'a>>,
-}
-
-/// Why a file is to be read.
-#[derive(Clone, Copy)]
-pub enum Want {
-    Code(Address),
-    Data,
-    /// For an address that it did not list before.
-    Retry,
+    /// The instructions that have to wait.
+    pub put_off: HashSet<Address>,
 }
 
 impl Thrift<'_> {
-    /// A site stays the same finding while three quarters of it are known, and can lie in two files.
+    /// Instructions whose shares add up to this do not wait.
     const PRESSING: f32 = 0.1;
 
-    /// Makes the `pass`, unless little is wanted of it and the allowance is spent. A pass of which
-    /// nothing is wanted reads nothing, and is free.
-    pub fn pass(
+    /// Makes the `pass` that would name this `code`, and perhaps data, unless that is little and the
+    /// allowance is spent.
+    pub fn pass<T>(
         &mut self,
-        wants: &[Want],
-        pass: impl FnOnce() -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
-        let Some(share) = self.share else { return pass() };
-        let weight = |want: &Want| match *want {
-            Want::Code(at) => share(at),
-            Want::Data => 1.0,
-            Want::Retry => 0.0,
-        };
-        if wants.is_empty() || wants.iter().map(weight).sum::<f32>() >= Self::PRESSING {
-            return pass();
+        code: Vec<Address>,
+        has_data: bool,
+        pass: impl FnOnce() -> T,
+    ) -> Option<T> {
+        let is_little = |share| code.iter().copied().map(share).sum::<f32>() < Self::PRESSING;
+        if has_data || !self.share.is_some_and(is_little) {
+            return Some(pass());
         }
         let start = Instant::now();
-        if self.allowance.is_spent(start) {
-            return Err(Fault::PutOff);
+        if code.is_empty() || self.allowance.is_spent(start) {
+            self.put_off.extend(code);
+            return None;
         }
         let outcome = pass();
         self.allowance.spend(start.elapsed(), start);
-        outcome
+        Some(outcome)
     }
 }
 

@@ -62,14 +62,14 @@ pub fn falsely_shared_line() -> Line {
     agent.hot_line().unwrap().summary()
 }
 
-/// Gives each of these lines enough samples of two threads for a verdict.
-pub fn share_falsely(detector: &mut Detector, lines: Range<u64>, has_own_code: bool) {
+/// Gives each of these lines enough samples of two threads for a verdict, from a version of the code.
+pub fn share_falsely(detector: &mut Detector, lines: Range<u64>, version: impl Fn(u64) -> u64) {
     for line in lines {
         let sample = |n: u64| {
             let (va, subclass) = (HOT + 64 * line + 8 * (n % 2), [LOAD, STORE][n as usize / 2 % 2]);
             let mut taken =
                 taken(1 + n as u32 % 2, n * SECOND / 100, va, subclass, subclass == LOAD);
-            taken.sample.record.pc += 64 * line * u64::from(has_own_code);
+            taken.sample.record.pc += 64 * version(line);
             taken
         };
         feed(detector, &Vec::from_iter((0..64).map(sample)));

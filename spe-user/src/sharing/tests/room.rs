@@ -161,7 +161,7 @@ fn hot_large_lines_stay_among_many_lukewarm_ones() {
 #[test]
 fn a_line_with_a_verdict_outlasts_somewhat_hotter_ones_without() {
     let mut agent = Agent::new();
-    share_falsely(&mut agent.detector, 0..1, false);
+    share_falsely(&mut agent.detector, 0..1, |_| 0);
     agent.detector.review();
     let twice = 2 * agent.hot_line().unwrap().tally.total().contended;
     for line in 0..8000 {

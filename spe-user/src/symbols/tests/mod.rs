@@ -9,7 +9,7 @@ mod optimised;
 mod procfs;
 mod running;
 mod scattered;
-mod thrift;
+pub mod thrift;
 mod toolchains;
 
 use std::collections::BTreeSet;
@@ -30,12 +30,12 @@ use super::history::History;
 use super::process::Process;
 use super::{Backend, Names, Source, Symbolizer};
 
-const PID: Pid = Pid(4242);
+pub const PID: Pid = Pid(4242);
 const BASE: u64 = 0xffff_0000_0000;
 const C: &str = "cc -g -O1 -shared -fPIC -Wl,--build-id=0x0123456789abcdef counters.c";
 
 /// A root with one library in it, `/lib.so`.
-struct Fixture {
+pub struct Fixture {
     root: TempDir,
     bytes: Vec<u8>,
 }

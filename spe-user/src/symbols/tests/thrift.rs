@@ -2,23 +2,20 @@
 
 use std::time::{Duration, Instant};
 
-use crate::report::{self, Evidence, Query, Sighting};
-use crate::sharing::tests::falsely_shared_line;
-use crate::sharing::{Access, Tally};
 use crate::symbols::thrift::Allowance;
 
 use super::procfs::Procfs;
 use super::*;
 
-const JIT: u64 = 0x5000;
+pub const JIT: u64 = 0x5000;
 const KERNEL: u64 = 0xffff_8000_0800_0000;
 
 /// Runs `test` on a process that has a library and JIT code, and a kernel.
-fn with_host(test: impl FnOnce(&Fixture, &mut Symbolizer)) {
+pub fn with_host(test: impl FnOnce(&Fixture, &mut Symbolizer)) {
     let library = Fixture::build(C);
-    let (procfs, Mapping { start, len, offset, .. }) =
+    let (procfs, Mapping { start, offset, .. }) =
         (Procfs::new(library.root.path()), library.mapping());
-    procfs.map(PID, &[(JIT, 2 * JIT, 0, ""), (start, start + len, offset, "/lib.so")]);
+    procfs.map(PID, &[(JIT, 2 * JIT, 0, ""), (start, start + 8192, offset, "/lib.so")]);
     fs::create_dir(library.root.path().join("tmp")).unwrap();
     fs::write(library.root.path().join("tmp/perf-7.map"), "5000 40 add\n").unwrap();
     let kallsyms = format!("{KERNEL:x} T schedule\n{:x} D jiffies\n", KERNEL + 64);
@@ -31,7 +28,7 @@ fn allowance(symbolizer: &mut Symbolizer) -> &mut Allowance {
     allowance
 }
 
-fn overspend(symbolizer: &mut Symbolizer) {
+pub fn overspend(symbolizer: &mut Symbolizer) {
     allowance(symbolizer).spend(Duration::from_hours(1), Instant::now());
 }
 
@@ -49,9 +46,9 @@ fn a_rare_instruction_waits_for_enough_others_or_a_question_or_time_to_spare() {
             let review = |symbolizer: &mut Symbolizer, code: [Address; 2]| {
                 let names = symbolizer.resolve_sparingly(&code, &[], &share);
                 for at in code {
-                    let notes = names.notes.on([at]).concat();
-                    assert_eq!(notes.ends_with("to save time."), !has_name(&names, at), "{notes}");
+                    assert_eq!(names.put_off.contains(&at), !has_name(&names, at));
                 }
+                assert_eq!(names.notes.all(), []);
                 code.map(|at| has_name(&names, at))
             };
             overspend(symbolizer);
@@ -88,38 +85,57 @@ fn a_variable_does_not_wait_and_one_that_has_no_name_is_looked_for_once() {
 }
 
 #[test]
-fn a_perf_map_that_has_grown_waits_to_be_searched_for_what_it_did_not_list() {
+fn a_perf_map_keeps_its_own_notes_and_waits_only_to_be_searched() {
     with_host(|library, symbolizer| {
         overspend(symbolizer);
-        let stub = Address::new(Some(PID), JIT + 0x100);
-        let mut review = || symbolizer.resolve_sparingly(&[stub], &[], &|_| 1.0);
-        assert!(review().notes.all().concat().ends_with("does not list it."));
-        fs::write(library.root.path().join("tmp/perf-7.map"), "5000 40 add\n5100 8 stub\n")
-            .unwrap();
-        assert!(!has_name(&review(), stub));
-        assert!(has_name(&symbolizer.resolve(&[stub], &[]), stub));
+        let (stub, map) =
+            (Address::new(Some(PID), JIT + 0x100), library.root.path().join("tmp/perf-7.map"));
+        let mut review = |share| {
+            let names = symbolizer.resolve_sparingly(&[stub], &[], &|_| share);
+            (
+                has_name(&names, stub),
+                names
+                    .notes
+                    .all()
+                    .concat()
+                    .replace("Some code lies in no file, and its /tmp/perf-PID.map ", ""),
+            )
+        };
+        fs::remove_file(&map).unwrap();
+        assert_eq!(review(0.0), (false, "was not found.".into()));
+        fs::write(&map, "5000 40 add\n").unwrap();
+        assert_eq!(
+            [1.0, 0.0].map(&mut review),
+            [(); 2].map(|()| (false, "does not list it.".into()))
+        );
+        fs::write(&map, "5000 40 add\n5100 8 stub\n").unwrap();
+        assert_eq!([0.0, 1.0].map(review), [false, true].map(|is_named| (is_named, String::new())));
     });
 }
 
 #[test]
-fn a_review_leaves_out_a_rare_name_with_a_note_and_a_report_has_it() {
-    with_host(|_, symbolizer| {
-        overspend(symbolizer);
-        let mut evidence = Evidence { lines: vec![falsely_shared_line()], ..Evidence::default() };
-        for party in &mut evidence.lines[0].parties {
-            party.task.pid = Some(PID);
-            party.accesses.iter_mut().for_each(|access| access.pc = JIT);
-        }
-        let gaps = |found: Vec<Sighting>| {
-            let nameless = found[0].site.uses().filter(|(_, at)| at.code.function.is_none());
-            (nameless.count(), found[0].notes.len())
-        };
-        assert_eq!(gaps(report::review(&evidence, symbolizer)), (0, 0));
+fn a_rare_instruction_does_not_hold_up_a_debug_file_that_has_been_installed() {
+    let library = Fixture::build(&format!("{C} -s"));
+    let (mut symbolizer, hit) = (library.recorded(None), library.address("hit"));
+    overspend(&mut symbolizer);
+    assert_eq!(statement(&symbolizer.resolve(&[hit], &[]), hit), "hit ");
+    let folder = library.root.path().join("usr/lib/debug/.build-id/01");
+    fs::create_dir_all(&folder).unwrap();
+    fs::write(folder.join("23456789abcdef.debug"), Fixture::build(C).bytes).unwrap();
+    let names = symbolizer.resolve_sparingly(&[hit, hit.plus(1)], &[], &|at| f32::from(at == hit));
+    assert_eq!(statement(&names, hit), "hit counters.c:7");
+}
 
-        let accesses = &mut evidence.lines[0].parties[0].accesses;
-        let tally = Tally { samples: 1, ..Tally::default() }.into();
-        accesses.push(Access { pc: JIT + 4, tally, ..accesses[0].clone() });
-        assert_eq!(gaps(report::review(&evidence, symbolizer)), (1, 1));
-        assert_eq!(gaps(report::sightings(&evidence, &Query::default(), symbolizer)), (0, 0));
+#[test]
+fn a_file_with_too_many_names_keeps_those_that_are_still_asked_for() {
+    with_host(|library, symbolizer| {
+        overspend(symbolizer);
+        for first in [JIT, library.mapping().start] {
+            let code = Vec::from_iter((first..first + 5000).map(|pc| Address::new(Some(PID), pc)));
+            symbolizer.resolve(&code, &[]);
+            let mut put_off =
+                |code| symbolizer.resolve_sparingly(code, &[], &|_| 0.0).put_off.len();
+            assert_eq!([&code[..], &code[..10], &code[..]].map(&mut put_off), [0, 0, 4990]);
+        }
     });
 }
