@@ -8,6 +8,7 @@ use crate::sharing::Address;
 
 use super::host::{Host, Linked};
 use super::kallsyms::Kallsyms;
+use super::process::Process;
 use super::root::FileId;
 use super::thrift::Thrift;
 use super::{Code, Fault, Names, text, toolchain};
@@ -115,26 +116,24 @@ impl<'a> Batch<'a> {
             }
         }
 
-        let Some(process) = self.host.processes.get_mut(&pid) else { return };
-        if process.is_full() {
+        if self.host.processes.get(&pid).is_some_and(Process::is_full) {
             self.names.notes.add(all, "A process has more mappings than are kept.");
         }
-        let learned =
-            process.lacks_jitted(jitted.iter().map(|at| at.va).collect()).and_then(|new| {
-                let code = new.iter().map(|&pc| Address::new(Some(pid), pc)).collect();
-                self.thrift.pass(code, false, || process.jit.learn(&new)).unwrap_or(Ok(()))
-            });
-        for &at in &jitted {
-            self.names
-                .code
-                .insert(at, Code { function: process.jit.name(at.va), ..Code::default() });
-        }
-        jitted.retain(|at| {
-            self.names.code[at].function.is_none() && !self.thrift.put_off.contains(at)
+        self.read_perf_map(pid, jitted);
+    }
+
+    fn read_perf_map(&mut self, pid: Pid, mut code: Vec<Address>) {
+        let Some(process) = self.host.processes.get_mut(&pid) else { return };
+        let learned = process.lacks_jitted(code.iter().map(|at| at.va).collect()).and_then(|new| {
+            let asking = new.iter().map(|&pc| Address::new(Some(pid), pc)).collect();
+            self.thrift.pass(asking, false, || process.jit.learn(&new)).unwrap_or(Ok(()))
         });
-        if !jitted.is_empty() {
+        let named = |at: Address| Code { function: process.jit.name(at.va), ..Code::default() };
+        self.names.code.extend(code.iter().map(|&at| (at, named(at))));
+        code.retain(|at| process.jit.name(at.va).is_none() && !self.thrift.put_off.contains(at));
+        if !code.is_empty() {
             let fault = learned.err().unwrap_or(Fault::Unlisted);
-            self.note(jitted, "Some code lies in no file, and its /tmp/perf-PID.map", &fault);
+            self.note(code, "Some code lies in no file, and its /tmp/perf-PID.map", &fault);
         }
     }
 
@@ -146,13 +145,9 @@ impl<'a> Batch<'a> {
                 [&code, &data].map(|all| BTreeSet::from_iter(all.iter().map(|(_, it)| it.address)));
             image.keep_new(&mut new_code, &mut new_data, &first.home);
             let asking = code.iter().filter(|(_, it)| new_code.contains(&it.address));
-            self.thrift.pass(
-                Vec::from_iter(asking.map(|&(at, _)| at)),
-                !new_data.is_empty(),
-                || {
-                    image.learn(new_code, new_data, &first.home, self.host.limits);
-                },
-            );
+            let (asking, has_data) = (asking.map(|&(at, _)| at).collect(), !new_data.is_empty());
+            let pass = || image.learn(new_code, new_data, &first.home, self.host.limits);
+            self.thrift.pass(asking, has_data, pass);
 
             let (learned, mut faults) = (&image.learned, Vec::new());
             for (at, linked) in code.iter().chain(&data) {
