@@ -104,7 +104,7 @@ mod tests {
 
             let accesses = &mut line.parties[0].accesses;
             let tally = Tally { samples: 1, ..Tally::default() }.into();
-            accesses.push(Access { pc: JIT + 4, tally, ..accesses[0].clone() });
+            accesses.insert(0, Access { pc: JIT + 4, tally, ..accesses[0].clone() });
             analyst.run(Errand::Review(of(&line).into(), vec![PID]));
 
             for (present, accesses) in [(Evidence::default(), 4), (of(&line), 5)] {
