@@ -210,9 +210,12 @@ mod tests {
 
     #[test]
     fn many_lines_or_instructions_are_looked_at_less_often() {
-        for (lines, versions, expected) in
-            [(100, 1, [100, 101, 101]), (100, 11, [100, 100, 101]), (1100, 1, [1100, 1100, 1101])]
-        {
+        for (lines, versions, expected) in [
+            (10, 1, [10, 11, 11]),
+            (100, 1, [100, 101, 101]),
+            (100, 11, [100, 100, 101]),
+            (1100, 1, [1100, 1100, 1101]),
+        ] {
             let mut observer = observer();
             (0..versions).for_each(|n| share_falsely(&mut observer.detector, 0..lines, |_| n));
             let counts = [(); 3].map(|()| {

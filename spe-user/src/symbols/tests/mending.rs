@@ -57,9 +57,7 @@ fn a_binary_is_not_read_again_for_a_file_that_is_as_it_was_or_gone() {
         fs::write(&path, "of no use").unwrap();
         let mut symbolizer = library.recorded(None);
         let first = names_by(&library, &mut symbolizer);
-        // Another reading would now find no names at all.
-        let Backend::Host(host, ..) = &mut symbolizer.0 else { unreachable!() };
-        host.limits.bytes = 0;
+        starve(&mut symbolizer);
         assert_eq!(names_by(&library, &mut symbolizer), first);
         fs::remove_file(&path).unwrap();
         assert_eq!(names_by(&library, &mut symbolizer), first);

@@ -72,6 +72,13 @@ impl Fixture {
         self.root.path().join("lib.so")
     }
 
+    /// Where a distribution would put the debug file of [`C`]. Its folder is there.
+    fn debug_file(&self) -> PathBuf {
+        let folder = self.root.path().join("usr/lib/debug/.build-id/01");
+        fs::create_dir_all(&folder).unwrap();
+        folder.join("23456789abcdef.debug")
+    }
+
     fn elf(&self) -> object::File<'_> {
         object::File::parse(&*self.bytes).unwrap()
     }
@@ -155,6 +162,12 @@ impl Fixture {
     }
 }
 
+/// From now on, to read a binary finds no names.
+fn starve(symbolizer: &mut Symbolizer) {
+    let Backend::Host(host, ..) = &mut symbolizer.0 else { unreachable!() };
+    host.limits.bytes = 0;
+}
+
 fn statement(names: &Names, at: Address) -> String {
     let code = names.code.get(&at).cloned().unwrap_or_default();
     let source = code.source().unwrap_or_default();
@@ -187,14 +200,12 @@ fn a_stripped_library_has_symbols_alone_until_its_debug_file_is_installed() {
     let of_data_alone = library.recorded(None).resolve(&[], &[library.address("stats")]);
     assert_eq!(of_data_alone.notes.all(), [notes.into()]);
 
-    let folder = library.root.path().join("usr/lib/debug/.build-id/01");
-    fs::create_dir_all(&folder).unwrap();
-    fs::write(folder.join("23456789abcdef.debug"), Fixture::build(C).bytes).unwrap();
+    fs::write(library.debug_file(), Fixture::build(C).bytes).unwrap();
     assert_eq!(library.describe(&mut library.recorded(None)), complete());
     assert_eq!(library.describe(&mut running), complete());
 
     let other = Fixture::build(&format!("{C} -Wl,--build-id=0x02"));
-    fs::write(folder.join("23456789abcdef.debug"), other.bytes).unwrap();
+    fs::write(library.debug_file(), other.bytes).unwrap();
     let (names, notes) = library.describe(&mut library.recorded(None));
     assert_eq!(names, "hit  stats+8");
     assert!(notes.ends_with("abcdef.debug, which is from another build."), "{notes}");

@@ -12,12 +12,6 @@ use crate::symbols::readings::Readings;
 use super::procfs::Procfs;
 use super::*;
 
-/// From now on, to read a binary finds no names.
-fn starve(symbolizer: &mut Symbolizer) {
-    let Backend::Host(host, ..) = &mut symbolizer.0 else { unreachable!() };
-    host.limits.bytes = 0;
-}
-
 #[test]
 fn a_captured_process_keeps_its_names_after_it_and_its_files_are_gone() {
     for is_by_data in [false, true] {
@@ -173,10 +167,8 @@ fn a_binary_that_was_closed_keeps_its_names_unless_another_build_takes_its_inode
 fn a_binary_that_was_closed_is_read_again_if_its_fault_may_have_passed() {
     for is_unreadable in [false, true] {
         let library = Fixture::build(&format!("{C} -s"));
-        let folder = library.root.path().join("usr/lib/debug/.build-id/01");
-        fs::create_dir_all(&folder).unwrap();
         let target = if is_unreadable { "23456789abcdef.debug" } else { "absent" };
-        symlink(target, folder.join("23456789abcdef.debug")).unwrap();
+        symlink(target, library.debug_file()).unwrap();
         let procfs = Procfs::new(library.root.path());
         procfs.load(PID, &library, "/lib.so");
         let mut symbolizer = procfs.symbolizer();

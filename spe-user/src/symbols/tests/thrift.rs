@@ -119,9 +119,7 @@ fn a_rare_instruction_does_not_hold_up_a_debug_file_that_has_been_installed() {
     let (mut symbolizer, hit) = (library.recorded(None), library.address("hit"));
     overspend(&mut symbolizer);
     assert_eq!(statement(&symbolizer.resolve(&[hit], &[]), hit), "hit ");
-    let folder = library.root.path().join("usr/lib/debug/.build-id/01");
-    fs::create_dir_all(&folder).unwrap();
-    fs::write(folder.join("23456789abcdef.debug"), Fixture::build(C).bytes).unwrap();
+    fs::write(library.debug_file(), Fixture::build(C).bytes).unwrap();
     let names = symbolizer.resolve_sparingly(&[hit, hit.plus(1)], &[], &|at| f32::from(at == hit));
     assert_eq!(statement(&names, hit), "hit counters.c:7");
 }
