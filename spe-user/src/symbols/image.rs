@@ -163,9 +163,6 @@ impl Image {
 
     /// Looks up these addresses in one pass over the file.
     pub fn learn(&mut self, code: BTreeSet<u64>, data: BTreeSet<u64>, home: &Home, limits: Limits) {
-        if code.is_empty() && data.is_empty() {
-            return;
-        }
         self.hold_debug_file(home);
         let mut found = Found::new(code, data);
         let Self { file, debug_file, build_id, learned, .. } = self;

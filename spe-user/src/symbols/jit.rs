@@ -51,10 +51,9 @@ impl Jit {
 
     /// Searches the map for what it [lacks](Self::lacks).
     pub fn learn(&mut self, pcs: &[u64]) -> Result<(), Fault> {
-        if let Some(mut file) = self.map.as_ref().filter(|_| !pcs.is_empty()) {
-            file.rewind()?;
-            self.names.extend(pcs.iter().copied().zip(perf_map::find(BufReader::new(file), pcs)?));
-        }
+        let mut file = self.map.as_ref().ok_or(Fault::Missing)?;
+        file.rewind()?;
+        self.names.extend(pcs.iter().copied().zip(perf_map::find(BufReader::new(file), pcs)?));
         Ok(())
     }
 
@@ -93,6 +92,7 @@ mod tests {
             new
         };
         assert_eq!(learn("10 8 f\n", &[0x10, 0x20, 0x30]), [0x10, 0x20, 0x30]);
+        assert!(learn("20 8 g\n", &[0x20]).is_empty());
         assert_eq!(learn("20 8 g\n", &[0x20, 0x24]), [0x24]);
         assert_eq!(learn("30 8 longer\n", &[0x10, 0x24, 0x30]), [0x30]);
         assert_eq!(

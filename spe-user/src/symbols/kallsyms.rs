@@ -44,16 +44,9 @@ impl Kallsyms {
         new
     }
 
-    /// Looks up what it lacks. `open` is called only if there is something.
-    pub fn learn(
-        &mut self,
-        new: &[u64],
-        open: impl FnOnce() -> Result<File, Fault>,
-    ) -> Result<(), Fault> {
-        if new.is_empty() {
-            return Ok(());
-        }
-        let mut file = BufReader::new(open()?);
+    /// Looks up what it [lacks](Self::lacks).
+    pub fn learn(&mut self, new: &[u64], file: File) -> Result<(), Fault> {
+        let mut file = BufReader::new(file);
         if self.is_hidden && file.fill_buf()?.starts_with(&[b'0'; 16]) {
             return Err(Fault::Hidden);
         }
@@ -138,7 +131,7 @@ mod tests {
         let mut learn = |text: u64, schedule: u64| {
             std::fs::write(&file, format!("{text:016x} T _text\n{schedule:016x} T schedule\n"))
                 .unwrap();
-            kallsyms.learn(&[PC], || Ok(file.reopen()?))
+            kallsyms.learn(&[PC], file.reopen().unwrap())
         };
         assert_eq!(learn(0, 0), Err(Fault::Hidden));
         assert_eq!(learn(0, PC), Err(Fault::Hidden), "the rest is not read");

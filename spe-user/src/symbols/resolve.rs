@@ -181,7 +181,7 @@ impl<'a> Batch<'a> {
         let new = kallsyms.lacks(code, data);
         let (asking, of_data): (Vec<_>, Vec<_>) =
             new.iter().map(|&va| at(va)).partition(|it| code.binary_search(&it.va).is_ok());
-        let pass = || kallsyms.learn(&new, || self.host.kallsyms());
+        let pass = || kallsyms.learn(&new, self.host.kallsyms()?);
         if let Some(Err(fault)) = self.thrift.pass(asking, !of_data.is_empty(), pass) {
             self.note(new.into_iter().map(at), "kallsyms", &fault);
         }

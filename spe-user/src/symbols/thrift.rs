@@ -50,20 +50,23 @@ impl Thrift<'_> {
     /// Instructions whose shares add up to this do not wait.
     const PRESSING: f32 = 0.1;
 
-    /// Makes the `pass` that would name this `code`, and perhaps data, unless that is little and the
-    /// allowance is spent.
+    /// Makes the `pass` that would name this `code`, and perhaps data, unless that is nothing, or is
+    /// little and the allowance is spent.
     pub fn pass<T>(
         &mut self,
         code: Vec<Address>,
         has_data: bool,
         pass: impl FnOnce() -> T,
     ) -> Option<T> {
+        if code.is_empty() && !has_data {
+            return None;
+        }
         let is_little = |share| code.iter().copied().map(share).sum::<f32>() < Self::PRESSING;
         if has_data || !self.share.is_some_and(is_little) {
             return Some(pass());
         }
         let start = Instant::now();
-        if code.is_empty() || self.allowance.is_spent(start) {
+        if self.allowance.is_spent(start) {
             self.put_off.extend(code);
             return None;
         }
