@@ -5,6 +5,7 @@ use crate::model::{CgroupId, Cpu, Owner, PerfTime, Pid, Tid, Verdict};
 use super::filter::Hint;
 use super::geometry::{Bytes, lot, scramble};
 use super::judge::Judgement;
+use super::listing::Breadth;
 use super::party::{Access, Actor, Event, Party, lowered};
 use super::seats::{self, Unseated};
 use super::strays::{Missing, Stray};
@@ -32,6 +33,14 @@ impl Address {
     pub fn is_kernel(self) -> bool {
         self.va >> 63 == 1
     }
+}
+
+/// How much a line keeps.
+#[derive(Clone, Copy, Debug)]
+pub struct Detail {
+    /// About so many events.
+    pub depth: usize,
+    pub breadth: Breadth,
 }
 
 #[derive(Clone, Debug)]
@@ -103,15 +112,15 @@ impl Line {
         }
     }
 
-    /// Adds a sample, keeping about `depth` events, and adds to `bytes` what that allocates.
-    /// Says whether it is listed under an access, which takes a known thread and room.
+    /// Adds a sample, and adds to `bytes` what that allocates. Says whether it has a party, which
+    /// takes a known thread and a seat.
     #[inline(always)]
     pub(super) fn add(
         &mut self,
         touch: &Touch,
         tally: Tally,
         owner: &Owner,
-        depth: usize,
+        Detail { depth, breadth }: Detail,
         bytes: &mut usize,
     ) -> bool {
         self.tally.current += tally;
@@ -123,19 +132,13 @@ impl Line {
 
         let (pc, form) = (touch.pc(), touch.form());
         let access = match party.accesses.iter().position(|a| (a.pc == pc) & (a.form == form)) {
-            Some(access) => access,
-            None if party.accesses.len() == Party::MAX_ACCESSES => return false,
-            None => {
-                let (starts, tally) = Default::default();
-                *bytes +=
-                    push(&mut party.accesses, Access { pc, form, partial: false, starts, tally });
-                party.accesses.len() - 1
+            Some(access) => {
+                party.accesses[access].add(touch, tally);
+                Some(access)
             }
+            None => self.add_newcomer(index, touch, tally, breadth, bytes),
         };
-        let known = &mut party.accesses[access];
-        known.starts |= Bytes::at(touch.offset());
-        known.partial |= touch.is_partial();
-        known.tally.current += tally;
+        let (Some(access), party) = (access, &mut self.parties[index]) else { return true };
 
         // Samples without times are shuffled together, as if their threads ran side by side.
         self.untimed |= !touch.is_timed();
@@ -155,17 +158,77 @@ impl Line {
         true
     }
 
+    /// Counts a sample of an instruction that its party does not list, and returns the access that
+    /// its event goes under.
+    #[inline(never)]
+    fn add_newcomer(
+        &mut self,
+        index: usize,
+        touch: &Touch,
+        tally: Tally,
+        breadth: Breadth,
+        bytes: &mut usize,
+    ) -> Option<usize> {
+        let (form, offset) = (touch.form(), touch.offset());
+        let mut access = Access::new(touch.pc(), form);
+        access.add(touch, tally);
+        if !self.parties[index].has_room(form, offset, breadth) {
+            let (samples, parties) = (self.tally.total().samples, self.parties.len() as u64);
+            if !self.parties[index].overflows(samples / parties) {
+                *bytes += self.overlook(index, &access, breadth);
+                return self.parties[index].stand_in(form, offset, samples);
+            }
+            *bytes += self.winnow(index, breadth);
+        }
+        let accesses = &mut self.parties[index].accesses;
+        *bytes += push(accesses, access);
+        Some(accesses.len() - 1)
+    }
+
+    /// As [`Party::winnow`]. Returns the bytes that this allocated.
+    fn winnow(&mut self, index: usize, breadth: Breadth) -> usize {
+        let gone = self.parties[index].winnow(breadth);
+        self.set_ceiling(self.ceiling);
+        gone.iter().map(|access| self.overlook(index, access, breadth)).sum()
+    }
+
+    /// Takes the contended loads of an access that is not listed, and returns the bytes that this
+    /// allocated. To tell them apart takes as much room as to list them.
+    fn overlook(&mut self, index: usize, access: &Access, breadth: Breadth) -> usize {
+        match (Stray::at(&self.parties[index], access), breadth) {
+            (None, _) => 0,
+            (Some((stray, tally)), Breadth::Full) => self.add_missing(Some(stray), tally),
+            (Some((_, tally)), Breadth::Brief) => self.add_missing(None, tally),
+        }
+    }
+
+    /// Gives up the room of its rare instructions.
+    pub(super) fn abridge(&mut self) {
+        for index in 0..self.parties.len() {
+            if self.parties[index].accesses.len() > Breadth::Brief as usize {
+                self.winnow(index, Breadth::Brief);
+                self.parties[index].accesses.shrink_to(Breadth::Brief as usize);
+            }
+        }
+    }
+
+    /// About the bytes that [`Line::abridge`] would free.
+    pub(super) fn surplus_bytes(&self) -> usize {
+        let surplus = |party: &Party| party.accesses.len().saturating_sub(Breadth::Brief as usize);
+        self.parties.iter().map(surplus).sum::<usize>() * size_of::<Access>()
+    }
+
     /// Takes over samples from before it was followed.
     #[cold]
     pub(super) fn recall<'a>(
         &mut self,
         earlier: impl Iterator<Item = (&'a Touch, Owner)>,
-        depth: usize,
+        detail: Detail,
         bytes: &mut usize,
     ) {
         for (touch, owner) in earlier {
             // The cost of a contended load among these is with the strays already.
-            self.add(touch, Tally { samples: 1, ..Tally::default() }, &owner, depth, bytes);
+            self.add(touch, Tally { samples: 1, ..Tally::default() }, &owner, detail, bytes);
         }
     }
 
@@ -300,14 +363,18 @@ impl Line {
             self.set_ceiling(self.ceiling);
         }
         for (stray, tally) in gone.iter().flat_map(Stray::all_of) {
-            self.add_missing(stray, tally);
+            self.add_missing(Some(stray), tally);
         }
     }
 
     /// Takes contended loads that no party lists, and returns the bytes that this allocated.
-    pub(super) fn add_missing(&mut self, stray: Stray, tally: Aging) -> usize {
+    pub(super) fn add_missing(&mut self, stray: Option<Stray>, tally: Aging) -> usize {
         let before = self.missing_bytes();
-        self.missing.get_or_insert_default().add(stray, tally);
+        let missing = self.missing.get_or_insert_default();
+        match stray {
+            Some(stray) => missing.add(stray, tally),
+            None => missing.add_unlisted(tally),
+        }
         self.missing_bytes() - before
     }
 

@@ -1,14 +1,14 @@
 //! What one user of a line did to it.
 //!
-//! Tallies count every sample. Events keep the times of a bounded random subset, chosen by a hash
+//! Tallies count every sample of a listed instruction. Events keep the times of a bounded random subset, chosen by a hash
 //! of the time, so that the same samples leave the same subset in whatever order they arrive.
 
 use crate::model::{CgroupId, Cpu, PerfTime, Task, Tid};
 
 use super::geometry::{Bytes, lot};
 use super::line::Address;
-use super::tally::Aging;
-use super::touch::Form;
+use super::tally::{Aging, Tally};
+use super::touch::{Form, Touch};
 
 /// What one instruction of one thread did to the line.
 #[derive(Clone, Debug)]
@@ -20,6 +20,19 @@ pub struct Access {
     /// The offsets at which it began.
     pub starts: Bytes,
     pub tally: Aging,
+}
+
+impl Access {
+    pub(super) fn new(pc: u64, form: Form) -> Self {
+        Self { pc, form, partial: false, starts: Bytes::default(), tally: Aging::default() }
+    }
+
+    #[inline]
+    pub(super) fn add(&mut self, touch: &Touch, tally: Tally) {
+        self.starts |= Bytes::at(touch.offset());
+        self.partial |= touch.is_partial();
+        self.tally.current += tally;
+    }
 }
 
 /// One sample whose time is kept.
@@ -61,6 +74,8 @@ pub struct Party {
     pub(super) last_seen: PerfTime,
     /// At least its line's.
     pub(super) ceiling: u32,
+    /// Its samples that found no room among the accesses, since some was last made.
+    pub(super) overlooked: u32,
 }
 
 /// Ceilings fall by these steps, so where they stop does not depend on the order of samples.
@@ -69,11 +84,10 @@ pub fn lowered(ceiling: u32) -> u32 {
 }
 
 impl Party {
-    pub const MAX_ACCESSES: usize = 64;
-
     pub(super) fn new(actor: Actor, task: Task, cgroup: Option<CgroupId>, now: PerfTime) -> Self {
-        let (accesses, events, ceiling) = (Vec::new(), Vec::new(), u32::MAX);
-        Self { actor, task, cgroup, accesses, events, first_seen: now, last_seen: now, ceiling }
+        let (accesses, events, overlooked) = Default::default();
+        let (first_seen, last_seen, ceiling) = (now, now, u32::MAX);
+        Self { actor, task, cgroup, accesses, events, first_seen, last_seen, ceiling, overlooked }
     }
 
     pub fn code(&self, access: &Access) -> Address {
@@ -112,20 +126,9 @@ impl Party {
     }
 
     pub(super) fn age(&mut self, oldest: PerfTime) {
-        let mut moved_to = [None; Self::MAX_ACCESSES];
-        let (mut from, mut to) = (0, 0);
-        self.accesses.retain_mut(|access| {
-            let kept = access.tally.age();
-            moved_to[from] = kept.then_some(to);
-            from += 1;
-            to += u8::from(kept);
-            kept
-        });
-        self.events.retain_mut(|event| {
-            let access = moved_to[usize::from(event.access)];
-            event.access = access.unwrap_or_default();
-            access.is_some() && event.time >= oldest.0
-        });
+        self.events.retain(|event| event.time >= oldest.0);
+        let stays = Vec::from_iter(self.accesses.iter_mut().map(|access| access.tally.age()));
+        self.retain_accesses(&stays);
         let mut starts = [Bytes::default(); Self::MAX_ACCESSES];
         self.events.iter().for_each(|e| starts[usize::from(e.access)] |= Bytes::at(e.offset));
         for (access, starts) in self.accesses.iter_mut().zip(starts).filter(|(_, s)| !s.is_empty())

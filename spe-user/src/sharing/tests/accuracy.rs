@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use crate::model::Verdict;
+use crate::sharing::listing::Breadth;
 use crate::sharing::{Detector, LineSize, Span};
 
 use super::scenarios::{SCENARIOS, pick};
-use super::trace::{Conditions, SECOND, deliver, feed, noise, sample};
+use super::trace::{Conditions, SECOND, Taken, deliver, feed, noise, sample};
 
 const VERDICTS: [Verdict; 3] = [Verdict::FalseSharing, Verdict::TrueSharing, Verdict::Mixed];
 
@@ -17,6 +18,8 @@ enum Load {
     Light,
     /// Other lines have used up the allowance, so no read is remembered.
     Heavy,
+    /// Each thread uses each field through a hundred statements, in a table that has this breadth.
+    Scattered(Breadth),
 }
 
 /// Runs every scenario once, side by side, and gives the verdict on each.
@@ -27,13 +30,20 @@ fn trial(seed: u64, samples: usize, order: u64, load: Load) -> Vec<Option<Verdic
         let (plan, on) = ((scenario.plan)(&mut rng), Conditions::random(&mut rng, samples));
         trace.extend(sample(&mut rng, &plan, &on, u64::from(index) << 12, index * 100));
     }
+    if let Load::Scattered(_) = load {
+        for Taken { sample, .. } in &mut trace {
+            sample.record.pc += 64 * (rng.u64(..100) + 100 * (sample.record.va % 64));
+        }
+    }
     let mut rng = Rng::with_seed(order);
     let round = pick(&mut rng, &[SECOND, 30 * SECOND, u64::MAX]);
     deliver(&mut rng, &mut trace, round);
 
     let mut detector = Detector::new(LineSize::default(), Span::WholeInput);
-    if load == Load::Heavy {
-        detector.recent.want_no_reads();
+    match load {
+        Load::Light => {}
+        Load::Heavy => detector.recent.want_no_reads(),
+        Load::Scattered(breadth) => detector.table.detail.breadth = breadth,
     }
     feed(&mut detector, &trace);
     detector.review();
@@ -103,6 +113,14 @@ fn five_hundred_samples_decide_nearly_every_line() {
     for load in [Load::Light, Load::Heavy] {
         let recall = measure(500, load);
         assert!(recall.iter().all(|&recall| recall >= 0.95), "{load:?}: {recall:?}");
+    }
+}
+
+#[test]
+fn a_line_that_lists_only_some_of_its_instructions_is_judged_as_well() {
+    for breadth in [Breadth::Full, Breadth::Brief] {
+        let recall = measure(500, Load::Scattered(breadth));
+        assert!(recall.iter().all(|&recall| recall >= 0.95), "{breadth:?}: {recall:?}");
     }
 }
 

@@ -9,6 +9,7 @@ mod places;
 mod probes;
 mod room;
 mod scenarios;
+mod statements;
 mod strays;
 mod trace;
 mod wide;

@@ -9,7 +9,7 @@ use super::scenarios::{ATOMIC, LOAD};
 use super::trace::{Taken, taken};
 
 /// The contended loads that the sites of a report would add up to.
-fn contended_in_sites(Agent { detector, .. }: &Agent) -> u64 {
+pub fn contended_in_sites(Agent { detector, .. }: &Agent) -> u64 {
     let of_line = |line: &Line| match line.has_verdict() {
         true => line.tally.total().contended,
         false => line.accesses().map(|(_, access)| access.tally.total().contended).sum(),
