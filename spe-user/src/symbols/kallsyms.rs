@@ -1,6 +1,6 @@
 //! Kernel symbols from `/proc/kallsyms`, which is scanned and not kept: it has 200,000 lines.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::ops::Range;
@@ -34,7 +34,8 @@ impl Kallsyms {
     /// Whichever of these addresses are new, and worth a scan. They come in ascending order.
     pub fn lacks(&mut self, code: &[u64], data: &[u64]) -> Vec<u64> {
         if self.known.len() > Self::MAX_KNOWN {
-            self.known.clear();
+            let asked: HashSet<_> = code.iter().chain(data).collect();
+            self.known.retain(|va, _| asked.contains(va));
         }
         let data =
             data.iter().filter(|va| self.image.as_ref().is_none_or(|image| image.contains(va)));

@@ -128,12 +128,12 @@ fn a_rare_instruction_does_not_hold_up_a_debug_file_that_has_been_installed() {
 fn a_file_with_too_many_names_keeps_those_that_are_still_asked_for() {
     with_host(|library, symbolizer| {
         overspend(symbolizer);
-        for first in [JIT, library.mapping().start] {
-            let code = Vec::from_iter((first..first + 5000).map(|pc| Address::new(Some(PID), pc)));
+        for (first, len) in [(JIT, 5000), (library.mapping().start, 5000), (KERNEL, 17_000)] {
+            let code = Vec::from_iter((0..len).map(|n| Address::new(Some(PID), first + n as u64)));
             symbolizer.resolve(&code, &[]);
             let mut put_off =
                 |code| symbolizer.resolve_sparingly(code, &[], &|_| 0.0).put_off.len();
-            assert_eq!([&code[..], &code[..10], &code[..]].map(&mut put_off), [0, 0, 4990]);
+            assert_eq!([&code[..], &code[..10], &code[..]].map(&mut put_off), [0, 0, len - 10]);
         }
     });
 }
