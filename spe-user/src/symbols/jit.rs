@@ -2,20 +2,45 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{BufReader, Seek};
+use std::hash::BuildHasher;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
+
+use foldhash::quality::FixedState;
 
 use crate::model::Pid;
 
 use super::root::{FileId, Root};
-use super::{Fault, perf_map};
+use super::{Fault, perf_map, text};
 
 #[derive(Default)]
 pub struct Jit {
     map: Option<File>,
     /// The map as it was last seen. An address that it does not list is kept without a name.
-    version: Option<FileId>,
+    version: Option<(FileId, Ending)>,
     names: HashMap<u64, Option<Arc<str>>>,
+}
+
+/// Tells a map that has been added to, as most are, from one that has been written anew.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Ending {
+    len: u64,
+    /// Of the bytes from [`Ending::start`] on.
+    hash: u64,
+}
+
+impl Ending {
+    fn of(map: &File, len: u64) -> io::Result<Self> {
+        let mut bytes = vec![0; (len - Self::start(len)) as usize];
+        map.read_exact_at(&mut bytes, Self::start(len))?;
+        Ok(Self { len, hash: FixedState::default().hash_one(bytes) })
+    }
+
+    /// Before the last line, which may be half written.
+    fn start(len: u64) -> u64 {
+        len.saturating_sub(text::MAX_LINE + 1)
+    }
 }
 
 impl Jit {
@@ -40,20 +65,47 @@ impl Jit {
         pcs.retain(|&pc| self.name(pc).is_none());
         if !pcs.is_empty() {
             self.hold(root, own_pid);
-            let version = FileId::of(self.map.as_ref().ok_or(Fault::Missing)?)?;
-            if self.version.replace(version) != Some(version) {
-                self.names.retain(|_, name| name.is_some());
-            }
+            self.catch_up()?;
             pcs.retain(|pc| !self.names.contains_key(pc));
         }
         Ok(pcs)
     }
 
+    /// Seeks the addresses that have no name in what has been added to the map. If it has changed
+    /// otherwise, they are forgotten.
+    fn catch_up(&mut self) -> Result<(), Fault> {
+        let map = self.map.as_ref().ok_or(Fault::Missing)?;
+        let id = FileId::of(map)?;
+        if self.version.is_some_and(|(known, _)| known == id) {
+            return Ok(());
+        }
+        let now = Ending::of(map, map.metadata()?.len())?;
+        let is_kept = |then: &Ending| {
+            then.len < now.len && Ending::of(map, then.len).is_ok_and(|it| it == *then)
+        };
+        let kept = self.version.replace((id, now)).map(|(_, then)| then).filter(is_kept);
+        let nameless = self.names.extract_if(|_, name| name.is_none());
+        let mut pcs: Vec<_> = nameless.map(|(pc, _)| pc).collect();
+        pcs.sort_unstable();
+        match kept {
+            Some(then) if !pcs.is_empty() => self.search(&pcs, Ending::start(then.len)),
+            _ => Ok(()),
+        }
+    }
+
     /// Searches the map for what it [lacks](Self::lacks).
     pub fn learn(&mut self, pcs: &[u64]) -> Result<(), Fault> {
+        self.search(pcs, 0)
+    }
+
+    fn search(&mut self, pcs: &[u64], from: u64) -> Result<(), Fault> {
         let mut file = self.map.as_ref().ok_or(Fault::Missing)?;
-        file.rewind()?;
-        self.names.extend(pcs.iter().copied().zip(perf_map::find(BufReader::new(file), pcs)?));
+        file.seek(SeekFrom::Start(from))?;
+        let mut lines = BufReader::new(file.take(perf_map::MAX_BYTES.saturating_sub(from)));
+        if from > 0 {
+            lines.skip_until(b'\n')?;
+        }
+        self.names.extend(pcs.iter().copied().zip(perf_map::find(lines, pcs)?));
         Ok(())
     }
 
@@ -99,5 +151,34 @@ mod tests {
             [0x10, 0x20, 0x24, 0x30].map(|pc| jit.name(pc).is_some()),
             [true, false, true, true]
         );
+    }
+
+    #[test]
+    fn a_map_that_grows_is_searched_only_where_it_has_grown() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::create_dir(folder.path().join("tmp")).unwrap();
+        let (root, mut jit) = (Root::new(folder.path()).unwrap(), Jit::default());
+        let mut learn = |map: &str| {
+            fs::write(folder.path().join("tmp/perf-7.map"), map).unwrap();
+            let new = jit.lacks(vec![0x10, 0x20, 0x30], &root, Pid(7)).unwrap();
+            if !new.is_empty() {
+                jit.learn(&new).unwrap();
+            }
+            (new.len(), [0x10, 0x20, 0x30].map(|pc| jit.name(pc).is_some()))
+        };
+        // Read from its second byte, each of these lines would name 0x30.
+        let mut map = "f0030 8 a\n".repeat(1000);
+        assert_eq!(learn(&map), (3, [false; 3]));
+        for _ in 0..10 {
+            map += "\n";
+            assert_eq!(learn(&map), (0, [false; 3]));
+        }
+        assert_eq!(learn(&format!("{map}10 ")), (0, [false; 3]));
+        map += "10 8 was half written\n";
+        assert_eq!(learn(&map), (0, [true, false, false]));
+
+        let unread = map.replacen("f0030", "00020", 1) + "\n";
+        assert_eq!(learn(&unread), (0, [true, false, false]));
+        assert_eq!(learn(&format!("20 8 written anew\n{unread}")), (2, [true, true, false]));
     }
 }

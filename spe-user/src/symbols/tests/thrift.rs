@@ -108,7 +108,7 @@ fn a_perf_map_keeps_its_own_notes_and_waits_only_to_be_searched() {
             [1.0, 0.0].map(&mut review),
             [(); 2].map(|()| (false, "does not list it.".into()))
         );
-        fs::write(&map, "5000 40 add\n5100 8 stub\n").unwrap();
+        fs::write(&map, "5100 8 stub\n5000 40 add\n").unwrap();
         assert_eq!([0.0, 1.0].map(review), [false, true].map(|is_named| (is_named, String::new())));
     });
 }
