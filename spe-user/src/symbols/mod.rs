@@ -192,7 +192,7 @@ impl Symbolizer {
 
     /// `code` is in ascending order.
     pub fn resolve(&mut self, code: &[Address], data: &[Address]) -> Names {
-        self.resolve_with(code, data, None)
+        self.resolve_sparingly(code, data, &|_| 1.0)
     }
 
     /// The same, but a file is not always read for the sake of rare instructions alone.
@@ -201,15 +201,6 @@ impl Symbolizer {
         code: &[Address],
         data: &[Address],
         share: Share<'_>,
-    ) -> Names {
-        self.resolve_with(code, data, Some(share))
-    }
-
-    fn resolve_with(
-        &mut self,
-        code: &[Address],
-        data: &[Address],
-        share: Option<Share<'_>>,
     ) -> Names {
         match &mut self.0 {
             Backend::Absent(reason) => {

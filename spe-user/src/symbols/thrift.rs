@@ -40,8 +40,7 @@ pub type Share<'a> = &'a dyn Fn(Address) -> f32;
 
 pub struct Thrift<'a> {
     pub allowance: &'a mut Allowance,
-    /// Without it, nothing waits.
-    pub share: Option<Share<'a>>,
+    pub share: Share<'a>,
     /// The instructions that have to wait.
     pub put_off: HashSet<Address>,
 }
@@ -61,8 +60,7 @@ impl Thrift<'_> {
         if code.is_empty() && !has_data {
             return None;
         }
-        let is_little = |share| code.iter().copied().map(share).sum::<f32>() < Self::PRESSING;
-        if has_data || !self.share.is_some_and(is_little) {
+        if has_data || code.iter().copied().map(self.share).sum::<f32>() >= Self::PRESSING {
             return Some(pass());
         }
         let start = Instant::now();
