@@ -112,7 +112,7 @@ fn settled<'a>(detector: &'a Detector, workloads: &Workloads) -> Vec<&'a Line> {
     };
     // A rare instruction turns up now and then, and must not hold back its line.
     let measured = |line: &&Line| {
-        let unmeasured = line.accesses().filter(|(p, a)| !instructions.contains_key(&p.code(a)));
+        let unmeasured = line.listed().filter(|(p, a)| !instructions.contains_key(&p.code(a)));
         let samples: u64 = unmeasured.map(|(_, access)| access.tally.total().samples).sum();
         20 * samples < line.tally.total().samples
     };

@@ -92,7 +92,7 @@ impl Evidence {
         let mut data = Vec::new();
         for (rank, line) in lines.iter().enumerate() {
             let wanted = rank < query.limit() || line.judgement.doubt.is_none();
-            let accesses = line.accesses().filter(|(_, a)| wanted || a.tally.total().contended > 0);
+            let accesses = line.listed().filter(|(_, a)| wanted || a.tally.total().contended > 0);
             code.extend(accesses.map(|(party, access)| party.code(access)));
             if wanted {
                 data.extend(line.data());
@@ -123,12 +123,12 @@ impl Selection<'_> {
         self.names.code.get(&address).cloned().unwrap_or_default()
     }
 
-    /// A line's accesses, but for those whose names were put off.
+    /// A line's listed accesses, but for those whose names were put off.
     pub fn accesses<'l>(
         &self,
         line: &'l sharing::Line,
     ) -> impl Iterator<Item = (&'l Party, &'l Access)> {
-        line.accesses().filter(|(party, it)| !self.names.put_off.contains(&party.code(it)))
+        line.listed().filter(|(party, it)| !self.names.put_off.contains(&party.code(it)))
     }
 
     pub fn datum(&self, line: &sharing::Line, offset: u8) -> Option<&Datum> {

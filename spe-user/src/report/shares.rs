@@ -9,7 +9,7 @@ pub fn shares(lines: &[&Line]) -> HashMap<Address, f32> {
     let mut largest = HashMap::default();
     for line in lines {
         let (mut totals, mut sums) = ([0.0; 3], HashMap::<_, [f32; 3]>::default());
-        for (party, access) in line.accesses() {
+        for (party, access) in line.listed() {
             add(&mut totals, access);
             add(sums.entry(party.code(access)).or_default(), access);
         }

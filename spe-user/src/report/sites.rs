@@ -148,7 +148,7 @@ pub fn group<'a>(selection: &Selection<'_>, lines: &[&'a Line]) -> Vec<Group<'a>
         let verdict = line.judgement.verdict;
         if verdict == Verdict::Undetermined {
             let mut pooled = BTreeSet::new();
-            for (party, access) in line.accesses().filter(|(_, a)| a.tally.total().contended > 0) {
+            for (party, access) in line.listed().filter(|(_, a)| a.tally.total().contended > 0) {
                 let at = party.code(access);
                 let group = unjudged.entry(place(at)).or_insert_with(undetermined);
                 group.add(access.form.writes(), place(at), at, access.tally.total());

@@ -5,7 +5,6 @@ use crate::model::{CgroupId, Cpu, Owner, PerfTime, Pid, Tid, Verdict};
 use super::filter::Hint;
 use super::geometry::{Bytes, lot, scramble};
 use super::judge::Judgement;
-use super::listing::Breadth;
 use super::party::{Access, Actor, Event, Party, lowered};
 use super::seats::{self, Unseated};
 use super::strays::{Missing, Stray};
@@ -33,14 +32,6 @@ impl Address {
     pub fn is_kernel(self) -> bool {
         self.va >> 63 == 1
     }
-}
-
-/// How much a line keeps.
-#[derive(Clone, Copy, Debug)]
-pub struct Detail {
-    /// About so many events.
-    pub depth: usize,
-    pub breadth: Breadth,
 }
 
 #[derive(Clone, Debug)]
@@ -112,15 +103,15 @@ impl Line {
         }
     }
 
-    /// Adds a sample, and adds to `bytes` what that allocates. Says whether it has a party, which
-    /// takes a known thread and a seat.
+    /// Adds a sample, keeping about `depth` events, and adds to `bytes` what that allocates.
+    /// Says whether it is counted under an access, which takes a known thread and room.
     #[inline(always)]
     pub(super) fn add(
         &mut self,
         touch: &Touch,
         tally: Tally,
         owner: &Owner,
-        Detail { depth, breadth }: Detail,
+        depth: usize,
         bytes: &mut usize,
     ) -> bool {
         self.tally.current += tally;
@@ -131,14 +122,12 @@ impl Line {
         party.last_seen = party.last_seen.max(touch.time());
 
         let (pc, form) = (touch.pc(), touch.form());
-        let access = match party.accesses.iter().position(|a| (a.pc == pc) & (a.form == form)) {
-            Some(access) => {
-                party.accesses[access].add(touch, tally);
-                Some(access)
-            }
-            None => self.add_newcomer(index, touch, tally, breadth, bytes),
-        };
-        let (Some(access), party) = (access, &mut self.parties[index]) else { return true };
+        let listed = party.accesses.iter().position(|a| (a.pc == pc) & (a.form == form));
+        let Some(access) = listed.or_else(|| party.admit(touch, bytes)) else { return false };
+        let known = &mut party.accesses[access];
+        known.starts |= Bytes::at(touch.offset());
+        known.partial |= touch.is_partial();
+        known.tally.current += tally;
 
         // Samples without times are shuffled together, as if their threads ran side by side.
         self.untimed |= !touch.is_timed();
@@ -158,77 +147,17 @@ impl Line {
         true
     }
 
-    /// Counts a sample of an instruction that its party does not list, and returns the access that
-    /// its event goes under.
-    #[inline(never)]
-    fn add_newcomer(
-        &mut self,
-        index: usize,
-        touch: &Touch,
-        tally: Tally,
-        breadth: Breadth,
-        bytes: &mut usize,
-    ) -> Option<usize> {
-        let (form, offset) = (touch.form(), touch.offset());
-        let mut access = Access::new(touch.pc(), form);
-        access.add(touch, tally);
-        if !self.parties[index].has_room(form, offset, breadth) {
-            let (samples, parties) = (self.tally.total().samples, self.parties.len() as u64);
-            if !self.parties[index].overflows(samples / parties) {
-                *bytes += self.overlook(index, &access, breadth);
-                return self.parties[index].stand_in(form, offset, samples);
-            }
-            *bytes += self.winnow(index, breadth);
-        }
-        let accesses = &mut self.parties[index].accesses;
-        *bytes += push(accesses, access);
-        Some(accesses.len() - 1)
-    }
-
-    /// As [`Party::winnow`]. Returns the bytes that this allocated.
-    fn winnow(&mut self, index: usize, breadth: Breadth) -> usize {
-        let gone = self.parties[index].winnow(breadth);
-        self.set_ceiling(self.ceiling);
-        gone.iter().map(|access| self.overlook(index, access, breadth)).sum()
-    }
-
-    /// Takes the contended loads of an access that is not listed, and returns the bytes that this
-    /// allocated. To tell them apart takes as much room as to list them.
-    fn overlook(&mut self, index: usize, access: &Access, breadth: Breadth) -> usize {
-        match (Stray::at(&self.parties[index], access), breadth) {
-            (None, _) => 0,
-            (Some((stray, tally)), Breadth::Full) => self.add_missing(Some(stray), tally),
-            (Some((_, tally)), Breadth::Brief) => self.add_missing(None, tally),
-        }
-    }
-
-    /// Gives up the room of its rare instructions.
-    pub(super) fn abridge(&mut self) {
-        for index in 0..self.parties.len() {
-            if self.parties[index].accesses.len() > Breadth::Brief as usize {
-                self.winnow(index, Breadth::Brief);
-                self.parties[index].accesses.shrink_to(Breadth::Brief as usize);
-            }
-        }
-    }
-
-    /// About the bytes that [`Line::abridge`] would free.
-    pub(super) fn surplus_bytes(&self) -> usize {
-        let surplus = |party: &Party| party.accesses.len().saturating_sub(Breadth::Brief as usize);
-        self.parties.iter().map(surplus).sum::<usize>() * size_of::<Access>()
-    }
-
     /// Takes over samples from before it was followed.
     #[cold]
     pub(super) fn recall<'a>(
         &mut self,
         earlier: impl Iterator<Item = (&'a Touch, Owner)>,
-        detail: Detail,
+        depth: usize,
         bytes: &mut usize,
     ) {
         for (touch, owner) in earlier {
             // The cost of a contended load among these is with the strays already.
-            self.add(touch, Tally { samples: 1, ..Tally::default() }, &owner, detail, bytes);
+            self.add(touch, Tally { samples: 1, ..Tally::default() }, &owner, depth, bytes);
         }
     }
 
@@ -362,19 +291,13 @@ impl Line {
         if !gone.is_empty() {
             self.set_ceiling(self.ceiling);
         }
-        for (stray, tally) in gone.iter().flat_map(Stray::all_of) {
-            self.add_missing(Some(stray), tally);
-        }
+        gone.iter().for_each(|party| self.missing.get_or_insert_default().add_party(party));
     }
 
     /// Takes contended loads that no party lists, and returns the bytes that this allocated.
-    pub(super) fn add_missing(&mut self, stray: Option<Stray>, tally: Aging) -> usize {
+    pub(super) fn add_missing(&mut self, stray: Stray, tally: Aging) -> usize {
         let before = self.missing_bytes();
-        let missing = self.missing.get_or_insert_default();
-        match stray {
-            Some(stray) => missing.add(stray, tally),
-            None => missing.add_unlisted(tally),
-        }
+        self.missing.get_or_insert_default().add(stray, tally);
         self.missing_bytes() - before
     }
 
@@ -392,13 +315,23 @@ impl Line {
 
     /// The memory that the line takes.
     pub(super) fn bytes(&self) -> usize {
-        let accesses: usize = self.parties.iter().map(|party| heap(&party.accesses)).sum();
+        let accesses: usize = self.parties.iter().map(Party::listing_bytes).sum();
         let lists = heap(&self.parties) + heap(&self.unseated.0) + heap(&self.tenants.0);
         size_of::<Self>() + lists + accesses + self.missing_bytes() + self.event_bytes()
     }
 
     pub fn accesses(&self) -> impl Iterator<Item = (&Party, &Access)> + Clone {
         self.parties.iter().flat_map(|party| party.accesses.iter().map(move |a| (party, a)))
+    }
+
+    /// Those that are each of one instruction.
+    pub fn listed(&self) -> impl Iterator<Item = (&Party, &Access)> + Clone {
+        self.accesses().filter(|(_, access)| !access.is_lump())
+    }
+
+    /// The tallies of the others.
+    pub fn lumps(&self) -> impl Iterator<Item = Aging> {
+        self.accesses().filter(|(_, access)| access.is_lump()).map(|(_, access)| access.tally)
     }
 
     /// The cgroups that use it, with repeats. There is at least one, and `None` is an unknown one.
@@ -421,9 +354,9 @@ impl Line {
         self.accesses().fold(Bytes::default(), |starts, (_, access)| starts | access.starts)
     }
 
-    /// The instruction of each access.
+    /// The instruction of each listed access.
     pub fn code(&self) -> impl Iterator<Item = Address> {
-        self.accesses().map(|(party, access)| party.code(access))
+        self.listed().map(|(party, access)| party.code(access))
     }
 
     /// The addresses at which any access begins.
@@ -445,6 +378,7 @@ impl Line {
         let summarise = |party: &Party| Party {
             accesses: party.accesses.clone(),
             events: Vec::new(),
+            contest: None,
             ..*party
         };
         let parties = self.parties.iter().map(summarise).collect();
@@ -453,7 +387,7 @@ impl Line {
     }
 }
 
-fn heap<T>(items: &Vec<T>) -> usize {
+pub(super) fn heap<T>(items: &Vec<T>) -> usize {
     const ALLOCATOR_OVERHEAD: usize = 16;
     if items.capacity() == 0 { 0 } else { items.capacity() * size_of::<T>() + ALLOCATOR_OVERHEAD }
 }

@@ -1,92 +1,128 @@
 //! Which of a party's instructions are listed, when there is no room for all.
 //!
-//! A verdict rests on what is done to which field, and not on which instruction does it. So an
-//! instruction that is not listed has its events kept under a *stand-in*: a listed one of the same
-//! form, at the same offset. The busiest instructions stay, and the others take turns.
-
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
+//! A verdict rests on what is done to which field, and not on which instruction does it. So the
+//! others are *lumped* together, in one access for each form and offset. One that proves much busier
+//! than a listed one takes its place. A list that is about right stays as it is, and so do the sites
+//! and the symbols that are made from it.
 
 use super::geometry::{Bytes, lot};
+use super::line::push;
 use super::party::{Access, Party};
-use super::touch::Form;
+use super::touch::{Form, Touch};
 
-/// How many instructions a party lists, beside those that have no stand-in.
+const OPEN_PLACES: usize = 64;
+const RESERVED_PLACES: usize = 16;
+const LUMPS: usize = 64;
+
+/// By what right an access is in its party's list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Breadth {
-    Full = 64,
-    /// For a table that is short of room.
-    Brief = 16,
+pub enum Title {
+    /// It came in time, or won its place with so many samples, which are in a lump.
+    Open {
+        head_start: u16,
+    },
+    /// No other instruction does what it does. However rare, it may be the one that a report must name.
+    Reserved,
+    Lump,
+}
+
+/// Misra and Gries's count of frequent items, for the lumped instructions that hash to each heat. A
+/// lead is at most the true count, and grows for any that has over a fifth of its heat's samples.
+#[derive(Clone, Debug, Default)]
+pub struct Contest([[Leader; 4]; 16]);
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Leader {
+    tag: u32,
+    lead: u32,
+}
+
+impl Contest {
+    /// Counts a sample, and returns the lead of its instruction if that has one.
+    fn count(&mut self, pc: u64, form: Form) -> Option<&mut u32> {
+        let tag = lot(pc ^ u64::from(form.subclass()) << 48);
+        let heat = &mut self.0[tag as usize % self.0.len()];
+        let known = heat.iter().position(|it| it.tag == tag);
+        let Some(index) = known.or_else(|| heat.iter().position(|it| it.lead == 0)) else {
+            heat.iter_mut().for_each(|it| it.lead -= 1);
+            return None;
+        };
+        heat[index] = Leader { tag, lead: heat[index].lead.saturating_add(1) };
+        Some(&mut heat[index].lead)
+    }
 }
 
 impl Party {
-    pub const MAX_ACCESSES: usize = 80;
+    pub const MAX_ACCESSES: usize = OPEN_PLACES + RESERVED_PLACES + LUMPS;
 
-    pub(super) fn has_room(&self, form: Form, offset: u8, breadth: Breadth) -> bool {
-        let listed = self.accesses.len();
-        listed < breadth as usize
-            || (listed < Self::MAX_ACCESSES && self.stand_in(form, offset, 0).is_none())
-    }
-
-    pub(super) fn stand_in(&self, form: Form, offset: u8, seed: u64) -> Option<usize> {
-        stand_in(&self.accesses, form, offset, seed)
-    }
-
-    /// Counts a sample that found no room, and says whether enough have, where a party has so
-    /// many `samples`, to give others a turn. That takes constant time a sample.
-    pub(super) fn overflows(&mut self, samples: u64) -> bool {
-        const PARTS: u64 = 16;
-        const FEWEST: u64 = 16;
-        self.overlooked = self.overlooked.saturating_add(1);
-        u64::from(self.overlooked) > FEWEST.max(samples / PARTS)
-    }
-
-    /// Frees a quarter of the list, unless that would leave a field without a stand-in, and
-    /// returns the accesses that went.
-    pub(super) fn winnow(&mut self, breadth: Breadth) -> Vec<Access> {
-        let mut ranked = Vec::from_iter(self.accesses.iter().enumerate());
-        ranked.sort_by_key(|(_, access)| Reverse(access.tally.total().samples));
-        let (mut covered, mut rank) = (BTreeMap::<Form, Bytes>::new(), 0..);
-        ranked.retain(|(_, access)| {
-            let covered = covered.entry(access.form).or_default();
-            let is_needed = !access.starts.without(*covered).is_empty();
-            *covered |= access.starts;
-            (rank.next() < Some(breadth as usize / 4 * 3)) | is_needed
-        });
-        let mut stays = [false; Self::MAX_ACCESSES];
-        ranked.iter().take(Breadth::Full as usize).for_each(|&(index, _)| stays[index] = true);
-        self.overlooked = 0;
-        self.retain_accesses(&stays)
-    }
-
-    /// Returns the accesses that went. Their events pass to stand-ins, or go with them.
-    pub(super) fn retain_accesses(&mut self, stays: &[bool]) -> Vec<Access> {
-        let mut moved_to = [0; Self::MAX_ACCESSES];
-        let mut counts = [0; 2];
-        for (to, &stays) in moved_to.iter_mut().zip(stays) {
-            *to = counts[usize::from(stays)];
-            counts[usize::from(stays)] += 1;
+    /// The access for a sample of an instruction that is not listed, unless there is no room even
+    /// for a lump of its form. Adds what it allocates to `bytes`.
+    #[inline(never)]
+    pub(super) fn admit(&mut self, touch: &Touch, bytes: &mut usize) -> Option<usize> {
+        let (pc, form, starts) = (touch.pc(), touch.form(), Bytes::at(touch.offset()));
+        if self.count(|title| matches!(title, Title::Open { .. })) < OPEN_PLACES {
+            *bytes +=
+                push(&mut self.accesses, Access::new(pc, form, Title::Open { head_start: 0 }));
+            return Some(self.accesses.len() - 1);
         }
-        let mut each = stays.iter();
-        let gone: Vec<_> = self.accesses.extract_if(.., |_| each.next() == Some(&false)).collect();
-        self.events.retain_mut(|event| {
-            let from = usize::from(event.access);
-            let to = match stays[from] {
-                true => Some(moved_to[from]),
-                false => {
-                    stand_in(&self.accesses, gone[moved_to[from]].form, event.offset, event.time)
-                }
-            };
-            to.inspect(|&to| event.access = to as u8).is_some()
-        });
-        gone
+        let before = self.listing_bytes();
+        let is_novel = !self.listed().any(|it| it.form == form && it.starts.overlaps(starts));
+        let access = match is_novel && self.count(|it| it == Title::Reserved) < RESERVED_PLACES {
+            true => Some(self.append(Access::new(pc, form, Title::Reserved))),
+            false => self.promote(pc, form).or_else(|| self.lump(form, starts)),
+        };
+        *bytes += self.listing_bytes() - before;
+        access
     }
-}
 
-/// Each is as likely as the next. Were it the busiest, its width would pass for that of them all.
-fn stand_in(accesses: &[Access], form: Form, offset: u8, seed: u64) -> Option<usize> {
-    let all = accesses.iter().enumerate();
-    let mut alike = all.filter(|(_, it)| it.form == form && it.starts.contains(offset));
-    let drawn = (lot(seed) as usize).checked_rem(alike.clone().count())?;
-    alike.nth(drawn).map(|(index, _)| index)
+    /// Counts a sample of a lumped instruction, and lists that in place of the rarest if it has earned it.
+    fn promote(&mut self, pc: u64, form: Form) -> Option<usize> {
+        /// Chance alone seldom puts one instruction this far ahead of twice another.
+        const MARGIN: u64 = 12;
+        let contest = self.contest.get_or_insert_default();
+        let lead = contest.count(pc, form).filter(|lead| u64::from(**lead) > MARGIN)?;
+        let standing = |(index, access): (usize, &Access)| match access.title {
+            Title::Open { head_start } => {
+                Some((access.tally.total().samples + u64::from(head_start), index))
+            }
+            Title::Reserved | Title::Lump => None,
+        };
+        let (rarest, place) = self.accesses.iter().enumerate().filter_map(standing).min()?;
+        if u64::from(*lead) <= 2 * rarest + MARGIN {
+            return None;
+        }
+        let head_start = std::mem::take(lead).try_into().unwrap_or(u16::MAX);
+        let newcomer = Access::new(pc, form, Title::Open { head_start });
+
+        let lump = self.lump(self.accesses[place].form, self.accesses[place].starts)?;
+        let gone = std::mem::replace(&mut self.accesses[place], newcomer);
+        self.accesses[lump].absorb(&gone);
+        let events = self.events.iter_mut().filter(|event| usize::from(event.access) == place);
+        events.for_each(|event| event.access = lump as u8);
+        Some(place)
+    }
+
+    /// The lump for these offsets. If there is no room for it, any of its form will do.
+    fn lump(&mut self, form: Form, starts: Bytes) -> Option<usize> {
+        /// No instruction has this address.
+        const NOWHERE: u64 = 1 << 63;
+        let is_alike = |it: &Access| it.is_lump() && it.form == form;
+        self.accesses.iter().position(|it| is_alike(it) && it.starts == starts).or_else(|| {
+            match self.count(|title| title == Title::Lump) < LUMPS {
+                true => Some(self.append(Access::new(NOWHERE, form, Title::Lump))),
+                false => self.accesses.iter().position(is_alike),
+            }
+        })
+    }
+
+    fn count(&self, counts: impl Fn(Title) -> bool) -> usize {
+        self.accesses.iter().filter(|access| counts(access.title)).count()
+    }
+
+    /// Most full lists grow by only one or two.
+    fn append(&mut self, access: Access) -> usize {
+        self.accesses.reserve_exact(1);
+        self.accesses.push(access);
+        self.accesses.len() - 1
+    }
 }

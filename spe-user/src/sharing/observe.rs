@@ -98,8 +98,8 @@ impl Detector {
             self.recent.push((key, touch), class);
             return is_contended.then_some(Verdict::Undetermined);
         };
-        let detail = self.table.detail;
-        let is_seated = line.add(&touch, tally, owner, detail, &mut self.table.bytes);
+        let depth = self.table.depth;
+        let is_listed = line.add(&touch, tally, owner, depth, &mut self.table.bytes);
         let is_warming =
             is_contended && line.followed.is_none() && line.tally.total().contended > 1;
         if is_contended {
@@ -110,7 +110,7 @@ impl Detector {
                 if !self.table.door.has_evicted(key) {
                     let oldest = self.span.oldest(sample.time);
                     let earlier = self.recent.find(key).filter(|(touch, _)| touch.time() >= oldest);
-                    line.recall(earlier, detail, &mut self.table.bytes);
+                    line.recall(earlier, depth, &mut self.table.bytes);
                 }
             }
             line.note_contention(sample.time, address_of(sample, owner, self.size));
@@ -126,8 +126,8 @@ impl Detector {
                 // Some CPUs of this round are still to come, and may tell otherwise.
                 line.stale = was_stale || line.judgement.verdict != before;
             }
-            if !is_seated {
-                self.table.bytes += line.add_missing(Some(Stray::of(sample, owner)), tally.into());
+            if !is_listed {
+                self.table.bytes += line.add_missing(Stray::of(sample, owner), tally.into());
             }
         }
         let verdict = is_contended.then_some(line.judgement.verdict);

@@ -1,16 +1,17 @@
 //! What one user of a line did to it.
 //!
-//! Tallies count every sample of a listed instruction. Events keep the times of a bounded random subset, chosen by a hash
+//! Tallies count every sample. Events keep the times of a bounded random subset, chosen by a hash
 //! of the time, so that the same samples leave the same subset in whatever order they arrive.
 
 use crate::model::{CgroupId, Cpu, PerfTime, Task, Tid};
 
 use super::geometry::{Bytes, lot};
-use super::line::Address;
-use super::tally::{Aging, Tally};
-use super::touch::{Form, Touch};
+use super::line::{Address, heap};
+use super::listing::{Contest, Title};
+use super::tally::Aging;
+use super::touch::Form;
 
-/// What one instruction of one thread did to the line.
+/// What one instruction of one thread did to the line, or a [lump](super::listing) of them.
 #[derive(Clone, Debug)]
 pub struct Access {
     pub pc: u64,
@@ -20,18 +21,23 @@ pub struct Access {
     /// The offsets at which it began.
     pub starts: Bytes,
     pub tally: Aging,
+    pub title: Title,
 }
 
 impl Access {
-    pub(super) fn new(pc: u64, form: Form) -> Self {
-        Self { pc, form, partial: false, starts: Bytes::default(), tally: Aging::default() }
+    pub(super) fn new(pc: u64, form: Form, title: Title) -> Self {
+        let (partial, starts, tally) = Default::default();
+        Self { pc, form, partial, starts, tally, title }
     }
 
-    #[inline]
-    pub(super) fn add(&mut self, touch: &Touch, tally: Tally) {
-        self.starts |= Bytes::at(touch.offset());
-        self.partial |= touch.is_partial();
-        self.tally.current += tally;
+    pub fn is_lump(&self) -> bool {
+        self.title == Title::Lump
+    }
+
+    pub(super) fn absorb(&mut self, other: &Self) {
+        self.partial |= other.partial;
+        self.starts |= other.starts;
+        self.tally += other.tally;
     }
 }
 
@@ -74,8 +80,8 @@ pub struct Party {
     pub(super) last_seen: PerfTime,
     /// At least its line's.
     pub(super) ceiling: u32,
-    /// Its samples that found no room among the accesses, since some was last made.
-    pub(super) overlooked: u32,
+    /// For a place among the listed instructions, in this epoch.
+    pub(super) contest: Option<Box<Contest>>,
 }
 
 /// Ceilings fall by these steps, so where they stop does not depend on the order of samples.
@@ -85,9 +91,18 @@ pub fn lowered(ceiling: u32) -> u32 {
 
 impl Party {
     pub(super) fn new(actor: Actor, task: Task, cgroup: Option<CgroupId>, now: PerfTime) -> Self {
-        let (accesses, events, overlooked) = Default::default();
+        let (accesses, events, contest) = Default::default();
         let (first_seen, last_seen, ceiling) = (now, now, u32::MAX);
-        Self { actor, task, cgroup, accesses, events, first_seen, last_seen, ceiling, overlooked }
+        Self { actor, task, cgroup, accesses, events, first_seen, last_seen, ceiling, contest }
+    }
+
+    /// The accesses that are each of one instruction.
+    pub fn listed(&self) -> impl Iterator<Item = &Access> + Clone {
+        self.accesses.iter().filter(|access| !access.is_lump())
+    }
+
+    pub(super) fn listing_bytes(&self) -> usize {
+        heap(&self.accesses) + self.contest.as_deref().map_or(0, size_of_val)
     }
 
     pub fn code(&self, access: &Access) -> Address {
@@ -126,9 +141,20 @@ impl Party {
     }
 
     pub(super) fn age(&mut self, oldest: PerfTime) {
-        self.events.retain(|event| event.time >= oldest.0);
-        let stays = Vec::from_iter(self.accesses.iter_mut().map(|access| access.tally.age()));
-        self.retain_accesses(&stays);
+        let mut moved_to = [None; Self::MAX_ACCESSES];
+        let (mut from, mut to) = (0, 0);
+        self.accesses.retain_mut(|access| {
+            let kept = access.tally.age();
+            moved_to[from] = kept.then_some(to);
+            from += 1;
+            to += u8::from(kept);
+            kept
+        });
+        self.events.retain_mut(|event| {
+            let access = moved_to[usize::from(event.access)];
+            event.access = access.unwrap_or_default();
+            access.is_some() && event.time >= oldest.0
+        });
         let mut starts = [Bytes::default(); Self::MAX_ACCESSES];
         self.events.iter().for_each(|e| starts[usize::from(e.access)] |= Bytes::at(e.offset));
         for (access, starts) in self.accesses.iter_mut().zip(starts).filter(|(_, s)| !s.is_empty())
@@ -136,5 +162,6 @@ impl Party {
             access.starts = starts;
         }
         (self.first_seen, self.ceiling) = (self.first_seen.max(oldest), u32::MAX);
+        self.contest = None;
     }
 }

@@ -7,7 +7,7 @@ use foldhash::fast::FixedState;
 use crate::model::{CgroupId, Owner, Sample};
 
 use super::line::{Address, Line};
-use super::party::{Access, Party};
+use super::party::Party;
 use super::tally::{Aging, Tally};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -21,28 +21,18 @@ impl Stray {
         let code = Address::new(owner.pid(), sample.record.pc().unwrap_or_default());
         Self { code, cgroup: owner.cgroup() }
     }
-
-    /// An instruction of a party, if it had contended loads.
-    pub(super) fn at(party: &Party, access: &Access) -> Option<(Self, Aging)> {
-        let stray = Self { code: party.code(access), cgroup: party.cgroup };
-        (access.tally.total().contended > 0).then_some((stray, access.tally))
-    }
-
-    pub(super) fn all_of(party: &Party) -> impl Iterator<Item = (Self, Aging)> {
-        party.accesses.iter().filter_map(|access| Self::at(party, access))
-    }
 }
 
 /// It lists up to `LIMIT` instructions, which is what a hash table of 2^12 slots holds by default.
 #[derive(Clone, Debug, Default)]
 pub struct Strays<const LIMIT: usize = 3584> {
     by_code: HashMap<Stray, Aging, FixedState>,
-    /// The loads of instructions that gave way to costlier ones.
+    /// The loads of instructions that gave way to costlier ones, or were in lumps.
     unlisted: Aging,
 }
 
-/// Those of one line's rarest instructions, and of its threads that are unknown, have no seat or have
-/// left. The line's site counts them if it has a verdict. It can gain or lose that, so they stay with it.
+/// Those of one line's threads that are unknown, have no seat or have left. The line's site counts
+/// them if it has a verdict. It can gain or lose that, so they stay with it.
 pub(super) type Missing = Strays<896>;
 
 impl<const LIMIT: usize> Strays<LIMIT> {
@@ -53,11 +43,23 @@ impl<const LIMIT: usize> Strays<LIMIT> {
         *self.by_code.entry(stray).or_default() += tally;
     }
 
-    pub(super) fn add_unlisted(&mut self, tally: Aging) {
-        self.unlisted += tally;
+    pub(super) fn add_party(&mut self, party: &Party) {
+        for access in party.accesses.iter().filter(|it| it.tally.total().contended > 0) {
+            let stray = Stray { code: party.code(access), cgroup: party.cgroup };
+            match access.is_lump() {
+                true => self.unlisted += access.tally,
+                false => self.add(stray, access.tally),
+            }
+        }
     }
 
-    pub(super) fn add_missing(&mut self, line: &Line) {
+    /// Takes the contended loads of a line that none of its listed accesses has.
+    pub(super) fn add_unlisted(&mut self, line: &Line) {
+        line.lumps().for_each(|tally| self.unlisted += tally);
+        self.add_missing(line);
+    }
+
+    fn add_missing(&mut self, line: &Line) {
         if let Some(missing) = &line.missing {
             missing.by_code.iter().for_each(|(&stray, &tally)| self.add(stray, tally));
             self.unlisted += missing.unlisted;
@@ -66,7 +68,7 @@ impl<const LIMIT: usize> Strays<LIMIT> {
 
     /// Takes over the contended loads of a line that is no longer tracked.
     pub(super) fn add_line(&mut self, line: &Line) {
-        line.parties.iter().flat_map(Stray::all_of).for_each(|(stray, it)| self.add(stray, it));
+        line.parties.iter().for_each(|party| self.add_party(party));
         self.add_missing(line);
     }
 

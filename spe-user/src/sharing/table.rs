@@ -12,8 +12,7 @@ use super::Span;
 use super::door::Door;
 use super::filter::{Filter, Hint};
 use super::geometry::{LineKey, LineSize};
-use super::line::{Detail, Line};
-use super::listing::Breadth;
+use super::line::Line;
 use super::ranking::weakest_first;
 
 pub struct Table {
@@ -23,7 +22,8 @@ pub struct Table {
     /// The keys of those lines. They are few, and the only ones that a tick looks at.
     followed: Vec<LineKey>,
     pub door: Door,
-    pub detail: Detail,
+    /// The events that a line keeps.
+    pub depth: usize,
     pub bytes: usize,
     budget: usize,
     size: LineSize,
@@ -33,7 +33,7 @@ impl Table {
     const FEW_LINES: usize = 2048;
     /// As many as a hash table of 2^14 slots holds.
     const MAX_LINES: usize = 14_336;
-    const FULL: Detail = Detail { depth: 768, breadth: Breadth::Full };
+    const MAX_DEPTH: usize = 768;
     const MIN_DEPTH: usize = 192;
 
     pub fn new(size: LineSize, budget: usize) -> Self {
@@ -42,7 +42,7 @@ impl Table {
             filter: Filter::of(size, [].into_iter()),
             followed: Vec::new(),
             door: Door::default(),
-            detail: Self::FULL,
+            depth: Self::MAX_DEPTH,
             bytes: 0,
             budget,
             size,
@@ -95,20 +95,16 @@ impl Table {
         self.budget / 4 * 3
     }
 
-    /// Frees a quarter of the table: by keeping less detail if that fills it, or else by evicting.
+    /// Frees a quarter of the table: by keeping fewer events if they fill it, or else by evicting.
     #[cold]
     pub fn make_room(&mut self, mut evicted: impl FnMut(&Line)) {
         let events = |table: &Self| table.lines.values().map(|l| l.event_bytes()).sum::<usize>();
         let target = self.target();
         self.lines.values_mut().for_each(|line| line.shrink());
-        if self.lines.values().map(|line| line.surplus_bytes()).sum::<usize>() > self.budget / 8 {
-            self.detail.breadth = Breadth::Brief;
-            self.lines.values_mut().for_each(|line| line.abridge());
-        }
-        while self.detail.depth > Self::MIN_DEPTH && events(self) > self.budget / 2 {
-            self.detail.depth /= 2;
+        while self.depth > Self::MIN_DEPTH && events(self) > self.budget / 2 {
+            self.depth /= 2;
             for line in self.lines.values_mut() {
-                line.thin(self.detail.depth);
+                line.thin(self.depth);
                 line.shrink();
             }
         }
@@ -134,7 +130,7 @@ impl Table {
         self.lines.retain(|_, line| keep(line));
         self.bytes = self.lines.values().map(|line| line.bytes()).sum();
         if self.bytes < self.budget / 4 && self.lines.len() < Self::MAX_LINES / 4 {
-            self.detail = Self::FULL;
+            self.depth = Self::MAX_DEPTH;
         }
         self.rebuild_filter();
     }

@@ -107,6 +107,10 @@ impl Form {
         Operation { class: 1, subclass: self.0 }
     }
 
+    pub(super) fn subclass(self) -> u8 {
+        self.0
+    }
+
     pub fn is_load(self) -> bool {
         self.operation().op() == Op::Load
     }

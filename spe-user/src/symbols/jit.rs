@@ -125,7 +125,7 @@ impl Jit {
 #[cfg(test)]
 mod tests {
     use std::fs;
-    use std::time::SystemTime;
+    use std::time::{Duration, SystemTime};
 
     use super::*;
 
@@ -158,8 +158,12 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         fs::create_dir(folder.path().join("tmp")).unwrap();
         let (root, mut jit) = (Root::new(folder.path()).unwrap(), Jit::default());
+        let mut written = SystemTime::UNIX_EPOCH;
         let mut learn = |map: &str| {
-            fs::write(folder.path().join("tmp/perf-7.map"), map).unwrap();
+            let path = folder.path().join("tmp/perf-7.map");
+            fs::write(&path, map).unwrap();
+            written += Duration::from_secs(1);
+            File::open(path).unwrap().set_modified(written).unwrap();
             let new = jit.lacks(vec![0x10, 0x20, 0x30], &root, Pid(7)).unwrap();
             if !new.is_empty() {
                 jit.learn(&new).unwrap();
@@ -179,6 +183,12 @@ mod tests {
 
         let unread = map.replacen("f0030", "00020", 1) + "\n";
         assert_eq!(learn(&unread), (0, [true, false, false]));
-        assert_eq!(learn(&format!("20 8 written anew\n{unread}")), (2, [true, true, false]));
+        let anew = format!("20 8 written anew\n{unread}");
+        assert_eq!(learn(&anew), (2, [true, true, false]));
+        assert_eq!(
+            learn(&anew.replacen("f0030", "00030", 1)),
+            (1, [true; 3]),
+            "of the same length"
+        );
     }
 }

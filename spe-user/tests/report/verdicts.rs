@@ -4,10 +4,10 @@ use std::fs;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use spe_sim::{Switch, hip12};
+use spe_sim::{Record, Switch, hip12};
 use tempfile::NamedTempFile;
 
-use crate::scene::{APP, DB, Process, Scene, Updater, updater};
+use crate::scene::{APP, DB, Process, Scene, TEXT, Updater, in_lockstep, updater};
 use crate::{column, items, json, setting};
 
 fn verdicts(threads: &[Updater], flags: &[&str]) -> Vec<String> {
@@ -162,6 +162,29 @@ fn contended_loads_with_no_verdict_are_ranked_by_instruction() {
     );
     let contended: u64 = sites.iter().map(|site| site["contended"].as_u64().unwrap()).sum();
     assert_eq!(report["c2c"]["tot_hitm"], contended);
+}
+
+#[test]
+fn instructions_beyond_the_list_count_in_the_totals_and_are_shown_nowhere() {
+    for (has_stores, verdict) in [(true, "false_sharing"), (false, "undetermined")] {
+        let file = in_lockstep(2001, |cpu, n| {
+            let (pc, va) = (TEXT + 4 * (n % 200), updater(APP, 0, 8 * u64::from(cpu)).va);
+            match has_stores && n % 2 == 0 {
+                true => Record::store(pc, va),
+                false => Record::load(pc, va, hip12::L3_HITM, 100),
+            }
+        });
+        let report = json(file.path(), &["--top=0"]);
+        let (line, sites) = (&report["lines"][0], items(&report["sites"]));
+        let sum = |all: &[Value], key| all.iter().map(|it| it[key].as_u64().unwrap()).sum::<u64>();
+        assert_eq!((&line["verdict"], items(&line["accesses"]).len()), (&json!(verdict), 128));
+        assert_eq!(sum(std::slice::from_ref(line), "loads"), if has_stores { 2000 } else { 4000 });
+        assert!(!report.to_string().contains("0x8000000000000000"));
+
+        let note = json!("2720 contended loads were too scattered to list.");
+        assert_eq!(items(&report["notes"]).contains(&note), !has_stores);
+        assert_eq!(sum(sites, "contended"), if has_stores { 2000 } else { 4000 - 2720 });
+    }
 }
 
 #[test]

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use crate::model::Verdict;
-use crate::sharing::listing::Breadth;
 use crate::sharing::{Detector, LineSize, Span};
 
 use super::scenarios::{SCENARIOS, pick};
@@ -18,8 +17,8 @@ enum Load {
     Light,
     /// Other lines have used up the allowance, so no read is remembered.
     Heavy,
-    /// Each thread uses each field through a hundred statements, in a table that has this breadth.
-    Scattered(Breadth),
+    /// Each thread uses each field through a hundred statements.
+    Scattered,
 }
 
 /// Runs every scenario once, side by side, and gives the verdict on each.
@@ -30,7 +29,7 @@ fn trial(seed: u64, samples: usize, order: u64, load: Load) -> Vec<Option<Verdic
         let (plan, on) = ((scenario.plan)(&mut rng), Conditions::random(&mut rng, samples));
         trace.extend(sample(&mut rng, &plan, &on, u64::from(index) << 12, index * 100));
     }
-    if let Load::Scattered(_) = load {
+    if load == Load::Scattered {
         for Taken { sample, .. } in &mut trace {
             sample.record.pc += 64 * (rng.u64(..100) + 100 * (sample.record.va % 64));
         }
@@ -40,10 +39,8 @@ fn trial(seed: u64, samples: usize, order: u64, load: Load) -> Vec<Option<Verdic
     deliver(&mut rng, &mut trace, round);
 
     let mut detector = Detector::new(LineSize::default(), Span::WholeInput);
-    match load {
-        Load::Light => {}
-        Load::Heavy => detector.recent.want_no_reads(),
-        Load::Scattered(breadth) => detector.table.detail.breadth = breadth,
+    if load == Load::Heavy {
+        detector.recent.want_no_reads();
     }
     feed(&mut detector, &trace);
     detector.review();
@@ -118,10 +115,8 @@ fn five_hundred_samples_decide_nearly_every_line() {
 
 #[test]
 fn a_line_that_lists_only_some_of_its_instructions_is_judged_as_well() {
-    for breadth in [Breadth::Full, Breadth::Brief] {
-        let recall = measure(500, Load::Scattered(breadth));
-        assert!(recall.iter().all(|&recall| recall >= 0.95), "{breadth:?}: {recall:?}");
-    }
+    let recall = measure(500, Load::Scattered);
+    assert!(recall.iter().all(|&recall| recall >= 0.95), "{recall:?}");
 }
 
 #[test]

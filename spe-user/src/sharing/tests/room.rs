@@ -63,7 +63,8 @@ fn large_lines_and_the_kernels_leave_room_for_colder_ones_that_come_later() {
     ] {
         let mut agent = Agent::new();
         agent.detector = Detector::new(LineSize::default(), span);
-        for second in 0..35 {
+        // One that goes while it is still cold takes six seconds on average to return.
+        for second in 0..45 {
             agent.second(if second < 15 { 12_000 } else { 12_075 }, |rng, n, time| match n {
                 12_000.. => slots(rng, time, 2, u64::from(n % 5)),
                 _ if is_kernel => in_kernel(counter(rng, time, n % lines, threads), 1),

@@ -1,8 +1,8 @@
 //! Threads that use a line through more instructions than it lists.
 
-use fastrand::Rng;
+use std::collections::BTreeSet;
 
-use crate::model::Verdict::{FalseSharing, Mixed, TrueSharing};
+use crate::model::Verdict::{self, FalseSharing, Mixed, TrueSharing};
 use crate::sharing::{Address, Detector, Instruction, Line, LineSize, Span, Width};
 
 use super::lifetime::{Agent, HOT, update};
@@ -16,14 +16,64 @@ fn by(n: u64, mut taken: Taken) -> Taken {
     taken
 }
 
-/// One of a hundred statements, of which the `n`th has about one run in `n * n`.
-fn mostly_early(rng: &mut Rng) -> u64 {
-    (rng.f64().recip() as u64 - 1) % 100
+fn statement(pc: u64) -> u64 {
+    (pc & 0x3f_ffff) / 64
 }
 
 fn samples_by(line: &Line, n: u64) -> u64 {
-    let of_statement = line.accesses().filter(|(_, access)| access.pc as u16 == 64 * n as u16);
+    let of_statement = line.listed().filter(|(_, access)| statement(access.pc) == n);
     of_statement.map(|(_, access)| access.tally.total().samples).sum()
+}
+
+/// So many statements of these threads, their share in percent, and what they do where: a form, an
+/// offset and a width. Go's nil check has none.
+type Code = (u64, &'static [u32], usize, u8, u64, u8);
+
+fn verdict_on(code: &[Code]) -> Option<Verdict> {
+    let parts = Vec::from_iter((0..code.len()).flat_map(|part| vec![part; code[part].2]));
+    let measure = |at: Address| {
+        let (.., bytes) = code[statement(at.va) as usize / 1000];
+        let width = Some(Width::Bytes(bytes.max(1)));
+        (at, Instruction { width, is_probe: bytes == 0, is_locking: false })
+    };
+    let mut agent = Agent::new();
+    for _ in 0..20 {
+        agent.second(2000, |rng, _, time| {
+            let part = pick(rng, &parts);
+            let (statements, threads, _, subclass, offset, _) = code[part];
+            let taken = taken(pick(rng, threads), time, HOT + offset, subclass, rng.u8(..4) == 0);
+            by(1000 * part as u64 + rng.u64(..statements), taken)
+        });
+        agent.detector.learn(agent.detector.unmeasured().into_iter().map(measure).collect());
+    }
+    agent.detector.review();
+    agent.verdict()
+}
+
+#[test]
+fn a_field_counts_in_full_though_each_of_its_instructions_is_rare() {
+    let slots = [(80, &[1][..], 25, ATOMIC, 0, 8), (80, &[2], 25, ATOMIC, 8, 8)];
+    assert_eq!(verdict_on(&[slots[0], slots[1], (999, &[1, 2], 50, ATOMIC, 32, 8)]), Some(Mixed));
+}
+
+#[test]
+fn a_lock_and_its_constants_are_weighed_with_all_their_instructions() {
+    for (places, reads, share, verdict) in [(60, 1, 25, TrueSharing), (1, 300, 150, Mixed)] {
+        let futex = (2 * places, &[1, 2][..], 50, ATOMIC, 0, 4);
+        let (poison, constant) =
+            ((places, &[1, 2][..], 25, LOAD, 4, 1), (reads, &[1, 2][..], share, LOAD, 16, 8));
+        assert_eq!(verdict_on(&[futex, poison, constant]), Some(verdict));
+    }
+}
+
+#[test]
+fn rare_loads_do_not_take_after_a_busier_one_that_uses_what_another_thread_writes() {
+    for (written, busier, rare) in [(8, 16, 8), (0, 8, 0)] {
+        let (writer, own) =
+            ((1, &[1][..], 30, ATOMIC, written, 8), (47, &[2][..], 30, ATOMIC, 32, 8));
+        let code = [writer, own, (1, &[2], 1, LOAD, 0, busier), (500, &[2], 39, LOAD, 0, rare)];
+        assert_eq!(verdict_on(&code), Some(FalseSharing), "{rare} bytes");
+    }
 }
 
 #[test]
@@ -37,72 +87,91 @@ fn a_hot_instruction_that_comes_after_many_others_decides_the_verdict() {
                 agent.second(1000, |rng, _, time| by(100, update(rng, time, after)));
             }
             assert_eq!(agent.verdict(), Some(verdict), "{span:?}");
-            let loads = samples_by(agent.hot_line().unwrap(), 100);
-            assert!((14_500..15_500).contains(&loads), "{loads} of its 15,000 loads are listed");
         }
     }
 }
 
 #[test]
-fn a_field_counts_in_full_though_each_of_its_instructions_is_rare() {
-    let mut agent = Agent::new();
-    for _ in 0..20 {
-        agent.second(1000, |rng, n, time| match n % 2 {
-            0 => by(rng.u64(..40), update(rng, time, 8)),
-            _ => by(rng.u64(..5000), taken(rng.u32(1..3), time, HOT + 32, ATOMIC, true)),
-        });
-        assert_eq!(agent.verdict(), Some(Mixed));
-    }
-}
-
-#[test]
-fn one_busy_read_does_not_make_reads_of_a_thousand_nil_checks() {
-    const READ: u64 = 1000;
-    let mut agent = Agent::new();
-    for second in 0..20 {
-        agent.second(2000, |rng, n, time| match rng.u32(..300) {
-            ..100 => taken(1 + n % 2, time, HOT + u64::from(n % 2) * 8, ATOMIC, true),
-            100..104 => by(READ, taken(2, time, HOT, LOAD, true)),
-            _ => by(rng.u64(1..READ), taken(2, time, HOT, LOAD, true)),
-        });
-        let measure = |at: Address| {
-            let is_probe = (64..64 * READ).contains(&(at.va & 0xffff));
-            (at, Instruction { width: Some(Width::Bytes(8)), is_probe, ..<_>::default() })
-        };
-        agent.detector.learn(agent.detector.unmeasured().into_iter().map(measure).collect());
-        agent.detector.review();
-        assert_eq!(agent.verdict(), Some(FalseSharing), "at {second} s");
-    }
-}
-
-#[test]
-fn lines_with_many_rare_instructions_give_those_up_and_keep_their_verdicts() {
-    let mut agent = Agent::new();
-    for second in 0..100 {
-        agent.second(16_000, |rng, n, time| {
-            let (slot, subclass) = (rng.u32(..4), pick(rng, &[LOAD, STORE]));
-            let va = u64::from(n % 250) << 6 | u64::from(8 * slot);
-            by(mostly_early(rng), taken(1 + slot, time, va, subclass, subclass == LOAD))
-        });
-        let judged = agent.detector.judged().filter(|it| it.judgement.verdict == FalseSharing);
-        assert!(second < 10 || judged.count() == 250, "at {second} s");
-    }
-    for line in agent.detector.lines() {
-        let loads = line.tally.total().contended;
-        assert!(samples_by(line, 0) > loads * 45 / 100, "the first statement has half of them");
-    }
-}
-
-#[test]
-fn each_contended_load_counts_once_as_instructions_come_and_go() {
-    for lines in [1, 400] {
+fn latecomers_are_listed_once_they_are_busier_than_the_rest() {
+    for (hot, percent) in [(1, 25), (10, 100)] {
         let mut agent = Agent::new();
-        for second in 1..=30 {
-            agent.second(8000, |rng, n, time| {
-                let va = u64::from(n % lines) << 6 | pick(rng, &[0, 8]);
-                by(20 * second + rng.u64(..200), taken(rng.u32(1..5), time, va, LOAD, true))
+        agent.second(5000, |rng, _, time| by(rng.u64(..40), update(rng, time, 8)));
+        agent.second(40_000, |rng, n, time| {
+            let statements = if n % 100 < percent { 100..100 + hot } else { 200..700 };
+            by(rng.u64(statements), update(rng, time, 8))
+        });
+        let line = agent.hot_line().unwrap();
+        let listed: u64 = (100..100 + hot).map(|n| samples_by(line, n)).sum();
+        assert!((360..400).contains(&(listed / u64::from(percent))), "{listed} of {percent}%");
+    }
+}
+
+#[test]
+fn the_only_writer_of_a_field_is_listed_however_rare_and_whenever_it_came() {
+    for first in [0, 2] {
+        let mut agent = Agent::new();
+        for second in 0..10 {
+            agent.second(4000, |rng, n, time| match n {
+                ..2 if second >= first => by(999, taken(1, time, HOT, STORE, false)),
+                _ => by(rng.u64(..50 + 5 * second), taken(1, time, HOT, LOAD, true)),
             });
-            assert_eq!(contended_in_sites(&agent), 8000 * second, "{lines} lines");
+        }
+        assert!(samples_by(agent.hot_line().unwrap(), 999) >= 10, "from {first} s");
+    }
+}
+
+#[test]
+fn the_list_of_a_steady_line_stays_as_it_is() {
+    for statements in [40, 100, 5000] {
+        let (mut agent, mut lists) = (Agent::new(), BTreeSet::new());
+        for _ in 0..700 {
+            agent.second(200, |rng, _, time| by(rng.u64(..statements), update(rng, time, 8)));
+            let code = Vec::from_iter(agent.hot_line().unwrap().code());
+            lists.extend((code.len() == 128).then_some(code));
+        }
+        assert!(lists.len() <= 2, "{} lists of {statements} statements", lists.len());
+    }
+}
+
+#[test]
+fn each_contended_load_counts_once_and_each_byte_as_instructions_come_and_go() {
+    for (lines, offsets, threads) in [(1, 2, 4), (1, 64, 4), (300, 2, 4), (1, 2, 300)] {
+        let mut agent = Agent::new();
+        for second in 1..=60 {
+            agent.second(4000, |rng, n, time| {
+                let va = u64::from(n % lines) << 6 | rng.u64(..offsets);
+                let tid = 1 + rng.u32(..threads) / if second < 15 { 1 } else { 4 };
+                let (subclass, latest) = (pick(rng, &[LOAD, STORE]), rng.u64(1..200));
+                let taken = taken(tid, time, va, subclass, n % 2 == 0);
+                by(second / 10 * 200 + rng.u64(..latest), taken)
+            });
+            assert_eq!(contended_in_sites(&agent), 2000 * second, "{lines} lines of {threads}");
+            let bytes: usize = agent.detector.lines().map(Line::bytes).sum();
+            assert_eq!(agent.detector.table.bytes, bytes);
         }
     }
+}
+
+#[test]
+fn four_full_lists_take_the_room_that_the_manual_says() {
+    let mut agent = Agent::new();
+    agent.second(20_000, |rng, n, time| {
+        let taken =
+            taken(1 + n % 4, time, HOT + u64::from(n % 4) * 8, pick(rng, &[LOAD, STORE]), true);
+        by(rng.u64(..100), taken)
+    });
+    agent.detector.table.make_room(|_| unreachable!());
+    let bytes = agent.hot_line().unwrap().bytes();
+    assert!((36_000..40_000).contains(&bytes), "{bytes}");
+}
+
+#[test]
+fn a_thread_that_uses_every_byte_has_every_sample_counted() {
+    let mut agent = Agent::new();
+    agent.second(20_000, |rng, _, time| {
+        let taken = taken(1, time, HOT + rng.u64(..64), pick(rng, &[LOAD, STORE]), true);
+        by(rng.u64(..1000), taken)
+    });
+    let party = &agent.hot_line().unwrap().parties[0];
+    assert_eq!((party.accesses.len(), party.samples()), (144, 20_000));
 }

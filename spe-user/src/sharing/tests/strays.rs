@@ -12,7 +12,7 @@ use super::trace::{Taken, taken};
 pub fn contended_in_sites(Agent { detector, .. }: &Agent) -> u64 {
     let of_line = |line: &Line| match line.has_verdict() {
         true => line.tally.total().contended,
-        false => line.accesses().map(|(_, access)| access.tally.total().contended).sum(),
+        false => line.listed().map(|(_, access)| access.tally.total().contended).sum(),
     };
     let strays = detector.strays();
     let listed: u64 = strays.iter().map(|(_, tally)| tally.contended).sum();
