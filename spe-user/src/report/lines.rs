@@ -23,7 +23,7 @@ pub fn describe(selection: &Selection<'_>, line: &sharing::Line, site: Option<St
         let of_op = line.accesses().filter(|(_, access)| action(access) == op);
         of_op.map(|(_, access)| access.tally.total().samples).sum()
     };
-    let (judgement, has_lumps) = (&line.judgement, line.lumps().next().is_some());
+    let judgement = &line.judgement;
     Line {
         address: Hex(line.address.va),
         physical_address: line.physical.map(Hex),
@@ -43,7 +43,7 @@ pub fn describe(selection: &Selection<'_>, line: &sharing::Line, site: Option<St
             handovers: judgement.handovers,
             shared_writes: judgement.consumed,
             unshared_samples: judgement.apart,
-            widths_inferred: has_lumps || accesses.iter().any(|access| access.width_inferred),
+            widths_inferred: accesses.iter().any(|access| access.width_inferred),
             timestamps: !line.untimed,
         },
         advice: advise(selection, line),

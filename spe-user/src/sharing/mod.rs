@@ -14,7 +14,6 @@ mod geometry;
 mod instruction;
 mod judge;
 mod line;
-mod listing;
 mod locks;
 mod observe;
 mod party;
@@ -239,7 +238,7 @@ impl Detector {
     /// The contended loads that neither a line's parties nor its verdict account for.
     pub fn strays(&self) -> Strays {
         let mut strays = self.strays.clone();
-        self.lines().filter(|line| !line.has_verdict()).for_each(|line| strays.add_unlisted(line));
+        self.lines().filter(|line| !line.has_verdict()).for_each(|line| strays.add_missing(line));
         strays
     }
 

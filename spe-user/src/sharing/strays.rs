@@ -21,13 +21,19 @@ impl Stray {
         let code = Address::new(owner.pid(), sample.record.pc().unwrap_or_default());
         Self { code, cgroup: owner.cgroup() }
     }
+
+    /// The instructions of a party that had contended loads.
+    pub(super) fn all_of(party: &Party) -> impl Iterator<Item = (Self, Aging)> {
+        let contended = party.accesses.iter().filter(|it| it.tally.total().contended > 0);
+        contended.map(|it| (Self { code: party.code(it), cgroup: party.cgroup }, it.tally))
+    }
 }
 
 /// It lists up to `LIMIT` instructions, which is what a hash table of 2^12 slots holds by default.
 #[derive(Clone, Debug, Default)]
 pub struct Strays<const LIMIT: usize = 3584> {
     by_code: HashMap<Stray, Aging, FixedState>,
-    /// The loads of instructions that gave way to costlier ones, or were in lumps.
+    /// The loads of instructions that gave way to costlier ones.
     unlisted: Aging,
 }
 
@@ -43,23 +49,7 @@ impl<const LIMIT: usize> Strays<LIMIT> {
         *self.by_code.entry(stray).or_default() += tally;
     }
 
-    pub(super) fn add_party(&mut self, party: &Party) {
-        for access in party.accesses.iter().filter(|it| it.tally.total().contended > 0) {
-            let stray = Stray { code: party.code(access), cgroup: party.cgroup };
-            match access.is_lump() {
-                true => self.unlisted += access.tally,
-                false => self.add(stray, access.tally),
-            }
-        }
-    }
-
-    /// Takes the contended loads of a line that none of its listed accesses has.
-    pub(super) fn add_unlisted(&mut self, line: &Line) {
-        line.lumps().for_each(|tally| self.unlisted += tally);
-        self.add_missing(line);
-    }
-
-    fn add_missing(&mut self, line: &Line) {
+    pub(super) fn add_missing(&mut self, line: &Line) {
         if let Some(missing) = &line.missing {
             missing.by_code.iter().for_each(|(&stray, &tally)| self.add(stray, tally));
             self.unlisted += missing.unlisted;
@@ -68,7 +58,7 @@ impl<const LIMIT: usize> Strays<LIMIT> {
 
     /// Takes over the contended loads of a line that is no longer tracked.
     pub(super) fn add_line(&mut self, line: &Line) {
-        line.parties.iter().for_each(|party| self.add_party(party));
+        line.parties.iter().flat_map(Stray::all_of).for_each(|(stray, it)| self.add(stray, it));
         self.add_missing(line);
     }
 

@@ -1,12 +1,9 @@
 //! How many bytes each access covers. SPE reports only where it begins.
 
-use std::collections::BTreeMap;
-
 use super::geometry::{Bytes, LineSize};
 use super::instruction::{Instructions, Width};
 use super::line::{Address, Line};
 use super::party::{Access, Party};
-use super::touch::Form;
 
 /// The size of one access.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +20,6 @@ pub struct Ruler<'a> {
     size: LineSize,
     starts: Bytes,
     written: Bytes,
-    probed: BTreeMap<Form, Bytes>,
     read_as_integer: Bytes,
     /// For each instruction, the bits that are set in any of its offsets. Sorted.
     offset_bits: Vec<(Address, u8)>,
@@ -36,13 +32,10 @@ impl<'a> Ruler<'a> {
     const QUAD: u8 = 16;
 
     pub fn new(line: &Line, instructions: &'a Instructions, size: LineSize) -> Self {
-        let (starts, written, probed, read_as_integer, offset_bits) = Default::default();
-        let mut ruler =
-            Self { instructions, size, starts, written, probed, read_as_integer, offset_bits };
-        let lumps = line.accesses().filter(|(_, access)| access.is_lump());
-        for (party, access) in line.listed().chain(lumps) {
+        let (starts, written, read_as_integer, offset_bits) = Default::default();
+        let mut ruler = Self { instructions, size, starts, written, read_as_integer, offset_bits };
+        for (party, access) in line.accesses() {
             if ruler.is_probe(party, access) {
-                *ruler.probed.entry(access.form).or_default() |= access.starts;
                 continue;
             }
             ruler.starts |= access.starts;
@@ -50,9 +43,6 @@ impl<'a> Ruler<'a> {
                 ruler.written |= access.starts;
             } else if !access.form.is_simd() {
                 ruler.read_as_integer |= access.starts;
-            }
-            if access.is_lump() {
-                continue;
             }
             let bits = access.starts.iter().fold(0, |bits, offset| bits | offset);
             let code = party.code(access);
@@ -69,12 +59,7 @@ impl<'a> Ruler<'a> {
         self.starts
     }
 
-    /// Go has a probe in every method, so where there is one, a lump of loads is mostly more of them.
     pub fn is_probe(&self, party: &Party, access: &Access) -> bool {
-        if access.is_lump() {
-            let probed = self.probed.get(&access.form);
-            return probed.is_some_and(|&probed| access.starts.without(probed).is_empty());
-        }
         self.instructions.get(&party.code(access)).is_some_and(|it| it.is_probe)
     }
 

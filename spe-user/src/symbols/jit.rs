@@ -37,6 +37,10 @@ impl Ending {
         Ok(Self { len, hash: FixedState::default().hash_one(bytes) })
     }
 
+    fn is_in(self, map: &File) -> bool {
+        Self::of(map, self.len).is_ok_and(|it| it == self)
+    }
+
     /// Before the last line, which may be half written.
     fn start(len: u64) -> u64 {
         len.saturating_sub(text::MAX_LINE + 1)
@@ -65,30 +69,29 @@ impl Jit {
         pcs.retain(|&pc| self.name(pc).is_none());
         if !pcs.is_empty() {
             self.hold(root, own_pid);
-            self.catch_up()?;
+            self.catch_up(&pcs)?;
             pcs.retain(|pc| !self.names.contains_key(pc));
         }
         Ok(pcs)
     }
 
-    /// Seeks the addresses that have no name in what has been added to the map. If it has changed
-    /// otherwise, they are forgotten.
-    fn catch_up(&mut self) -> Result<(), Fault> {
+    /// If the map has changed, forgets what it did not list. If it has only grown, those of them
+    /// that are `wanted` are sought in the new part.
+    fn catch_up(&mut self, wanted: &[u64]) -> Result<(), Fault> {
         let map = self.map.as_ref().ok_or(Fault::Missing)?;
         let id = FileId::of(map)?;
         if self.version.is_some_and(|(known, _)| known == id) {
             return Ok(());
         }
         let now = Ending::of(map, map.metadata()?.len())?;
-        let is_kept = |then: &Ending| {
-            then.len < now.len && Ending::of(map, then.len).is_ok_and(|it| it == *then)
+        let has_grown = |&(known, then): &(FileId, Ending)| {
+            known.has_inode_of(id) && then.len < now.len && then.is_in(map)
         };
-        let kept = self.version.replace((id, now)).map(|(_, then)| then).filter(is_kept);
-        let nameless = self.names.extract_if(|_, name| name.is_none());
-        let mut pcs: Vec<_> = nameless.map(|(pc, _)| pc).collect();
-        pcs.sort_unstable();
-        match kept {
-            Some(then) if !pcs.is_empty() => self.search(&pcs, Ending::start(then.len)),
+        let before = self.version.replace((id, now)).filter(has_grown);
+        let pcs: Vec<_> = wanted.iter().copied().filter(|pc| self.names.contains_key(pc)).collect();
+        self.names.retain(|_, name| name.is_some());
+        match before {
+            Some((_, then)) if !pcs.is_empty() => self.search(&pcs, Ending::start(then.len)),
             _ => Ok(()),
         }
     }
@@ -106,6 +109,8 @@ impl Jit {
             lines.skip_until(b'\n')?;
         }
         self.names.extend(pcs.iter().copied().zip(perf_map::find(lines, pcs)?));
+        // It may have been cut short meanwhile, to be written anew.
+        self.version.take_if(|(_, ending)| !ending.is_in(file));
         Ok(())
     }
 
@@ -125,50 +130,70 @@ impl Jit {
 #[cfg(test)]
 mod tests {
     use std::fs;
+    use std::path::PathBuf;
     use std::time::{Duration, SystemTime};
 
     use super::*;
 
+    struct Runtime {
+        jit: Jit,
+        root: Root,
+        map: PathBuf,
+        _folder: tempfile::TempDir,
+    }
+
+    impl Runtime {
+        fn new() -> Self {
+            let folder = tempfile::tempdir().unwrap();
+            fs::create_dir(folder.path().join("tmp")).unwrap();
+            let (root, map) =
+                (Root::new(folder.path()).unwrap(), folder.path().join("tmp/perf-7.map"));
+            Self { jit: Jit::default(), root, map, _folder: folder }
+        }
+
+        fn write(&self, map: &str, second: u64) {
+            fs::write(&self.map, map).unwrap();
+            let time = SystemTime::UNIX_EPOCH + Duration::from_secs(second);
+            File::open(&self.map).unwrap().set_modified(time).unwrap();
+        }
+
+        fn lacks(&mut self, pcs: &[u64]) -> Vec<u64> {
+            self.jit.lacks(pcs.to_vec(), &self.root, Pid(7)).unwrap()
+        }
+
+        /// Returns the addresses that took a whole search.
+        fn learn(&mut self, pcs: &[u64]) -> Vec<u64> {
+            let new = self.lacks(pcs);
+            if !new.is_empty() {
+                self.jit.learn(&new).unwrap();
+            }
+            new
+        }
+    }
+
     #[test]
     fn a_map_is_searched_again_only_for_a_new_address_or_once_it_has_changed() {
-        let folder = tempfile::tempdir().unwrap();
-        fs::create_dir(folder.path().join("tmp")).unwrap();
-        let (root, mut jit) = (Root::new(folder.path()).unwrap(), Jit::default());
+        let mut runtime = Runtime::new();
         // Maps of one length pass for the same.
         let mut learn = |map: &str, pcs: &[u64]| {
-            let path = folder.path().join("tmp/perf-7.map");
-            fs::write(&path, map).unwrap();
-            File::open(path).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
-            let new = jit.lacks(pcs.to_vec(), &root, Pid(7)).unwrap();
-            jit.learn(&new).unwrap();
-            new
+            runtime.write(map, 0);
+            runtime.learn(pcs)
         };
         assert_eq!(learn("10 8 f\n", &[0x10, 0x20, 0x30]), [0x10, 0x20, 0x30]);
         assert!(learn("20 8 g\n", &[0x20]).is_empty());
         assert_eq!(learn("20 8 g\n", &[0x20, 0x24]), [0x24]);
         assert_eq!(learn("30 8 longer\n", &[0x10, 0x24, 0x30]), [0x30]);
-        assert_eq!(
-            [0x10, 0x20, 0x24, 0x30].map(|pc| jit.name(pc).is_some()),
-            [true, false, true, true]
-        );
+        let named = [0x10, 0x20, 0x24, 0x30].map(|pc| runtime.jit.name(pc).is_some());
+        assert_eq!(named, [true, false, true, true]);
     }
 
     #[test]
     fn a_map_that_grows_is_searched_only_where_it_has_grown() {
-        let folder = tempfile::tempdir().unwrap();
-        fs::create_dir(folder.path().join("tmp")).unwrap();
-        let (root, mut jit) = (Root::new(folder.path()).unwrap(), Jit::default());
-        let mut written = SystemTime::UNIX_EPOCH;
+        const PCS: [u64; 3] = [0x10, 0x20, 0x30];
+        let (mut runtime, mut seconds) = (Runtime::new(), 0..);
         let mut learn = |map: &str| {
-            let path = folder.path().join("tmp/perf-7.map");
-            fs::write(&path, map).unwrap();
-            written += Duration::from_secs(1);
-            File::open(path).unwrap().set_modified(written).unwrap();
-            let new = jit.lacks(vec![0x10, 0x20, 0x30], &root, Pid(7)).unwrap();
-            if !new.is_empty() {
-                jit.learn(&new).unwrap();
-            }
-            (new.len(), [0x10, 0x20, 0x30].map(|pc| jit.name(pc).is_some()))
+            runtime.write(map, seconds.next().unwrap());
+            (runtime.learn(&PCS).len(), PCS.map(|pc| runtime.jit.name(pc).is_some()))
         };
         // Read from its second byte, each of these lines would name 0x30.
         let mut map = "f0030 8 a\n".repeat(1000);
@@ -185,10 +210,35 @@ mod tests {
         assert_eq!(learn(&unread), (0, [true, false, false]));
         let anew = format!("20 8 written anew\n{unread}");
         assert_eq!(learn(&anew), (2, [true, true, false]));
-        assert_eq!(
-            learn(&anew.replacen("f0030", "00030", 1)),
-            (1, [true; 3]),
-            "of the same length"
-        );
+        let as_long = anew.replacen("f0030", "00030", 1);
+        assert_eq!(learn(&as_long), (1, [true; 3]));
+    }
+
+    #[test]
+    fn a_map_that_is_replaced_or_cut_short_is_searched_again_though_it_ends_as_it_did() {
+        for is_replaced in [true, false] {
+            let (mut runtime, rest) = (Runtime::new(), "90 8 a\n".repeat(1000));
+            runtime.write(&format!("10 8 f\n{rest}"), 0);
+            assert_eq!(runtime.lacks(&[0x20]), [0x20]);
+            match is_replaced {
+                true => fs::remove_file(&runtime.map).unwrap(),
+                false => runtime.write("", 1),
+            }
+            runtime.jit.learn(&[0x20]).unwrap();
+            runtime.write(&format!("20 8 g\n{rest}\n"), 2);
+            assert_eq!(runtime.lacks(&[0x20]), [0x20]);
+        }
+    }
+
+    #[test]
+    fn an_address_that_nobody_asks_for_is_not_named_ahead_of_time() {
+        let mut runtime = Runtime::new();
+        runtime.write("", 0);
+        runtime.learn(&[0x10, 0x20]);
+        runtime.write("20 8 first\n", 1);
+        runtime.learn(&[0x10]);
+        runtime.write("20 8 first\n20 8 second\n", 2);
+        runtime.learn(&[0x20]);
+        assert_eq!(runtime.jit.name(0x20).as_deref(), Some("second"));
     }
 }

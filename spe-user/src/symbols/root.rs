@@ -20,6 +20,11 @@ impl FileId {
         let modified = (meta.mtime() << 30 | meta.mtime_nsec()) as u64;
         Ok(Self([meta.dev(), meta.ino(), meta.size(), modified]))
     }
+
+    /// Whether both are of one file, at any times.
+    pub fn has_inode_of(self, other: Self) -> bool {
+        self.0[..2] == other.0[..2]
+    }
 }
 
 /// A directory that no link or `..` leads out of. It stays usable after its process has exited.
