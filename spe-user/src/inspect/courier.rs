@@ -141,7 +141,7 @@ mod tests {
     use super::*;
     use crate::model::CgroupId;
     use crate::sharing::Address;
-    use crate::sharing::tests::{Agent, run_kernel};
+    use crate::sharing::tests::{Agent, by, run_kernel, update};
 
     #[test]
     fn a_line_of_the_kernel_waits_for_one_of_its_cgroups_to_be_named() {
@@ -151,6 +151,17 @@ mod tests {
         detector.learn(detector.unmeasured().into_iter().map(|at| (at, <_>::default())).collect());
         let one = Workloads::from_iter([(Some(CgroupId(2)), <_>::default())]);
         assert_eq!([Workloads::default(), one].map(|it| settled(&detector, &it).len()), [0, 1]);
+    }
+
+    #[test]
+    fn a_line_does_not_wait_for_its_lumps_to_be_measured() {
+        let mut agent = Agent::new();
+        agent.second(2000, |rng, n, time| by((n % 500).into(), update(rng, time, 8)));
+        let Agent { mut detector, .. } = agent;
+        let named = Workloads::from_iter([(Some(CgroupId(1)), <_>::default())]);
+        assert_eq!(settled(&detector, &named).len(), 0);
+        detector.learn(detector.unmeasured().into_iter().map(|at| (at, <_>::default())).collect());
+        assert_eq!(settled(&detector, &named).len(), 1);
     }
 
     #[test]

@@ -104,7 +104,7 @@ impl Line {
     }
 
     /// Adds a sample, keeping about `depth` events, and adds to `bytes` what that allocates.
-    /// Says whether it is counted under an access, which takes a known thread and room.
+    /// Says whether it is listed under its instruction, which takes a known thread and room.
     #[inline(always)]
     pub(super) fn add(
         &mut self,
@@ -117,14 +117,15 @@ impl Line {
         self.tally.current += tally;
         self.travels |= touch.cpu().is_none_or(|cpu| *self.first_cpu.get_or_insert(cpu) != cpu);
         let Some(index) = self.party(owner, touch, bytes) else { return false };
-        let parties = self.parties.len();
         let party = &mut self.parties[index];
         party.last_seen = party.last_seen.max(touch.time());
 
         let (pc, form) = (touch.pc(), touch.form());
         let listed = party.accesses.iter().position(|a| (a.pc == pc) & (a.form == form));
-        let Some(access) = listed.or_else(|| party.admit(touch, bytes)) else { return false };
+        let Some(access) = listed.or_else(|| self.admit(index, touch, bytes)) else { return false };
+        let (parties, party) = (self.parties.len(), &mut self.parties[index]);
         let known = &mut party.accesses[access];
+        let is_listed = !known.is_lump();
         known.starts |= Bytes::at(touch.offset());
         known.partial |= touch.is_partial();
         known.tally.current += tally;
@@ -144,7 +145,20 @@ impl Line {
                 self.thin(depth);
             }
         }
-        true
+        is_listed
+    }
+
+    /// As [`Party::admit`].
+    #[inline(never)]
+    fn admit(&mut self, index: usize, touch: &Touch, bytes: &mut usize) -> Option<usize> {
+        let party = &mut self.parties[index];
+        let before = party.listing_bytes();
+        let (access, displaced) = party.admit(touch)?;
+        *bytes += party.listing_bytes() - before;
+        if let Some((stray, tally)) = displaced.and_then(|it| Stray::at(party, &it)) {
+            *bytes += self.add_missing(stray, tally);
+        }
+        Some(access)
     }
 
     /// Takes over samples from before it was followed.
@@ -291,7 +305,9 @@ impl Line {
         if !gone.is_empty() {
             self.set_ceiling(self.ceiling);
         }
-        gone.iter().for_each(|party| self.missing.get_or_insert_default().add_party(party));
+        for (stray, tally) in gone.iter().flat_map(Stray::all_of) {
+            self.add_missing(stray, tally);
+        }
     }
 
     /// Takes contended loads that no party lists, and returns the bytes that this allocated.
@@ -327,11 +343,6 @@ impl Line {
     /// Those that are each of one instruction.
     pub fn listed(&self) -> impl Iterator<Item = (&Party, &Access)> + Clone {
         self.accesses().filter(|(_, access)| !access.is_lump())
-    }
-
-    /// The tallies of the others.
-    pub fn lumps(&self) -> impl Iterator<Item = Aging> {
-        self.accesses().filter(|(_, access)| access.is_lump()).map(|(_, access)| access.tally)
     }
 
     /// The cgroups that use it, with repeats. There is at least one, and `None` is an unknown one.

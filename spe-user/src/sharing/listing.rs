@@ -21,7 +21,7 @@ pub enum Title {
     Open {
         head_start: u16,
     },
-    /// No other instruction does what it does. However rare, it may be the one that a report must name.
+    /// Few listed ones do what it does. However rare, it tells a lump's width, and gives it a name.
     Reserved,
     Lump,
 }
@@ -50,33 +50,45 @@ impl Contest {
         heat[index] = Leader { tag, lead: heat[index].lead.saturating_add(1) };
         Some(&mut heat[index].lead)
     }
+
+    /// Like a tally, a steady lead then covers one epoch.
+    pub(super) fn age(&mut self) {
+        self.0.iter_mut().flatten().for_each(|leader| leader.lead /= 2);
+    }
 }
 
 impl Party {
     pub const MAX_ACCESSES: usize = OPEN_PLACES + RESERVED_PLACES + LUMPS;
 
-    /// The access for a sample of an instruction that is not listed, unless there is no room even
-    /// for a lump of its form. Adds what it allocates to `bytes`.
-    #[inline(never)]
-    pub(super) fn admit(&mut self, touch: &Touch, bytes: &mut usize) -> Option<usize> {
+    /// The access for a sample of an instruction that is not listed, and the one that it displaced.
+    /// There is none if there is no room even for a lump of its form.
+    pub(super) fn admit(&mut self, touch: &Touch) -> Option<(usize, Option<Access>)> {
         let (pc, form, starts) = (touch.pc(), touch.form(), Bytes::at(touch.offset()));
         if self.count(|title| matches!(title, Title::Open { .. })) < OPEN_PLACES {
-            *bytes +=
-                push(&mut self.accesses, Access::new(pc, form, Title::Open { head_start: 0 }));
-            return Some(self.accesses.len() - 1);
+            push(&mut self.accesses, Access::new(pc, form, Title::Open { head_start: 0 }));
+            return Some((self.accesses.len() - 1, None));
         }
-        let before = self.listing_bytes();
-        let is_novel = !self.listed().any(|it| it.form == form && it.starts.overlaps(starts));
-        let access = match is_novel && self.count(|it| it == Title::Reserved) < RESERVED_PLACES {
-            true => Some(self.append(Access::new(pc, form, Title::Reserved))),
-            false => self.promote(pc, form).or_else(|| self.lump(form, starts)),
-        };
-        *bytes += self.listing_bytes() - before;
-        access
+        if self.has_reserved_place(self.peers(form, starts)) {
+            return Some((self.append(Access::new(pc, form, Title::Reserved)), None));
+        }
+        match self.challenge(pc, form) {
+            Some((newcomer, place)) => self.displace(place, newcomer),
+            None => Some((self.lump(form, starts)?, None)),
+        }
     }
 
-    /// Counts a sample of a lumped instruction, and lists that in place of the rarest if it has earned it.
-    fn promote(&mut self, pc: u64, form: Form) -> Option<usize> {
+    fn peers(&self, form: Form, starts: Bytes) -> usize {
+        self.listed().filter(|it| it.form == form && it.starts.overlaps(starts)).count()
+    }
+
+    /// For an instruction that has so many listed peers. Three outvote one whose width is odd.
+    fn has_reserved_place(&self, peers: usize) -> bool {
+        peers < 3 && self.count(|title| title == Title::Reserved) < RESERVED_PLACES >> peers
+    }
+
+    /// Counts a sample of a lumped instruction. If that beats the rarest listed one, returns an
+    /// access for it, and the place of the loser.
+    fn challenge(&mut self, pc: u64, form: Form) -> Option<(Access, usize)> {
         /// Chance alone seldom puts one instruction this far ahead of twice another.
         const MARGIN: u64 = 12;
         let contest = self.contest.get_or_insert_default();
@@ -88,18 +100,24 @@ impl Party {
             Title::Reserved | Title::Lump => None,
         };
         let (rarest, place) = self.accesses.iter().enumerate().filter_map(standing).min()?;
-        if u64::from(*lead) <= 2 * rarest + MARGIN {
-            return None;
-        }
-        let head_start = std::mem::take(lead).try_into().unwrap_or(u16::MAX);
-        let newcomer = Access::new(pc, form, Title::Open { head_start });
+        (u64::from(*lead) > 2 * rarest + MARGIN).then(|| {
+            let head_start = std::mem::take(lead).try_into().unwrap_or(u16::MAX);
+            (Access::new(pc, form, Title::Open { head_start }), place)
+        })
+    }
 
-        let lump = self.lump(self.accesses[place].form, self.accesses[place].starts)?;
-        let gone = std::mem::replace(&mut self.accesses[place], newcomer);
-        self.accesses[lump].absorb(&gone);
+    fn displace(&mut self, place: usize, newcomer: Access) -> Option<(usize, Option<Access>)> {
+        let Access { form, starts, .. } = self.accesses[place];
+        if self.has_reserved_place(self.peers(form, starts) - 1) {
+            self.accesses[place].title = Title::Reserved;
+            return Some((self.append(newcomer), None));
+        }
+        let lump = self.lump(form, starts)?;
+        let displaced = std::mem::replace(&mut self.accesses[place], newcomer);
+        self.accesses[lump].absorb(&displaced);
         let events = self.events.iter_mut().filter(|event| usize::from(event.access) == place);
         events.for_each(|event| event.access = lump as u8);
-        Some(place)
+        Some((place, Some(displaced)))
     }
 
     /// The lump for these offsets. If there is no room for it, any of its form will do.

@@ -14,6 +14,7 @@ mod geometry;
 mod instruction;
 mod judge;
 mod line;
+mod listing;
 mod locks;
 mod observe;
 mod party;

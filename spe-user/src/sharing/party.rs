@@ -80,7 +80,7 @@ pub struct Party {
     pub(super) last_seen: PerfTime,
     /// At least its line's.
     pub(super) ceiling: u32,
-    /// For a place among the listed instructions, in this epoch.
+    /// For a place among the listed instructions.
     pub(super) contest: Option<Box<Contest>>,
 }
 
@@ -162,6 +162,7 @@ impl Party {
             access.starts = starts;
         }
         (self.first_seen, self.ceiling) = (self.first_seen.max(oldest), u32::MAX);
-        self.contest = None;
+        self.contest.take_if(|_| !self.accesses.iter().any(Access::is_lump));
+        self.contest.iter_mut().for_each(|contest| contest.age());
     }
 }

@@ -7,7 +7,7 @@ use foldhash::fast::FixedState;
 use crate::model::{CgroupId, Owner, Sample};
 
 use super::line::{Address, Line};
-use super::party::Party;
+use super::party::{Access, Party};
 use super::tally::{Aging, Tally};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,10 +22,15 @@ impl Stray {
         Self { code, cgroup: owner.cgroup() }
     }
 
-    /// The instructions of a party that had contended loads.
+    /// An instruction of a party, if it had contended loads.
+    pub(super) fn at(party: &Party, access: &Access) -> Option<(Self, Aging)> {
+        let stray = Self { code: party.code(access), cgroup: party.cgroup };
+        (access.tally.total().contended > 0).then_some((stray, access.tally))
+    }
+
+    /// The loads in its lumps are [`Missing`] already.
     pub(super) fn all_of(party: &Party) -> impl Iterator<Item = (Self, Aging)> {
-        let contended = party.accesses.iter().filter(|it| it.tally.total().contended > 0);
-        contended.map(|it| (Self { code: party.code(it), cgroup: party.cgroup }, it.tally))
+        party.listed().filter_map(|access| Self::at(party, access))
     }
 }
 
@@ -37,8 +42,8 @@ pub struct Strays<const LIMIT: usize = 3584> {
     unlisted: Aging,
 }
 
-/// Those of one line's threads that are unknown, have no seat or have left. The line's site counts
-/// them if it has a verdict. It can gain or lose that, so they stay with it.
+/// Those of one line's lumps, and of its threads that are unknown, have no seat or have left. The
+/// line's site counts them if it has a verdict. It can gain or lose that, so they stay with it.
 pub(super) type Missing = Strays<896>;
 
 impl<const LIMIT: usize> Strays<LIMIT> {

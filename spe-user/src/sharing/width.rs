@@ -1,9 +1,12 @@
 //! How many bytes each access covers. SPE reports only where it begins.
 
+use std::collections::BTreeMap;
+
 use super::geometry::{Bytes, LineSize};
-use super::instruction::{Instructions, Width};
+use super::instruction::{Instruction, Instructions, Width};
 use super::line::{Address, Line};
 use super::party::{Access, Party};
+use super::touch::Form;
 
 /// The size of one access.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +26,8 @@ pub struct Ruler<'a> {
     read_as_integer: Bytes,
     /// For each instruction, the bits that are set in any of its offsets. Sorted.
     offset_bits: Vec<(Address, u8)>,
+    /// What the lumps are taken to be made of.
+    usual: BTreeMap<(Form, u8), Instruction>,
 }
 
 impl<'a> Ruler<'a> {
@@ -33,7 +38,10 @@ impl<'a> Ruler<'a> {
 
     pub fn new(line: &Line, instructions: &'a Instructions, size: LineSize) -> Self {
         let (starts, written, read_as_integer, offset_bits) = Default::default();
-        let mut ruler = Self { instructions, size, starts, written, read_as_integer, offset_bits };
+        let has_lumps = line.accesses().any(|(_, access)| access.is_lump());
+        let usual = if has_lumps { usual(line, instructions) } else { BTreeMap::new() };
+        let mut ruler =
+            Self { instructions, size, starts, written, read_as_integer, offset_bits, usual };
         for (party, access) in line.accesses() {
             if ruler.is_probe(party, access) {
                 continue;
@@ -43,6 +51,9 @@ impl<'a> Ruler<'a> {
                 ruler.written |= access.starts;
             } else if !access.form.is_simd() {
                 ruler.read_as_integer |= access.starts;
+            }
+            if access.is_lump() {
+                continue;
             }
             let bits = access.starts.iter().fold(0, |bits, offset| bits | offset);
             let code = party.code(access);
@@ -59,15 +70,21 @@ impl<'a> Ruler<'a> {
         self.starts
     }
 
+    fn instruction(&self, party: &Party, access: &Access) -> Option<&Instruction> {
+        match access.is_lump() {
+            true => self.usual.get(&(access.form, access.starts.first()?)),
+            false => self.instructions.get(&party.code(access)),
+        }
+    }
+
     pub fn is_probe(&self, party: &Party, access: &Access) -> bool {
-        self.instructions.get(&party.code(access)).is_some_and(|it| it.is_probe)
+        self.instruction(party, access).is_some_and(|it| it.is_probe)
     }
 
     /// The size of `access` where it begins at `offset`, as far as it lies in this line.
     pub fn extent(&self, party: &Party, access: &Access, offset: u8) -> Extent {
-        let code = party.code(access);
         let vector = access.form.vector_bytes().filter(|_| !access.partial);
-        let decoded = match self.instructions.get(&code).and_then(|it| it.width) {
+        let decoded = match self.instruction(party, access).and_then(|it| it.width) {
             Some(Width::Bytes(bytes)) => Some(bytes.into()),
             Some(Width::VectorEighths(eighths)) => vector.map(|v| v / 8 * u16::from(eighths)),
             None => None,
@@ -107,4 +124,23 @@ impl<'a> Ruler<'a> {
             access.starts.contains(offset) && access.form.is_simd() && !access.form.writes()
         })
     }
+}
+
+/// For each form and offset, what most of the listed instructions are, by Boyer and Moore's vote.
+/// Each has one voice, since a lump's are all rare.
+fn usual(line: &Line, instructions: &Instructions) -> BTreeMap<(Form, u8), Instruction> {
+    let mut votes = BTreeMap::new();
+    for (party, access) in line.listed() {
+        let decoded = instructions.get(&party.code(access)).filter(|it| it.width.is_some());
+        let Some(&decoded) = decoded else { continue };
+        let vote = Instruction { is_locking: false, ..decoded };
+        for offset in access.starts.iter() {
+            match votes.entry((access.form, offset)).or_insert((vote, 0)) {
+                tied @ (_, 0) => *tied = (vote, 1),
+                (leader, lead) => *lead += if *leader == vote { 1 } else { -1 },
+            }
+        }
+    }
+    let decided = votes.into_iter().filter(|&(_, (_, lead))| lead > 0);
+    decided.map(|(kind, (leader, _))| (kind, leader)).collect()
 }

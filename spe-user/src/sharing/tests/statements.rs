@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 
 use crate::model::Verdict::{self, FalseSharing, Mixed, TrueSharing};
+use crate::sharing::party::Event;
 use crate::sharing::{Address, Detector, Instruction, Line, LineSize, Span, Width};
 
 use super::lifetime::{Agent, HOT, update};
-use super::scenarios::{ATOMIC, LOAD, STORE, pick};
+use super::scenarios::{ATOMIC, FP_LOAD, FP_STORE, LOAD, STORE, pick};
 use super::strays::contended_in_sites;
-use super::trace::{Taken, taken};
+use super::trace::{SECOND, Taken, taken};
 
 /// The same sample, from the `n`th statement of its kind.
-fn by(n: u64, mut taken: Taken) -> Taken {
+pub fn by(n: u64, mut taken: Taken) -> Taken {
     taken.sample.record.pc += 64 * n;
     taken
 }
@@ -70,9 +71,34 @@ fn a_lock_and_its_constants_are_weighed_with_all_their_instructions() {
 fn rare_loads_do_not_take_after_a_busier_one_that_uses_what_another_thread_writes() {
     for (written, busier, rare) in [(8, 16, 8), (0, 8, 0)] {
         let (writer, own) =
-            ((1, &[1][..], 30, ATOMIC, written, 8), (47, &[2][..], 30, ATOMIC, 32, 8));
+            ((1, &[1][..], 30, ATOMIC, written, 8), (70, &[2][..], 30, ATOMIC, 32, 8));
         let code = [writer, own, (1, &[2], 1, LOAD, 0, busier), (500, &[2], 39, LOAD, 0, rare)];
         assert_eq!(verdict_on(&code), Some(FalseSharing), "{rare} bytes");
+    }
+}
+
+#[test]
+fn a_lump_is_what_most_of_the_listed_instructions_like_it_are() {
+    let (one, two) = (&[1][..], &[2][..]);
+    let cases: [(&[Code], _); _] = [
+        (&[(100, one, 50, FP_STORE, 0, 8), (1, two, 50, LOAD, 8, 8)], FalseSharing),
+        (&[(900, one, 50, STORE, 0, 16), (1, two, 50, LOAD, 8, 8)], TrueSharing),
+        (&[(1, one, 30, STORE, 8, 8), (900, two, 70, LOAD, 0, 16)], TrueSharing),
+        (
+            &[(1, one, 30, STORE, 0, 8), (900, two, 65, LOAD, 0, 8), (1, two, 5, LOAD, 0, 0)],
+            TrueSharing,
+        ),
+        (
+            &[
+                (100, one, 49, ATOMIC, 32, 8),
+                (5, one, 1, FP_STORE, 0, 8),
+                (1, two, 50, FP_LOAD, 8, 8),
+            ],
+            FalseSharing,
+        ),
+    ];
+    for (code, verdict) in cases {
+        assert_eq!(verdict_on(code), Some(verdict), "{code:?}");
     }
 }
 
@@ -108,16 +134,40 @@ fn latecomers_are_listed_once_they_are_busier_than_the_rest() {
 
 #[test]
 fn the_only_writer_of_a_field_is_listed_however_rare_and_whenever_it_came() {
-    for first in [0, 2] {
+    for when in [0..1, 9..10] {
         let mut agent = Agent::new();
         for second in 0..10 {
             agent.second(4000, |rng, n, time| match n {
-                ..2 if second >= first => by(999, taken(1, time, HOT, STORE, false)),
+                ..2 if when.contains(&second) => by(999, taken(1, time, HOT, STORE, false)),
                 _ => by(rng.u64(..50 + 5 * second), taken(1, time, HOT, LOAD, true)),
             });
         }
-        assert!(samples_by(agent.hot_line().unwrap(), 999) >= 10, "from {first} s");
+        assert_eq!(samples_by(agent.hot_line().unwrap(), 999), 2, "in {when:?} s");
     }
+}
+
+#[test]
+fn a_rare_load_that_has_all_the_contention_is_among_the_strays_of_a_line_without_a_verdict() {
+    let mut agent = Agent::new();
+    agent.second(3000, |rng, n, time| by(rng.u64(..70), taken(1, time, HOT, LOAD, n % 100 == 0)));
+    agent.second(5000, |rng, n, time| match n % 100 {
+        0 => by(500, taken(1, time, HOT, LOAD, true)),
+        _ => by(rng.u64(..70), taken(1, time, HOT, LOAD, false)),
+    });
+    let found = agent.detector.strays().iter().find(|(it, _)| statement(it.code.va) == 500);
+    assert_eq!(found.map(|(_, tally)| tally.contended), Some(50));
+}
+
+#[test]
+fn one_that_is_three_times_as_busy_is_listed_though_its_rivals_have_two_epochs_of_samples() {
+    let mut agent = Agent::new();
+    for second in 0..1100 {
+        agent.second(70, |rng, n, time| {
+            let is_newcomer = n >= 64 && second >= 600;
+            by(if is_newcomer { 500 } else { rng.u64(..32) }, update(rng, time, 8))
+        });
+    }
+    assert!(samples_by(agent.hot_line().unwrap(), 500) > 0);
 }
 
 #[test]
@@ -135,19 +185,23 @@ fn the_list_of_a_steady_line_stays_as_it_is() {
 
 #[test]
 fn each_contended_load_counts_once_and_each_byte_as_instructions_come_and_go() {
-    for (lines, offsets, threads) in [(1, 2, 4), (1, 64, 4), (300, 2, 4), (1, 2, 300)] {
+    for (lines, offsets, threads) in [(1, 2, 4), (1, 64, 4), (400, 2, 2), (1, 2, 300)] {
         let mut agent = Agent::new();
         for second in 1..=60 {
             agent.second(4000, |rng, n, time| {
                 let va = u64::from(n % lines) << 6 | rng.u64(..offsets);
                 let tid = 1 + rng.u32(..threads) / if second < 15 { 1 } else { 4 };
-                let (subclass, latest) = (pick(rng, &[LOAD, STORE]), rng.u64(1..200));
+                let (subclass, last) = (pick(rng, &[LOAD, STORE]), pick(rng, &[1, 200]));
                 let taken = taken(tid, time, va, subclass, n % 2 == 0);
-                by(second / 10 * 200 + rng.u64(..latest), taken)
+                by(second / 10 * 200 + rng.u64(..last), taken)
             });
             assert_eq!(contended_in_sites(&agent), 2000 * second, "{lines} lines of {threads}");
             let bytes: usize = agent.detector.lines().map(Line::bytes).sum();
             assert_eq!(agent.detector.table.bytes, bytes);
+            for party in agent.detector.lines().flat_map(|line| &line.parties) {
+                let starts = |event: &Event| party.accesses[usize::from(event.access)].starts;
+                assert!(party.events.iter().all(|event| starts(event).contains(event.offset)));
+            }
         }
     }
 }
@@ -158,11 +212,11 @@ fn four_full_lists_take_the_room_that_the_manual_says() {
     agent.second(20_000, |rng, n, time| {
         let taken =
             taken(1 + n % 4, time, HOT + u64::from(n % 4) * 8, pick(rng, &[LOAD, STORE]), true);
-        by(rng.u64(..100), taken)
+        by(rng.u64(..33), taken)
     });
     agent.detector.table.make_room(|_| unreachable!());
     let bytes = agent.hot_line().unwrap().bytes();
-    assert!((36_000..40_000).contains(&bytes), "{bytes}");
+    assert!((37_000..42_000).contains(&bytes), "{bytes}");
 }
 
 #[test]
@@ -170,7 +224,7 @@ fn a_thread_that_uses_every_byte_has_every_sample_counted() {
     let mut agent = Agent::new();
     agent.second(20_000, |rng, _, time| {
         let taken = taken(1, time, HOT + rng.u64(..64), pick(rng, &[LOAD, STORE]), true);
-        by(rng.u64(..1000), taken)
+        by(if time < SECOND / 2 { rng.u64(..1000) } else { 1000 }, taken)
     });
     let party = &agent.hot_line().unwrap().parties[0];
     assert_eq!((party.accesses.len(), party.samples()), (144, 20_000));
