@@ -26,10 +26,11 @@ fn samples_by(line: &Line, n: u64) -> u64 {
     of_statement.map(|(_, access)| access.tally.total().samples).sum()
 }
 
-/// So many statements of these threads, their share in percent, and what they do where: a form, an
+/// So many statements of these threads, their weight, and what they do where: a form, an
 /// offset and a width. Go's nil check has none.
 type Code = (u64, &'static [u32], usize, u8, u64, u8);
 
+/// The last part of the code joins in after a second.
 fn verdict_on(code: &[Code]) -> Option<Verdict> {
     let parts = Vec::from_iter((0..code.len()).flat_map(|part| vec![part; code[part].2]));
     let measure = |at: Address| {
@@ -38,9 +39,10 @@ fn verdict_on(code: &[Code]) -> Option<Verdict> {
         (at, Instruction { width, is_probe: bytes == 0, is_locking: false })
     };
     let mut agent = Agent::new();
-    for _ in 0..20 {
-        agent.second(2000, |rng, _, time| {
-            let part = pick(rng, &parts);
+    for second in 0..20 {
+        let late = if second == 0 { code[code.len() - 1].2 } else { 0 };
+        agent.second(if second == 0 { 500 } else { 2000 }, |rng, _, time| {
+            let part = pick(rng, &parts[..parts.len() - late]);
             let (statements, threads, _, subclass, offset, _) = code[part];
             let taken = taken(pick(rng, threads), time, HOT + offset, subclass, rng.u8(..4) == 0);
             by(1000 * part as u64 + rng.u64(..statements), taken)
@@ -72,7 +74,7 @@ fn rare_loads_do_not_take_after_a_busier_one_that_uses_what_another_thread_write
     for (written, busier, rare) in [(8, 16, 8), (0, 8, 0)] {
         let (writer, own) =
             ((1, &[1][..], 30, ATOMIC, written, 8), (70, &[2][..], 30, ATOMIC, 32, 8));
-        let code = [writer, own, (1, &[2], 1, LOAD, 0, busier), (500, &[2], 39, LOAD, 0, rare)];
+        let code = [writer, own, (1, &[2], 2, LOAD, 0, busier), (500, &[2], 58, LOAD, 0, rare)];
         assert_eq!(verdict_on(&code), Some(FalseSharing), "{rare} bytes");
     }
 }
@@ -99,6 +101,25 @@ fn a_lump_is_what_most_of_the_listed_instructions_like_it_are() {
     ];
     for (code, verdict) in cases {
         assert_eq!(verdict_on(code), Some(verdict), "{code:?}");
+    }
+}
+
+#[test]
+fn a_verdict_does_not_depend_on_how_many_statements_do_the_same() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut part = || -> Code {
+        let (rng, threads) = (&mut rng, [&[1][..], &[2], &[1], &[2], &[1, 2]]);
+        let form = pick(rng, &[LOAD, LOAD, STORE, STORE, ATOMIC, FP_LOAD, FP_STORE]);
+        let (offset, bytes) = pick(rng, &[(0, 8), (0, 16), (8, 4), (8, 8), (16, 16), (24, 8)]);
+        let bytes = if (form, offset) == (LOAD, 0) && rng.bool() { 0 } else { bytes };
+        let (statements, share) = (pick(rng, &[1, 30, 100, 500]), pick(rng, &[2, 30, 60]));
+        (statements, pick(rng, &threads), share, form, offset, bytes)
+    };
+    for _ in 0..30 {
+        let many = [(); 4].map(|()| part());
+        let few =
+            many.map(|(_, threads, share, form, at, bytes)| (1, threads, share, form, at, bytes));
+        assert_eq!(verdict_on(&many), verdict_on(&few), "{many:?}");
     }
 }
 
