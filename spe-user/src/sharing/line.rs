@@ -342,7 +342,7 @@ impl Line {
 
     /// Those that are each of one instruction.
     pub fn listed(&self) -> impl Iterator<Item = (&Party, &Access)> + Clone {
-        self.accesses().filter(|(_, access)| !access.is_lump())
+        self.parties.iter().flat_map(|party| party.listed().map(move |access| (party, access)))
     }
 
     /// The cgroups that use it, with repeats. There is at least one, and `None` is an unknown one.

@@ -83,7 +83,7 @@ impl Jit {
         if self.version.is_some_and(|(known, _)| known == id) {
             return Ok(());
         }
-        let now = Ending::of(map, map.metadata()?.len())?;
+        let now = Ending::of(map, id.size())?;
         let has_grown = |&(known, then): &(FileId, Ending)| {
             known.has_inode_of(id) && then.len < now.len && then.is_in(map)
         };

@@ -21,6 +21,10 @@ impl FileId {
         Ok(Self([meta.dev(), meta.ino(), meta.size(), modified]))
     }
 
+    pub fn size(self) -> u64 {
+        self.0[2]
+    }
+
     /// Whether both are of one file, at any times.
     pub fn has_inode_of(self, other: Self) -> bool {
         self.0[..2] == other.0[..2]

@@ -8,7 +8,7 @@ use crate::model::Verdict;
 use crate::sharing::{Detector, LineSize, Span};
 
 use super::scenarios::{SCENARIOS, pick};
-use super::trace::{Conditions, SECOND, Taken, deliver, feed, noise, sample};
+use super::trace::{Conditions, SECOND, by, deliver, feed, noise, sample};
 
 const VERDICTS: [Verdict; 3] = [Verdict::FalseSharing, Verdict::TrueSharing, Verdict::Mixed];
 
@@ -30,8 +30,8 @@ fn trial(seed: u64, samples: usize, order: u64, load: Load) -> Vec<Option<Verdic
         trace.extend(sample(&mut rng, &plan, &on, u64::from(index) << 12, index * 100));
     }
     if load == Load::Scattered {
-        for Taken { sample, .. } in &mut trace {
-            sample.record.pc += 64 * (rng.u64(..100) + 100 * (sample.record.va % 64));
+        for taken in &mut trace {
+            *taken = by(rng.u64(..100) + 100 * (taken.sample.record.va % 64), *taken);
         }
     }
     let mut rng = Rng::with_seed(order);

@@ -8,7 +8,7 @@ use crate::model::{Comm, Fields, Owner, PerfTime, Pid, Task, Verdict};
 use crate::sharing::{Address, Detector, Line, LineSize, Newcomer, Span};
 
 use super::scenarios::{LOAD, STORE};
-use super::trace::{SECOND, Taken, deliver, feed, taken};
+use super::trace::{SECOND, Taken, by, deliver, feed, taken};
 
 pub const HOT: u64 = 0x1000;
 
@@ -67,10 +67,8 @@ pub fn share_falsely(detector: &mut Detector, lines: Range<u64>, version: impl F
     for line in lines {
         let sample = |n: u64| {
             let (va, subclass) = (HOT + 64 * line + 8 * (n % 2), [LOAD, STORE][n as usize / 2 % 2]);
-            let mut taken =
-                taken(1 + n as u32 % 2, n * SECOND / 100, va, subclass, subclass == LOAD);
-            taken.sample.record.pc += 64 * version(line);
-            taken
+            let taken = taken(1 + n as u32 % 2, n * SECOND / 100, va, subclass, subclass == LOAD);
+            by(version(line), taken)
         };
         feed(detector, &Vec::from_iter((0..64).map(sample)));
     }

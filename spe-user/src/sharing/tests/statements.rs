@@ -9,13 +9,7 @@ use crate::sharing::{Address, Detector, Instruction, Line, LineSize, Span, Width
 use super::lifetime::{Agent, HOT, update};
 use super::scenarios::{ATOMIC, FP_LOAD, FP_STORE, LOAD, STORE, pick};
 use super::strays::contended_in_sites;
-use super::trace::{SECOND, Taken, taken};
-
-/// The same sample, from the `n`th statement of its kind.
-pub fn by(n: u64, mut taken: Taken) -> Taken {
-    taken.sample.record.pc += 64 * n;
-    taken
-}
+use super::trace::{SECOND, by, taken};
 
 fn statement(pc: u64) -> u64 {
     (pc & 0x3f_ffff) / 64
@@ -198,9 +192,9 @@ fn the_list_of_a_steady_line_stays_as_it_is() {
         for _ in 0..700 {
             agent.second(200, |rng, _, time| by(rng.u64(..statements), update(rng, time, 8)));
             let code = Vec::from_iter(agent.hot_line().unwrap().code());
-            lists.extend((code.len() == 128).then_some(code));
+            lists.extend((code.len() >= 128).then_some(code));
         }
-        assert!(lists.len() <= 2, "{} lists of {statements} statements", lists.len());
+        assert!((1..=2).contains(&lists.len()), "{} lists of {statements} statements", lists.len());
     }
 }
 

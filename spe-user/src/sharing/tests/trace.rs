@@ -42,6 +42,12 @@ pub fn taken(tid: u32, time: u64, va: u64, subclass: u8, contended: bool) -> Tak
     }
 }
 
+/// The same sample, from the `n`th statement of its kind.
+pub fn by(n: u64, mut taken: Taken) -> Taken {
+    taken.sample.record.pc += 64 * n;
+    taken
+}
+
 pub fn feed(detector: &mut Detector, trace: &[Taken]) -> PerVerdict<Cost> {
     let mut contended = PerVerdict::<Cost>::default();
     for chunk in trace.chunk_by(|a, b| a.cpu == b.cpu) {
