@@ -1,103 +1,150 @@
-//! Reads what is needed of ELF files, within one budget for them all.
+//! The sections of an ELF file.
 
+use std::cell::OnceCell;
 use std::fs::File;
 use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::rc::Rc;
 
-use gimli::EndianSlice;
-use object::read::elf::ElfFile64;
-use object::{
-    CompressedFileRange, CompressionFormat, LittleEndian, Object, ObjectSection, ReadCache,
-};
-use typed_arena::Arena;
+use object::elf::{self, FileHeader64, SectionHeader64};
+use object::read::elf::{FileHeader, SectionHeader as _, SectionTable};
+use object::{LittleEndian as LE, ReadCache, SectionIndex};
 
 use super::Fault;
-use super::budget::{Budget, Metered, Rationed};
+use super::budget::Rationed;
+use super::store::{Extent, Metered, Origin, Store};
 
-/// A file whose headers and symbol tables have been read.
-pub struct Elf<'f> {
-    pub object: ElfFile64<'f, LittleEndian, Rationed<'f>>,
-    file: &'f File,
-    debug_sections: Vec<(&'f [u8], object::SectionIndex)>,
+type SectionHeader = SectionHeader64<LE>;
+
+/// A file whose section headers have been read. The sections that are taken from it outlast it.
+pub struct Elf<'f, 'a> {
+    pub file: &'f File,
+    pub store: &'a Store,
+    data: Rationed<'f>,
+    table: SectionTable<'f, FileHeader64<LE>, Rationed<'f>>,
+    named: Vec<(&'f [u8], &'f SectionHeader)>,
+    /// What its pages are read from.
+    duplicate: OnceCell<Rc<File>>,
 }
 
-impl Elf<'_> {
-    pub fn has_dwarf(&self) -> bool {
-        self.debug_sections.iter().any(|&(name, _)| name == b".debug_info")
-    }
+/// How a section lies in its file.
+struct Stored {
+    offset: u64,
+    size: u64,
+    compression: Option<u32>,
+    /// Once it is inflated.
+    len: u64,
 }
 
-/// The sections that one look-up has read. They outlast their files, of which there may be many.
-pub struct Store {
-    sections: Arena<Vec<u8>>,
-    pub bytes: Budget,
-    pub reads: Budget,
-    /// How many more may be kept parsed. Beyond that, units only take more reads.
-    pub abbreviations: Budget,
-}
-
-impl Store {
-    const ABBREVIATIONS: u64 = 1 << 17;
-
-    pub fn new(bytes: u64, reads: u64) -> Self {
-        let [bytes, reads, abbreviations] = [bytes, reads, Self::ABBREVIATIONS].map(Budget::new);
-        Self { sections: Arena::new(), bytes, reads, abbreviations }
-    }
-
-    /// Blames an exhausted budget, which the parsers take for damage or pass over.
-    pub fn explain<T>(&self, outcome: Result<T, impl Into<Fault>>) -> Result<T, Fault> {
-        match self.bytes.ran_out() || self.reads.ran_out() {
-            true => Err(Fault::TooLarge),
-            false => outcome.map_err(Into::into),
-        }
-    }
-
+impl<'f, 'a> Elf<'f, 'a> {
     pub fn parse<T>(
-        &self,
         file: &File,
-        then: impl FnOnce(&Elf<'_>) -> Result<T, Fault>,
+        store: &'a Store,
+        then: impl FnOnce(&Elf<'_, 'a>) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
         let cache = ReadCache::new(file);
-        let object = ElfFile64::parse(Rationed { file: &cache, bytes: &self.bytes });
-        let object = self.explain(object.or(Err(Fault::Malformed)))?;
-        let debug_sections = (object.sections())
-            .filter_map(|section| Some((section.name_bytes().ok()?, section.index())))
-            .filter(|(name, _)| name.starts_with(b".debug_"))
-            .collect();
-        then(&Elf { object, file, debug_sections })
+        let data = Rationed { file: &cache, bytes: &store.bytes };
+        let header = FileHeader64::<LE>::parse(data);
+        let table = header.and_then(|header| header.sections(header.endian()?, data));
+        let table = store.explain(table.or(Err(Fault::Malformed)))?;
+        let named = |header| Some((table.section_name(LE, header).ok()?, header));
+        let named = table.iter().filter_map(named).collect();
+        then(&Elf { file, store, data, table, named, duplicate: OnceCell::new() })
     }
 
-    /// The debug sections of this name, end to end. A `.dwo` file has one for each type unit.
-    pub fn section(&self, elf: &Elf<'_>, name: Option<&str>) -> Result<Metered<'_>, Fault> {
-        let mut data = Vec::new();
-        for &(_, index) in
-            elf.debug_sections.iter().filter(|it| Some(it.0) == name.map(str::as_bytes))
-        {
-            let range =
-                elf.object.section_by_index(index).and_then(|it| it.compressed_file_range());
-            let read = range.ok().and_then(|range| self.append(elf.file, range, &mut data));
-            self.explain(read.ok_or(Fault::BadDwarf))?;
+    fn all_named(&self, name: Option<&str>) -> impl Iterator<Item = &'f SectionHeader> {
+        self.named.iter().filter(move |it| Some(it.0) == name.map(str::as_bytes)).map(|it| it.1)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.all_named(Some(name)).next().is_some()
+    }
+
+    pub fn has_dwarf(&self) -> bool {
+        self.has(".debug_info")
+    }
+
+    /// One of the small sections that link to other files.
+    pub fn link(&self, name: &str) -> Option<&'f [u8]> {
+        self.all_named(Some(name)).next()?.data(LE, self.data).ok()
+    }
+
+    /// The symbols of the table of this type, and their names.
+    pub fn symbol_table(&self, kind: u32) -> Option<Result<[Metered<'a>; 2], Fault>> {
+        let symbols = self.table.iter().find(|header| header.sh_type(LE) == kind)?;
+        let names = self.table.section(SectionIndex(symbols.sh_link(LE) as usize));
+        let both = |names| Ok([self.paged(symbols)?, self.paged(names)?]);
+        Some(names.or(Err(Fault::Malformed)).and_then(both))
+    }
+
+    /// The debug section of this name, which keeps the file open. It is empty if there is none.
+    pub fn section(&self, name: Option<&str>) -> Result<Metered<'a>, Fault> {
+        match Vec::from_iter(self.all_named(name).take(2))[..] {
+            [only] => self.paged(only),
+            _ => self.whole_section(name),
         }
-        let slice = EndianSlice::new(self.sections.alloc(data), gimli::LittleEndian);
-        Ok(Metered { slice, reads: &self.reads })
     }
 
-    fn append(
-        &self,
-        mut file: &File,
-        range: CompressedFileRange,
-        data: &mut Vec<u8>,
-    ) -> Option<()> {
-        self.bytes.spend(range.uncompressed_size.max(range.compressed_size))?;
-        file.seek(SeekFrom::Start(range.offset)).ok()?;
-        let stored = BufReader::new(file.take(range.compressed_size));
-        let mut inflated: Box<dyn Read> = match range.format {
-            CompressionFormat::None => Box::new(stored),
-            CompressionFormat::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(stored)),
-            CompressionFormat::Zstandard => Box::new(zstd::Decoder::with_buffer(stored).ok()?),
-            _ => return None,
+    /// The same, in memory. A `.dwo` file has one for each type unit, and they are put end to end.
+    pub fn whole_section(&self, name: Option<&str>) -> Result<Metered<'a>, Fault> {
+        self.in_memory(self.all_named(name))
+    }
+
+    fn paged(&self, header: &'f SectionHeader) -> Result<Metered<'a>, Fault> {
+        let Stored { offset, size, compression, len } = self.stored(header)?;
+        let file = match self.duplicate.get() {
+            Some(file) => file.clone(),
+            None => {
+                self.file.try_clone().map(|it| self.duplicate.get_or_init(|| it.into()))?.clone()
+            }
         };
-        let start = data.len();
-        data.resize(start + range.uncompressed_size as usize, 0);
-        inflated.read_exact(&mut data[start..]).ok()
+        let extent = Extent { file, offset, len: size as usize };
+        match compression {
+            None => Ok(self.store.add(Origin::Plain(extent))),
+            Some(elf::ELFCOMPRESS_ZLIB) => Ok(self.store.add(Origin::Zlib(extent, len as usize))),
+            // The state of zstd's decoder cannot be copied.
+            Some(_) => self.in_memory([header]),
+        }
+    }
+
+    fn in_memory(
+        &self,
+        headers: impl IntoIterator<Item = &'f SectionHeader>,
+    ) -> Result<Metered<'a>, Fault> {
+        let mut bytes = Vec::new();
+        for header in headers {
+            let read = self.append(self.stored(header)?, &mut bytes);
+            self.store.explain(read.ok_or(Fault::BadDwarf))?;
+        }
+        Ok(self.store.add(Origin::Memory(bytes)))
+    }
+
+    fn stored(&self, header: &SectionHeader) -> Result<Stored, Fault> {
+        let (offset, size) = header.file_range(LE).unwrap_or_default();
+        let compressed = header.compression(LE, self.data).or(Err(Fault::BadDwarf));
+        Ok(match self.store.explain(compressed)? {
+            None => Stored { offset, size, compression: None, len: size },
+            Some((it, offset, size)) => Stored {
+                offset,
+                size,
+                compression: Some(it.ch_type.get(LE)),
+                len: it.ch_size.get(LE),
+            },
+        })
+    }
+
+    fn append(&self, stored: Stored, bytes: &mut Vec<u8>) -> Option<()> {
+        let mut file = self.file;
+        self.store.bytes.spend(stored.len.max(stored.size))?;
+        file.seek(SeekFrom::Start(stored.offset)).ok()?;
+        let input = BufReader::new(file.take(stored.size));
+        let mut inflated: Box<dyn Read> = match stored.compression {
+            None => Box::new(input),
+            Some(elf::ELFCOMPRESS_ZLIB) => Box::new(flate2::bufread::ZlibDecoder::new(input)),
+            Some(elf::ELFCOMPRESS_ZSTD) => Box::new(zstd::Decoder::with_buffer(input).ok()?),
+            Some(_) => return None,
+        };
+        let start = bytes.len();
+        bytes.resize(start + stored.len as usize, 0);
+        inflated.read_exact(&mut bytes[start..]).ok()
     }
 }

@@ -3,10 +3,9 @@
 
 use std::fs::File;
 
-use object::Object;
-
 use super::budget::Limits;
-use super::elf::Store;
+use super::elf::Elf;
+use super::store::Store;
 
 /// An idiom lies within this many instructions, with the loop that CPUs without LSE run instead.
 pub const SPAN: usize = 16;
@@ -39,6 +38,5 @@ impl Idiom {
 }
 
 pub fn is_go(file: &File, limits: Limits) -> bool {
-    let store = Store::new(limits.bytes, 0);
-    store.parse(file, |it| Ok(it.object.section_by_name(".go.buildinfo").is_some())) == Ok(true)
+    Elf::parse(file, &Store::new(limits), |elf| Ok(elf.has(".go.buildinfo"))) == Ok(true)
 }

@@ -1,17 +1,19 @@
 //! One pass over a binary's symbol table and DWARF. Only the answers outlive it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::CStr;
 use std::fs::File;
 use std::path::Path;
 
-use object::{Object, ObjectSymbol, SymbolKind};
+use object::elf::{SHT_SYMTAB, STB_LOCAL, STT_OBJECT};
 
 use super::budget::Limits;
 use super::companions::{Companion, Proof, Search};
 use super::dwarf::{DebugInfo, Units};
-use super::elf::{Elf, Store};
+use super::elf::Elf;
+use super::store::{Metered, Store};
 use super::variables::{self, Variables};
-use super::{Code, Datum, Fault, statements, text};
+use super::{Code, Datum, Fault, statements, symtab, text};
 
 /// The binary to look into.
 #[derive(Clone, Copy)]
@@ -26,10 +28,14 @@ pub struct Subject<'a> {
 
 impl Subject<'_> {
     /// The file that `.gnu_debuglink` names, if it is needed and is there.
-    fn follow_link(&self, binary: &Elf<'_>) -> Option<Result<Companion, Fault>> {
+    fn follow_link(&self, binary: &Elf<'_, '_>) -> Option<Result<Companion, Fault>> {
         let is_needed = self.debug_file.is_err() && !binary.has_dwarf();
-        let (name, crc) = binary.object.gnu_debuglink().ok()?.filter(|_| is_needed)?;
-        let proof = self.build_id.map_or(Proof::Crc(crc, self.limits.bytes), Proof::BuildId);
+        // A name, its terminator and padding, and a checksum.
+        let (name, crc) =
+            binary.link(".gnu_debuglink").filter(|_| is_needed)?.split_last_chunk()?;
+        let (name, crc) =
+            (CStr::from_bytes_until_nul(name).ok()?.to_bytes(), u32::from_le_bytes(*crc));
+        let proof = self.build_id.map_or(Proof::Crc(crc, self.limits.loads), Proof::BuildId);
         Some(self.search.by_link(name, proof))
             .filter(|it| !it.as_ref().is_err_and(Fault::is_absence))
     }
@@ -63,24 +69,24 @@ impl Found {
 
     /// What was found before a fault stays.
     pub fn look_up(&mut self, subject: Subject<'_>) -> Result<Faults, Fault> {
-        let store = Store::new(subject.limits.bytes, subject.limits.unit_reads);
-        store.parse(subject.file, |binary| {
-            let mut read = |debug_file: Option<&Elf<'_>>, path: &Path| {
+        let store = Store::new(subject.limits);
+        Elf::parse(subject.file, &store, |binary| {
+            let mut read = |debug_file: Option<&Elf<'_, '_>>, path: &Path| {
                 let mut variables = Variables::new();
                 if let Some(debug) = debug_file {
-                    self.read_symbols(debug, &mut variables);
+                    self.read_symbols(debug, &mut variables).map_err(|it| it.of_companion(path))?;
                 }
-                self.read_symbols(binary, &mut variables);
+                self.read_symbols(binary, &mut variables)?;
                 let info = match debug_file {
-                    Some(debug) => DebugInfo::load(debug, path, subject.search, &store),
-                    None => DebugInfo::load(binary, path, subject.search, &store),
+                    Some(debug) => DebugInfo::load(debug, path, subject.search),
+                    None => DebugInfo::load(binary, path, subject.search),
                 }?;
-                Ok(self.read_dwarf(info, variables, &store, subject.limits))
+                Ok(self.read_dwarf(Units::of(info), variables, subject.limits))
             };
             let linked = subject.follow_link(binary);
             let refusal = match linked.as_ref().unwrap_or(subject.debug_file) {
                 Ok(Companion { file, path }) => {
-                    match store.parse(file, |it| Ok(read(Some(it), path))) {
+                    match Elf::parse(file, &store, |it| Ok(read(Some(it), path))) {
                         Ok(outcome) => return outcome,
                         Err(fault) => fault.of_companion(path),
                     }
@@ -95,18 +101,13 @@ impl Found {
         })
     }
 
-    fn read_dwarf(
-        &mut self,
-        info: DebugInfo<'_>,
-        variables: Variables,
-        store: &Store,
-        limits: Limits,
-    ) -> Faults {
-        store.reads.refill(limits.line_reads);
-        let lines = store.explain(statements::name(&info, &mut self.code));
-        store.reads.refill(limits.member_reads);
-        let members = store.explain(self.read_members(&info, variables));
-        let of_companion = info.into_fault();
+    fn read_dwarf(&mut self, mut units: Units<'_>, variables: Variables, limits: Limits) -> Faults {
+        let store = units.store();
+        store.refill(limits.line_reads);
+        let lines = store.explain(statements::name(&mut units, &mut self.code));
+        store.refill(limits.member_reads);
+        let members = store.explain(variables::name(&mut units, variables, &mut self.data));
+        let of_companion = units.into_fault();
         let [code, data] = [lines, members].map(|outcome| match (outcome, &of_companion) {
             // References into a file that could not be used look like damage.
             (Ok(()) | Err(Fault::BadDwarf), Some(fault)) => Some(fault.clone()),
@@ -116,19 +117,23 @@ impl Found {
     }
 
     /// Names the addresses that have no symbol yet.
-    fn read_symbols(&mut self, elf: &Elf<'_>, variables: &mut Variables) {
+    fn read_symbols(&mut self, elf: &Elf<'_, '_>, variables: &mut Variables) -> Result<(), Fault> {
         // Once named, an address is out of the way of the symbols that overlap it.
         let mut unnamed: [BTreeSet<u64>; 2] = [
             self.code.iter().filter(|(_, code)| code.function.is_none()).map(|it| *it.0).collect(),
             self.data.iter().filter(|(_, datum)| datum.is_none()).map(|it| *it.0).collect(),
         ];
-        let symbols = elf.object.symbols().chain(elf.object.dynamic_symbols());
-        for symbol in symbols.filter(ObjectSymbol::is_definition) {
-            let (start, is_data) = (symbol.address(), symbol.kind() == SymbolKind::Data);
-            let span = start..start.saturating_add(symbol.size());
-            let mut inside = unnamed[usize::from(is_data)].extract_if(span, |_| true).peekable();
-            let Some(Ok(name)) = inside.peek().map(|_| symbol.name_bytes()) else { continue };
-            let name = text::symbol(name);
+        let mut read = |symbol: symtab::Symbol<'_>| {
+            if !symbol.is_definition() {
+                return;
+            }
+            let (start, is_data) = (symbol.span().start, symbol.entry.st_type() == STT_OBJECT);
+            let unnamed = &mut unnamed[usize::from(is_data)];
+            let mut inside = unnamed.extract_if(symbol.span(), |_| true).peekable();
+            let Some(name) = inside.peek().and_then(|_| symbol.name(Metered::MAX_TEXT)) else {
+                return;
+            };
+            let name = text::symbol(&name);
             for address in inside {
                 if is_data {
                     self.data.insert(address, Some(Datum::at(name.clone(), address - start)));
@@ -137,21 +142,20 @@ impl Found {
                     self.code.entry(address).or_default().function = Some(name.clone());
                 }
             }
-        }
-    }
-
-    fn read_members(&mut self, info: &DebugInfo<'_>, variables: Variables) -> Result<(), Fault> {
-        if !variables.is_empty() {
-            variables::name(&Units::of(info)?, variables, &mut self.data)?;
-        }
-        Ok(())
+        };
+        symtab::TABLES.into_iter().try_for_each(|table| symtab::for_each(elf, table, &mut read))
     }
 }
 
 pub fn symbol_address(file: &File, name: &[u8], limits: Limits) -> Result<u64, Fault> {
-    Store::new(limits.bytes, 0).parse(file, |elf| {
-        let mut global = elf.object.symbols().filter(ObjectSymbol::is_global);
-        let symbol = global.find(|symbol| symbol.name_bytes() == Ok(name));
-        symbol.map(|symbol| symbol.address()).ok_or(Fault::Malformed)
+    Elf::parse(file, &Store::new(limits), |elf| {
+        let mut found = None;
+        symtab::for_each(elf, SHT_SYMTAB, |symbol| {
+            let is_named = || symbol.name(name.len() + 1).as_deref() == Some(name);
+            if found.is_none() && symbol.entry.st_bind() != STB_LOCAL && is_named() {
+                found = Some(symbol.span().start);
+            }
+        })?;
+        found.ok_or(Fault::Malformed)
     })
 }

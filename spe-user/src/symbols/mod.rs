@@ -28,6 +28,8 @@ mod refusals;
 mod resolve;
 mod root;
 mod statements;
+mod store;
+mod symtab;
 mod table;
 #[cfg(test)]
 pub mod tests;

@@ -5,17 +5,21 @@ use std::collections::BTreeMap;
 use gimli::constants as dw;
 
 use super::dwarf::{Entry, Units};
-use super::{Datum, members, text};
+use super::{Datum, Fault, members, text};
 
 /// The addresses that are wanted in each variable, by where the variable begins.
 pub type Variables = BTreeMap<u64, Vec<u64>>;
 
 /// Adds members to `data`.
 pub fn name(
-    units: &Units<'_>,
+    units: &mut Units<'_>,
     mut variables: Variables,
     data: &mut BTreeMap<u64, Option<Datum>>,
-) -> gimli::Result<()> {
+) -> Result<(), Fault> {
+    if variables.is_empty() {
+        return Ok(());
+    }
+    units.complete_all()?;
     for unit in units.with_variables() {
         let unit = unit?;
         let mut entries = unit.parsed.entries_raw(None)?;

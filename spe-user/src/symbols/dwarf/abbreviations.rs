@@ -1,45 +1,56 @@
 //! Keeps abbreviation tables from costing more than their reads suggest.
 
-use std::collections::BTreeMap;
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use gimli::{DebugAbbrevOffset, EndianSlice, LittleEndian, Reader, Section, constants as dw};
+use gimli::{Abbreviations, Reader, Section, constants as dw};
 
-use super::{Dwarf, headers};
-use crate::symbols::Fault;
-use crate::symbols::elf::Store;
+use super::{Dwarf, Header};
+use crate::symbols::store::{Metered, Position};
 
 /// An attribute can take time to pass over and no reads. Compilers write about 20 at most.
 const MAX_ATTRIBUTES: usize = 64;
 /// In one table.
-const MAX_ABBREVIATIONS: u64 = 1 << 16;
+const MAX_ABBREVIATIONS: usize = 1 << 16;
+/// In all tables that are kept, beside the latest.
+const MAX_KEPT: usize = 1 << 13;
 
-/// Checks each unit's table, and parses those that several use. `dwz` and type units leave
-/// thousands of units with one large table between them.
-pub fn prepare(dwarf: &mut Dwarf<'_>, store: &Store) -> Result<(), Fault> {
-    let mut is_shared = BTreeMap::new();
-    for header in headers(dwarf) {
-        is_shared.entry(header?.debug_abbrev_offset().0).and_modify(|it| *it = true).or_default();
-    }
-    let mut section = dwarf.debug_abbrev.reader().slice.slice();
-    for (from_end, (offset, is_shared)) in is_shared.into_iter().rev().enumerate() {
-        let table = section.split_off(offset..).ok_or(Fault::BadDwarf)?;
-        store.reads.spend(table.len() as u64 / 16).ok_or(Fault::TooLarge)?;
-        let count = count(EndianSlice::new(table, LittleEndian), from_end == 0)?;
-        if is_shared && store.abbreviations.spend(count).is_some() {
-            let offset = DebugAbbrevOffset(offset);
-            let parsed = Arc::new(dwarf.debug_abbrev.abbreviations(offset)?);
-            dwarf.abbreviations_cache.set::<EndianSlice<'_, LittleEndian>>(offset, parsed);
-        }
-    }
-    Ok(())
+/// Those that were parsed lately. `dwz` and type units leave thousands of units with one large table
+/// between them.
+#[derive(Default)]
+pub struct Tables {
+    parsed: RefCell<HashMap<Position, Arc<Abbreviations>>>,
+    abbreviations: Cell<usize>,
 }
 
-/// The abbreviations in a table, which must end within `bytes` and the limits. The end of the
-/// section may stand in for its terminator.
-fn count(mut bytes: EndianSlice<'_, LittleEndian>, is_last: bool) -> Result<u64, Fault> {
+impl Tables {
+    pub(super) fn of(
+        &self,
+        dwarf: &Dwarf<'_>,
+        header: &Header<'_>,
+    ) -> gimli::Result<Arc<Abbreviations>> {
+        let (mut table, mut parsed) = (*dwarf.debug_abbrev.reader(), self.parsed.borrow_mut());
+        table.skip(header.debug_abbrev_offset().0)?;
+        if let Some(known) = parsed.get(&table.position()) {
+            return Ok(known.clone());
+        }
+        if self.abbreviations.get() > MAX_KEPT {
+            parsed.clear();
+            self.abbreviations.take();
+        }
+        let (count, new) = (count(table)?, dwarf.abbreviations(header)?);
+        self.abbreviations.update(|kept| kept + 1 + count);
+        parsed.insert(table.position(), new.clone());
+        Ok(new)
+    }
+}
+
+/// The abbreviations in a table. One beyond the limits exhausts the budget. The end of the section
+/// may stand in for its terminator.
+fn count(mut bytes: Metered<'_>) -> gimli::Result<usize> {
     'table: for count in 0..=MAX_ABBREVIATIONS {
-        if (is_last && bytes.is_empty()) || bytes.read_uleb128()? == 0 {
+        if bytes.is_empty() || bytes.read_uleb128()? == 0 {
             return Ok(count);
         }
         let (_tag, _has_children) = (bytes.read_uleb128()?, bytes.read_u8()?);
@@ -52,5 +63,5 @@ fn count(mut bytes: EndianSlice<'_, LittleEndian>, is_last: bool) -> Result<u64,
         }
         break;
     }
-    Err(Fault::TooLarge)
+    Err(bytes.store.reads.exhaust())
 }

@@ -48,7 +48,7 @@ impl Definitions {
                 let Some(size) = size else { return };
                 if let Some(known) = by_name.get_mut(&name) {
                     known.take_if(|(_, known)| *known != size);
-                } else if units.charge::<[(Name, Option<(Place, u64)>); 2]>().is_ok() {
+                } else if units.store().charge::<[(Name, Option<(Place, u64)>); 2]>().is_ok() {
                     by_name.insert(name, Some(((unit.id, offset), size)));
                 }
             });
@@ -116,7 +116,8 @@ fn for_each_class(
                 .clone()
                 .read_abbreviation()?
                 .is_some_and(|it| TEMPLATE_PARAMETERS.contains(&it.tag()));
-        let text = text.map(|it| it.slice.slice()).filter(|it| !is_template || it.contains(&b'<'));
+        let text =
+            text.and_then(|it| it.text().ok()).filter(|it| !is_template || it.contains(&b'<'));
         let name = text.map(|text| Name(FixedState::default().hash_one((scopes.last(), text))));
         let Some(name) = declared_as.unwrap_or(name) else { continue };
         scopes.push(name);

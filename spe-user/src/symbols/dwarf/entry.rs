@@ -7,7 +7,7 @@ use std::rc::Rc;
 use gimli::{AttributeValue, DwAt, DwTag, Operation, UnitOffset, constants as dw};
 
 use super::units::{Unit, Units};
-use crate::symbols::budget::Metered;
+use crate::symbols::store::Metered;
 use crate::symbols::text;
 
 /// A static variable, or a part of one.
@@ -61,10 +61,20 @@ impl<'u, 'a> Entry<'u, 'a> {
         self.attribute(name)?.udata_value()
     }
 
-    pub fn name(&self) -> Option<String> {
+    fn text(&self, name: DwAt) -> Option<Vec<u8>> {
         let Unit { dwarf, parsed, .. } = &*self.unit;
-        let name = dwarf.attr_string(parsed, self.attribute(dw::DW_AT_name)?).ok()?;
-        Some(name.slice.range_to(..name.slice.len().min(text::MAX_NAME)).to_string_lossy().into())
+        dwarf.attr_string(parsed, self.attribute(name)?).and_then(Metered::text).ok()
+    }
+
+    pub fn name(&self) -> Option<String> {
+        let name = self.text(dw::DW_AT_name)?;
+        Some(String::from_utf8_lossy(&name[..name.len().min(text::MAX_NAME)]).into())
+    }
+
+    /// A function's name, mangled if it has such a one.
+    pub fn linkage_name(&self) -> Option<Vec<u8>> {
+        let names = [dw::DW_AT_linkage_name, dw::DW_AT_MIPS_linkage_name, dw::DW_AT_name];
+        self.declarations().find_map(|it| names.into_iter().find_map(|name| it.text(name)))
     }
 
     fn follow(&self, name: DwAt) -> Option<Self> {

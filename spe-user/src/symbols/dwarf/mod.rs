@@ -1,6 +1,6 @@
 //! A binary's DWARF, over however many files and units its build has spread it.
 
-#![expect(clippy::arc_with_non_send_sync, reason = "gimli and addr2line take an `Arc`")]
+#![expect(clippy::arc_with_non_send_sync, reason = "gimli takes an `Arc`")]
 
 mod abbreviations;
 mod definitions;
@@ -16,41 +16,37 @@ use std::sync::Arc;
 
 use gimli::{DwTag, Section, SectionId, UnitType, constants as dw};
 
+pub use abbreviations::Tables;
 pub use entry::Entry;
-pub use split::Skeleton;
-pub use units::Units;
+pub use units::{Unit, UnitId, Units};
 
 use super::Fault;
-use super::budget::Metered;
 use super::companions::Search;
-use super::elf::{Elf, Store};
-use split::{Split, Splits};
+use super::elf::Elf;
+use super::store::{Metered, Store};
+use split::Splits;
 
 /// The sections of one file, or of one unit in a package.
 pub type Dwarf<'a> = gimli::Dwarf<Metered<'a>>;
 type Header<'a> = gimli::UnitHeader<Metered<'a>>;
 
 pub struct DebugInfo<'a> {
-    pub main: Arc<Dwarf<'a>>,
+    main: Arc<Dwarf<'a>>,
     store: &'a Store,
     splits: Splits<'a>,
-    /// Of the first file that was needed and could not be used.
+    /// Of the first file that was needed, and could not be used whole.
     fault: OnceCell<Fault>,
 }
 
 impl<'a> DebugInfo<'a> {
     /// `elf` lies at `path`. It is the binary, or else its debug file.
-    pub fn load(
-        elf: &Elf<'_>,
-        path: &Path,
-        search: Search<'a>,
-        store: &'a Store,
-    ) -> Result<Self, Fault> {
+    pub fn load(elf: &Elf<'_, 'a>, path: &Path, search: Search<'a>) -> Result<Self, Fault> {
+        let store = elf.store;
         if !elf.has_dwarf() {
             return store.explain(Err(Fault::NoDwarf));
         }
-        let (mut main, fault) = (whole(elf, store)?, OnceCell::new());
-        match shared::read(elf, path, search, store) {
+        let (mut main, fault) = (whole(elf)?, OnceCell::new());
+        match shared::read(elf, path, search) {
             Some(Ok(shared)) => main.set_sup(shared),
             Some(Err(cause)) => _ = fault.set(cause),
             None => {}
@@ -58,21 +54,11 @@ impl<'a> DebugInfo<'a> {
         let main = Arc::new(main);
         Ok(Self { splits: Splits::new(main.clone(), search, store), main, store, fault })
     }
-
-    pub fn split(&self, skeleton: &Skeleton<'a>) -> Option<Split<'a>> {
-        self.splits.find(skeleton).map_err(|fault| self.fault.set(fault)).ok()
-    }
-
-    pub fn into_fault(self) -> Option<Fault> {
-        self.fault.into_inner()
-    }
 }
 
-/// Reads a file that is not a split one.
-fn whole<'a>(elf: &Elf<'_>, store: &'a Store) -> Result<Dwarf<'a>, Fault> {
-    let mut dwarf = Dwarf::load(|id| store.section(elf, used(id).map(SectionId::name)))?;
-    store.explain(abbreviations::prepare(&mut dwarf, store))?;
-    Ok(dwarf)
+/// Opens a file that is not a split one.
+fn whole<'a>(elf: &Elf<'_, 'a>) -> Result<Dwarf<'a>, Fault> {
+    Dwarf::load(|id| elf.section(used(id).map(SectionId::name)))
 }
 
 /// Variables that have a list of locations are not global, and macros name nothing.
@@ -101,6 +87,9 @@ fn parse_unit<'a>(
     dwarf: &Dwarf<'a>,
     header: Header<'a>,
 ) -> gimli::Result<gimli::Unit<Metered<'a>>> {
-    const MAX_READS: u64 = 1 << 19;
-    dwarf.debug_info.reader().reads.at_most(MAX_READS, || dwarf.unit(header))
+    const MAX_READS: u64 = 1 << 20;
+    let Store { reads, abbreviations, .. } = dwarf.debug_info.reader().store;
+    reads.at_most(MAX_READS, || {
+        gimli::Unit::new_with_abbreviations(dwarf, header, abbreviations.of(dwarf, &header)?)
+    })
 }

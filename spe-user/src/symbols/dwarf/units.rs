@@ -6,19 +6,29 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use gimli::{
-    AttributeValue, DebugAddrBase, DebugInfoOffset, DebugTypeSignature, DwoId, UnitOffset,
-    UnitSectionOffset, UnitType,
+    AttributeValue, DebugAddrBase, DebugInfoOffset, DebugRngListsBase, DebugTypeSignature, DwoId,
+    Reader, Section, UnitOffset, UnitSectionOffset, UnitType,
 };
 use indexmap::IndexMap;
 
 use super::definitions::Definitions;
-use super::{DebugInfo, Dwarf, Entry, Header, Skeleton, headers, is_type_unit, parse_unit};
+use super::split::Skeleton;
+use super::{DebugInfo, Dwarf, Entry, Header, headers, is_type_unit, parse_unit};
 use crate::symbols::Fault;
-use crate::symbols::budget::{Budget, Metered};
+use crate::symbols::store::{Metered, Store};
 
 /// An index into the files, and where a unit begins in that one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct UnitId(usize, UnitSectionOffset);
+
+impl UnitId {
+    /// The file that has the skeletons, and all units that are not split.
+    const MAIN: usize = 0;
+
+    pub fn in_main(start: DebugInfoOffset) -> Self {
+        Self(Self::MAIN, start.into())
+    }
+}
 
 /// Where an entry is.
 pub type Place = (UnitId, UnitOffset);
@@ -29,56 +39,79 @@ pub struct Unit<'a> {
     pub parsed: gimli::Unit<Metered<'a>>,
 }
 
+impl<'a> Unit<'a> {
+    pub fn store(&self) -> &'a Store {
+        self.dwarf.debug_info.reader().store
+    }
+}
+
+/// A split unit, and what its skeleton says of the addresses that it leaves in the binary.
+struct Joint {
+    unit: UnitId,
+    low_pc: u64,
+    addresses: DebugAddrBase,
+    ranges: DebugRngListsBase,
+}
+
 pub struct Units<'a> {
-    files: Vec<Arc<Dwarf<'a>>>,
+    info: DebugInfo<'a>,
+    files: IndexMap<*const Dwarf<'a>, Arc<Dwarf<'a>>>,
     /// Which of them `dwz` left for several binaries to share.
     shared: Option<usize>,
     headers: BTreeMap<UnitId, Header<'a>>,
-    /// A split unit has its addresses in the binary, from where its skeleton says.
-    addresses: HashMap<DwoId, DebugAddrBase>,
+    joints: HashMap<DwoId, Joint>,
     signatures: HashMap<DebugTypeSignature, Place>,
     /// Parsing a unit means parsing its list of files, and after `dwz` most types are in another.
     recent: RefCell<HashMap<UnitId, Rc<Unit<'a>>>>,
     definitions: OnceCell<Definitions>,
-    bytes: &'a Budget,
 }
 
 impl<'a> Units<'a> {
     const MAX_RECENT: usize = 16;
 
-    pub fn of(info: &DebugInfo<'a>) -> Result<Self, Fault> {
-        let (files, headers, addresses, signatures, recent, definitions) = Default::default();
-        let (shared, bytes) = (None, &info.store.bytes);
+    /// Split units are added as they are needed.
+    pub fn of(info: DebugInfo<'a>) -> Self {
+        let (files, headers, joints, signatures, recent, definitions) = Default::default();
+        let (main, shared) = (info.main.clone(), None);
         let mut units =
-            Self { files, shared, headers, addresses, signatures, recent, definitions, bytes };
-        units.add(info.main.clone())?;
-        let (mut splits, mut addresses) = (IndexMap::new(), HashMap::new());
-        // A damaged unit is reported by whoever reads its entries.
-        for unit in units.matching(may_be_skeleton).flatten() {
-            let Unit { dwarf, parsed, .. } = &*unit;
-            let Some(id) = parsed.dwo_id else { continue };
-            let file =
-                parsed.dwo_name()?.map(|name| dwarf.attr_string(parsed, name)).transpose()?;
-            if let Some(split) = info.split(&Skeleton { id, built_in: parsed.comp_dir, file }) {
-                units.charge::<Dwarf<'_>>()?;
-                splits.insert(Arc::as_ptr(&split.dwarf), split.dwarf);
-                addresses.insert(id, parsed.addr_base);
-            }
-        }
-        units.addresses = addresses;
-        for dwarf in splits.into_values().map(Ok).chain(info.splits.packaged_types()) {
-            units.add(dwarf?)?;
-        }
-        units.shared = info.main.sup.clone().map(|shared| units.add(shared)).transpose()?;
-        Ok(units)
+            Self { info, files, shared, headers, joints, signatures, recent, definitions };
+        units.add(main.clone());
+        units.shared = main.sup.clone().map(|shared| units.add(shared));
+        units
     }
 
-    fn add(&mut self, dwarf: Arc<Dwarf<'a>>) -> Result<usize, Fault> {
-        let file = self.files.len();
-        self.charge::<Dwarf<'_>>()?;
-        for header in headers(&dwarf) {
+    pub fn main(&self) -> &Dwarf<'a> {
+        &self.info.main
+    }
+
+    pub fn store(&self) -> &'a Store {
+        self.info.store
+    }
+
+    /// Of the first file that was needed, and could not be used whole.
+    pub fn into_fault(self) -> Option<Fault> {
+        self.info.fault.into_inner()
+    }
+
+    fn note<T>(&self, outcome: Result<T, Fault>) -> Option<T> {
+        outcome.map_err(|fault| self.info.fault.set(fault)).ok()
+    }
+
+    /// The units before a damaged one stay.
+    fn add(&mut self, dwarf: Arc<Dwarf<'a>>) -> usize {
+        let (file, known) = self.files.insert_full(Arc::as_ptr(&dwarf), dwarf.clone());
+        if known.is_none() {
+            let listed = self.list(file, &dwarf);
+            self.note(self.store().explain(listed));
+        }
+        file
+    }
+
+    fn list(&mut self, file: usize, dwarf: &Dwarf<'a>) -> Result<(), Fault> {
+        self.store().charge::<Dwarf<'_>>()?;
+        for header in headers(dwarf) {
             // A tree's nodes are about half full.
-            self.charge::<[Header<'_>; 2]>()?;
+            self.store().charge::<[Header<'_>; 2]>()?;
             let header = header?;
             let id = UnitId(file, header.offset());
             if let UnitType::Type { type_signature, type_offset }
@@ -88,13 +121,54 @@ impl<'a> Units<'a> {
             }
             self.headers.insert(id, header);
         }
-        self.files.push(dwarf);
-        Ok(file)
+        Ok(())
     }
 
-    /// Counts the memory of one `T`.
-    pub(super) fn charge<T>(&self) -> Result<(), Fault> {
-        self.bytes.spend(size_of::<T>() as u64).ok_or(Fault::TooLarge)
+    /// The unit with this one's entries: itself, unless it is a skeleton whose rest can be found.
+    pub fn complete(&mut self, unit: &Rc<Unit<'a>>) -> gimli::Result<Rc<Unit<'a>>> {
+        self.join(unit)?.map_or(Ok(unit.clone()), |split| self.parse(split))
+    }
+
+    /// Adds every split unit, and a package's type units.
+    pub fn complete_all(&mut self) -> Result<(), Fault> {
+        // That is where a split unit has its addresses.
+        if self.main().debug_addr.reader().is_empty() {
+            return Ok(());
+        }
+        for id in Vec::from_iter(self.in_main(may_be_skeleton)) {
+            // A damaged unit is reported by whoever reads its entries.
+            if let Ok(unit) = self.parse(id) {
+                self.join(&unit)?;
+            }
+        }
+        for row in 1..=self.info.splits.packaged_types() {
+            self.store().explain(self.info.splits.packaged_type(row)).map(|it| self.add(it))?;
+        }
+        Ok(())
+    }
+
+    fn join(&mut self, Unit { dwarf, parsed, .. }: &Unit<'a>) -> gimli::Result<Option<UnitId>> {
+        let Some(id) = parsed.dwo_id else { return Ok(None) };
+        if let Some(joint) = self.joints.get(&id) {
+            return Ok(Some(joint.unit));
+        }
+        let file = parsed.dwo_name()?.map(|name| dwarf.attr_string(parsed, name)).transpose()?;
+        let split = self.info.splits.find(&Skeleton { id, built_in: parsed.comp_dir, file });
+        let Some(split) = self.note(split) else { return Ok(None) };
+        let unit = UnitId(self.add(split.dwarf), split.start);
+        let &gimli::Unit { low_pc, addr_base: addresses, rnglists_base: ranges, .. } = parsed;
+        self.joints.insert(id, Joint { unit, low_pc, addresses, ranges });
+        Ok(Some(unit))
+    }
+
+    /// The units and skeletons that may have code. Those that `dwz` makes have none.
+    pub fn with_code(&self) -> impl Iterator<Item = UnitId> {
+        self.in_main(|header| !is_type_unit(header) && header.type_() != UnitType::Partial)
+    }
+
+    fn in_main(&self, is_wanted: fn(&Header<'_>) -> bool) -> impl Iterator<Item = UnitId> {
+        let main = self.headers.iter().take_while(|(id, _)| id.0 == UnitId::MAIN);
+        main.filter(move |(_, header)| is_wanted(header)).map(|(&id, _)| id)
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = gimli::Result<Rc<Unit<'a>>>> {
@@ -113,11 +187,16 @@ impl<'a> Units<'a> {
         self.headers.iter().filter(move |(_, it)| is_wanted(it)).map(|(&id, _)| self.parse(id))
     }
 
-    fn parse(&self, id: UnitId) -> gimli::Result<Rc<Unit<'a>>> {
+    pub fn parse(&self, id: UnitId) -> gimli::Result<Rc<Unit<'a>>> {
+        let header = *self.headers.get(&id).ok_or(gimli::Error::OffsetOutOfBounds)?;
         let dwarf = self.files[id.0].clone();
-        let mut parsed = parse_unit(&dwarf, self.headers[&id])?;
-        if let Some(&base) = parsed.dwo_id.and_then(|id| self.addresses.get(&id)) {
-            parsed.addr_base = base;
+        let mut parsed = parse_unit(&dwarf, header)?;
+        if let Some(joint) = parsed.dwo_id.and_then(|id| self.joints.get(&id)) {
+            (parsed.low_pc, parsed.addr_base) = (joint.low_pc, joint.addresses);
+            // From DWARF 5 on, it has its own lists of ranges.
+            if header.version() < 5 {
+                parsed.rnglists_base = joint.ranges;
+            }
         }
         Ok(Rc::new(Unit { id, dwarf, parsed }))
     }

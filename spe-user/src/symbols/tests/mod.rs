@@ -368,7 +368,7 @@ fn a_swollen_table_of_abbreviations_is_refused() {
         (100, 64, "hit counters.c:7 stats.misses"),
         (1, 65, "hit  stats+8"),
         (70_000, 0, "hit  stats+8"),
-        (5_000, 64, "hit counters.c:7 stats+8"),
+        (5_000, 64, "hit  stats+8"),
     ] {
         // Each has a code of three bytes, a tag, no children, and flags that take no room.
         let abbreviation = |code: u32| {

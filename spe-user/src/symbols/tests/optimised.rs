@@ -78,19 +78,18 @@ fn an_inlined_rust_hash_map_is_named_after_its_caller() {
 
 #[test]
 fn a_function_that_the_linker_discarded_names_nothing() {
-    // It is left at address 0, and is long enough to reach over the live one. Where two units
-    // claim an address, the one that ends first is asked.
+    // It is left at address 0, and is long enough to reach over the live one.
     let function = |name: &str, bytes: u64| {
         format!("echo 'void {name}(void) {{ __asm__(\".skip {bytes}\"); }}' > {name}.c")
     };
     let library = Fixture::script(&format!(
         "{}; {}
          echo '{{ global: live; local: *; }};' > exports
-         cc -g -shared -fuse-ld=bfd -Wl,--gc-sections,--version-script=exports live.c dead.c -o lib.so",
+         cc -g -shared -fuse-ld=bfd -Wl,--gc-sections,--version-script=exports dead.c live.c -o lib.so",
         function("live", 1 << 18),
         function("dead", 1 << 17),
     ));
     let live = library.address("live");
-    assert_eq!(library.statement(live), "live ");
+    assert_eq!(library.statement(live), "live live.c:1");
     assert_eq!(library.statement(Address::new(live.pid, live.va + (1 << 17))), "live live.c:1");
 }

@@ -1,0 +1,51 @@
+//! The instructions that a search is after.
+
+use std::ops::Range;
+
+use crate::symbols::budget::Budget;
+
+/// In ascending order.
+pub struct Sought(Vec<u64>);
+
+impl Sought {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = u64> {
+        self.0.iter().copied()
+    }
+
+    pub fn remove(&mut self, pc: u64) {
+        if let Ok(index) = self.0.binary_search(&pc) {
+            self.0.remove(index);
+        }
+    }
+
+    /// The indices of those in a range, at a read each. Linkers leave a function that they discard
+    /// at address 0, from where it can reach over live code, so such a range has none.
+    pub fn within(&self, range: gimli::Range, reads: &Budget) -> gimli::Result<Range<usize>> {
+        let [first, end] = [range.begin, range.end].map(|it| self.0.partition_point(|&pc| pc < it));
+        let indices = if range.begin == 0 { 0..0 } else { first..end.max(first) };
+        reads.spend(indices.len() as u64).map(|()| indices).ok_or(gimli::Error::Io)
+    }
+
+    /// Those that lie in any of these ranges.
+    pub fn among(
+        &self,
+        ranges: impl Iterator<Item = gimli::Result<gimli::Range>>,
+        reads: &Budget,
+    ) -> gimli::Result<Self> {
+        let mut found = std::collections::BTreeSet::<u64>::new();
+        for range in ranges {
+            found.extend(&self.0[self.within(range?, reads)?]);
+        }
+        Ok(Self::from_iter(found))
+    }
+}
+
+impl FromIterator<u64> for Sought {
+    fn from_iter<I: IntoIterator<Item = u64>>(ascending: I) -> Self {
+        Self(Vec::from_iter(ascending))
+    }
+}

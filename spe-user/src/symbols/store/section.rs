@@ -1,0 +1,89 @@
+//! A section of an ELF file, and the page of it that is being read.
+
+use std::cell::RefCell;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::rc::Rc;
+
+use super::inflate::Inflater;
+use super::{PAGE, Page, Position, Store};
+
+/// A part of a file.
+pub struct Extent {
+    pub file: Rc<File>,
+    pub offset: u64,
+    pub len: usize,
+}
+
+impl Extent {
+    /// A page's worth from `start` on, or what is left.
+    pub(super) fn read(&self, start: usize, store: &Store) -> Option<Vec<u8>> {
+        store.loads.spend(PAGE as u64)?;
+        let mut bytes = vec![0; self.len.checked_sub(start)?.min(PAGE)];
+        self.file.read_exact_at(&mut bytes, self.offset.checked_add(start as u64)?).ok()?;
+        Some(bytes)
+    }
+}
+
+/// Where a section's bytes are.
+pub enum Origin {
+    Memory(Vec<u8>),
+    Plain(Extent),
+    /// With its length once it is inflated.
+    Zlib(Extent, usize),
+}
+
+enum Pager {
+    Plain(Extent),
+    Zlib(RefCell<Inflater>),
+}
+
+pub struct Section {
+    pub id: usize,
+    pub len: usize,
+    /// One that is in memory has none, and is all one page.
+    pager: Option<Pager>,
+    /// The page that was last read, and where it begins.
+    window: RefCell<(usize, Page)>,
+}
+
+impl Section {
+    pub fn new(id: usize, origin: Origin) -> Self {
+        let (len, pager, first) = match origin {
+            Origin::Memory(bytes) => (bytes.len(), None, bytes),
+            Origin::Plain(extent) => (extent.len, Some(Pager::Plain(extent)), Vec::new()),
+            Origin::Zlib(extent, len) => {
+                (len, Some(Pager::Zlib(Inflater::new(extent, len).into())), Vec::new())
+            }
+        };
+        Self { id, len, pager, window: (0, first.into()).into() }
+    }
+
+    /// Fills `buffer` from `offset` on, if the last page has all of that.
+    #[inline]
+    pub fn read_at_hand(&self, offset: usize, buffer: &mut [u8]) -> Option<()> {
+        let (start, page) = &*self.window.borrow();
+        buffer.copy_from_slice(page.get(offset.wrapping_sub(*start)..)?.get(..buffer.len())?);
+        Some(())
+    }
+
+    /// Shows `look` the bytes from `offset`, which lies in the section, to the end of their page.
+    pub fn with_rest_of_page<T>(
+        &self,
+        offset: usize,
+        store: &Store,
+        look: impl FnOnce(&[u8]) -> T,
+    ) -> Option<T> {
+        let (start, page) = &mut *self.window.borrow_mut();
+        if offset.wrapping_sub(*start) >= page.len() {
+            let (index, pager) = (offset / PAGE, self.pager.as_ref()?);
+            let load = || match pager {
+                Pager::Plain(extent) => extent.read(index * PAGE, store),
+                Pager::Zlib(inflater) => inflater.borrow_mut().page(index, store),
+            };
+            *page = store.page(Position { section: self.id, offset: index * PAGE }, load)?;
+            *start = index * PAGE;
+        }
+        Some(look(&page[offset - *start..]))
+    }
+}

@@ -1,0 +1,57 @@
+//! The symbol tables of an ELF file, one symbol at a time.
+
+use std::ops::Range;
+
+use gimli::Reader;
+use object::LittleEndian as LE;
+use object::elf::{self, Sym64};
+use object::pod::bytes_of_mut;
+use object::read::elf::Sym;
+
+use super::Fault;
+use super::elf::Elf;
+use super::store::Metered;
+
+/// The types of the tables, the fuller one first.
+pub const TABLES: [u32; 2] = [elf::SHT_SYMTAB, elf::SHT_DYNSYM];
+
+pub struct Symbol<'a> {
+    pub entry: Sym64<LE>,
+    names: Metered<'a>,
+}
+
+impl Symbol<'_> {
+    /// Whether it is a function or a variable of this file.
+    pub fn is_definition(&self) -> bool {
+        self.entry.is_definition(LE)
+    }
+
+    pub fn span(&self) -> Range<u64> {
+        let start = self.entry.st_value(LE);
+        start..start.saturating_add(self.entry.st_size(LE))
+    }
+
+    /// Only so much of it is looked at, since every symbol may point into one endless string.
+    pub fn name(&self, most: usize) -> Option<Vec<u8>> {
+        let mut rest = self.names;
+        rest.skip(self.entry.st_name(LE) as usize).ok()?;
+        rest.truncate(most.min(rest.len())).ok()?;
+        rest.split(rest.find(0).unwrap_or(rest.len())).ok()?.text().ok()
+    }
+}
+
+/// Calls `each` with the symbols in `table`, if the file has it.
+pub fn for_each<'a>(
+    elf: &Elf<'_, 'a>,
+    table: u32,
+    mut each: impl FnMut(Symbol<'a>),
+) -> Result<(), Fault> {
+    let Some([mut entries, names]) = elf.symbol_table(table).transpose()? else { return Ok(()) };
+    let mut entry = Sym64::default();
+    while !entries.is_empty() {
+        let read = entries.read_slice(bytes_of_mut(&mut entry));
+        elf.store.explain(read.or(Err(Fault::Malformed)))?;
+        each(Symbol { entry, names });
+    }
+    Ok(())
+}
