@@ -26,7 +26,7 @@ pub struct Limits {
 impl Limits {
     pub const LIVE: Self = Self {
         bytes: 64 << 20,
-        loads: 8 << 30,
+        loads: 16 << 30,
         unit_reads: 1 << 25,
         line_reads: 1 << 28,
         member_reads: 1 << 29,

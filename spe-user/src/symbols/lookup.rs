@@ -11,7 +11,7 @@ use super::budget::Limits;
 use super::companions::{Companion, Proof, Search};
 use super::dwarf::{DebugInfo, Units};
 use super::elf::Elf;
-use super::store::{Metered, Store};
+use super::store::{Store, Text};
 use super::variables::{self, Variables};
 use super::{Code, Datum, Fault, statements, symtab, text};
 
@@ -130,7 +130,7 @@ impl Found {
             let (start, is_data) = (symbol.span().start, symbol.entry.st_type() == STT_OBJECT);
             let unnamed = &mut unnamed[usize::from(is_data)];
             let mut inside = unnamed.extract_if(symbol.span(), |_| true).peekable();
-            let Some(name) = inside.peek().and_then(|_| symbol.name(Metered::MAX_TEXT)) else {
+            let Some(name) = inside.peek().and_then(|_| symbol.name(Text::MAX_LEN)) else {
                 return;
             };
             let name = text::symbol(&name);

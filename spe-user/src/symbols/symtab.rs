@@ -10,7 +10,7 @@ use object::read::elf::Sym;
 
 use super::Fault;
 use super::elf::Elf;
-use super::store::Metered;
+use super::store::{Metered, Text};
 
 /// The types of the tables, the fuller one first.
 pub const TABLES: [u32; 2] = [elf::SHT_SYMTAB, elf::SHT_DYNSYM];
@@ -31,12 +31,8 @@ impl Symbol<'_> {
         start..start.saturating_add(self.entry.st_size(LE))
     }
 
-    /// Only so much of it is looked at, since every symbol may point into one endless string.
     pub fn name(&self, most: usize) -> Option<Vec<u8>> {
-        let mut rest = self.names;
-        rest.skip(self.entry.st_name(LE) as usize).ok()?;
-        rest.truncate(most.min(rest.len())).ok()?;
-        rest.split(rest.find(0).unwrap_or(rest.len())).ok()?.text().ok()
+        Text::at(self.names, self.entry.st_name(LE) as usize).ok()?.read_at_most(most).ok()
     }
 }
 

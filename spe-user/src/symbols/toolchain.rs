@@ -1,5 +1,7 @@
 //! Tells what a toolchain put into a program from what the program's authors wrote.
 
+use std::sync::Arc;
+
 /// Go's packages of locks and atomics. They go by name, since `-trimpath` leaves no telling path.
 const GO_SYNC: [&str; 5] = [
     "sync.",
@@ -10,14 +12,14 @@ const GO_SYNC: [&str; 5] = [
 ];
 
 /// Whether this code comes from the headers and libraries that compilers inline from.
-pub fn is_standard(file: &str, function: Option<&str>) -> bool {
+pub fn is_standard(file: &str, function: impl FnOnce() -> Option<Arc<str>>) -> bool {
     const FOLDERS: [&str; 6] =
         ["/rustc/", "/rustlib/src/", "/usr/include/", "/include/c++/", "/lib/gcc", "/lib/clang/"];
     // The crates that Rust's own library is built on, such as the one behind `HashMap`.
     const RUST_DEPENDENCIES: &str = "/rust/deps/";
     FOLDERS.iter().any(|folder| file.contains(folder))
         || file.starts_with(RUST_DEPENDENCIES)
-        || function.is_some_and(is_go_sync)
+        || (file.ends_with(".go") && function().is_some_and(|name| is_go_sync(&name)))
 }
 
 /// Whether nobody means the insides of this type when they name a field.

@@ -11,6 +11,8 @@ use foldhash::quality::FixedState;
 use gimli::{AttributeValue, DwLang, DwTag, UnitOffset, constants as dw};
 
 use super::units::{Place, Unit, Units};
+use crate::model::Recent;
+use crate::symbols::store::{Metered, Position, Text};
 
 const CPP: [DwLang; 6] = [
     dw::DW_LANG_C_plus_plus,
@@ -32,7 +34,39 @@ const TEMPLATE_PARAMETERS: [DwTag; 4] = [
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 struct Name(u64);
 
+/// The name of a class or a namespace, without its scope.
+#[derive(Clone, Copy)]
+struct Word {
+    hash: u64,
+    has_arguments: bool,
+}
+
+/// Those that have been read. Most units repeat those of earlier ones, and a linker lays strings out
+/// in the order in which they first appear. So this saves going back in their section.
+#[derive(Default)]
+struct Words(RefCell<Recent<Position, Option<Word>, { 1 << 15 }>>);
+
+impl Words {
+    /// Reads them in their section's order.
+    fn learn(&self, mut texts: Vec<Text<'_>>) {
+        texts.sort_unstable_by_key(|text| text.position());
+        texts.into_iter().for_each(|text| _ = self.of(text));
+    }
+
+    fn of(&self, text: Text<'_>) -> Option<Word> {
+        let word = |bytes: Vec<u8>| Word {
+            has_arguments: bytes.contains(&b'<'),
+            hash: FixedState::default().hash_one(bytes),
+        };
+        let mut words = self.0.borrow_mut();
+        let known = words.entry(text.position());
+        *known = known.or_else(|| text.read().ok().map(word));
+        *known
+    }
+}
+
 pub struct Definitions {
+    words: Words,
     /// `None` where types of different sizes have one name.
     by_name: HashMap<Name, Option<(Place, u64)>>,
     /// The declarations that have been asked about.
@@ -42,9 +76,9 @@ pub struct Definitions {
 impl Definitions {
     /// Has what could be read within the budgets.
     pub fn of(units: &Units<'_>) -> Self {
-        let mut by_name = HashMap::<_, Option<(Place, u64)>>::new();
+        let (words, mut by_name) = (Words::default(), HashMap::<_, Option<(Place, u64)>>::new());
         for unit in units.all().flatten() {
-            _ = for_each_class(&unit, |offset, name, size| {
+            _ = for_each_class(&unit, &words, |offset, name, size| {
                 let Some(size) = size else { return };
                 if let Some(known) = by_name.get_mut(&name) {
                     known.take_if(|(_, known)| *known != size);
@@ -53,13 +87,13 @@ impl Definitions {
                 }
             });
         }
-        Self { by_name, declared: RefCell::default() }
+        Self { words, by_name, declared: RefCell::default() }
     }
 
     pub fn find(&self, unit: &Unit<'_>, declaration: UnitOffset) -> Option<Place> {
         let name = *self.declared.borrow_mut().entry((unit.id, declaration)).or_insert_with(|| {
             let mut found = None;
-            _ = for_each_class(unit, |offset, name, _| {
+            _ = for_each_class(unit, &self.words, |offset, name, _| {
                 found = found.or((offset == declaration).then_some(name));
             });
             found
@@ -68,65 +102,92 @@ impl Definitions {
     }
 }
 
+/// A class or a namespace that no function encloses.
+struct Scope<'a> {
+    offset: UnitOffset,
+    /// The index of the one around it.
+    parent: Option<usize>,
+    text: Option<Text<'a>>,
+    /// GCC may define a class outside its scope, and point at a declaration within.
+    specification: Option<AttributeValue<Metered<'a>>>,
+    size: Option<u64>,
+    is_class: bool,
+    is_template: bool,
+}
+
 /// Calls `each` with the C++ classes that other units can name, and the sizes of those it defines.
 fn for_each_class(
-    Unit { dwarf, parsed, .. }: &Unit<'_>,
+    unit: &Unit<'_>,
+    words: &Words,
     mut each: impl FnMut(UnitOffset, Name, Option<u64>),
 ) -> gimli::Result<()> {
+    let scopes = scopes(unit)?;
+    words.learn(scopes.iter().filter_map(|scope| scope.text).collect());
+    let mut names = Vec::<Option<Name>>::new();
+    let name_of = |scope: &Scope<'_>, names: &[Option<Name>]| match scope.specification {
+        Some(AttributeValue::UnitRef(declaration)) => {
+            *names.get(scopes.binary_search_by_key(&declaration, |it| it.offset).ok()?)?
+        }
+        Some(_) => None,
+        None => {
+            let outer = scope.parent.map_or(Some(Name::default()), |parent| names[parent])?;
+            // Clang's `-gsimple-template-names` gives every instance of a template the same name.
+            let word = words.of(scope.text?).filter(|it| !scope.is_template || it.has_arguments)?;
+            Some(Name(FixedState::default().hash_one((outer, word.hash))))
+        }
+    };
+    for scope in &scopes {
+        let name = name_of(scope, &names);
+        names.push(name);
+        if let Some(name) = name.filter(|_| scope.is_class) {
+            each(scope.offset, name, scope.size);
+        }
+    }
+    Ok(())
+}
+
+/// In the order of their entries.
+fn scopes<'a>(unit @ Unit { parsed, .. }: &Unit<'a>) -> gimli::Result<Vec<Scope<'a>>> {
     const MAX_DEPTH: isize = 32;
-    const MAX_DECLARATIONS: usize = 1 << 16;
+    const MAX_SCOPES: usize = 1 << 18;
 
     // A C struct may have a class's name. The units that `dwz` makes have no language.
     let language = parsed.entries_tree(None)?.root()?.entry().attr_value(dw::DW_AT_language)?;
     if matches!(language, Some(AttributeValue::Language(it)) if !CPP.contains(&it)) {
-        return Ok(());
+        return Ok(Vec::new());
     }
-    // The names of the namespaces and classes around an entry, from the unit's own on.
-    let mut scopes = vec![Name::default()];
-    let mut declarations = HashMap::new();
+    // Those around an entry.
+    let (mut scopes, mut open) = (Vec::new(), Vec::new());
     let mut entries = parsed.entries_raw(None)?;
-    while !entries.is_empty() {
+    while !entries.is_empty() && scopes.len() < MAX_SCOPES {
         let (offset, depth) = (entries.next_offset(), entries.next_depth());
         let Some(abbreviation) = entries.read_abbreviation()? else { continue };
-        let depth = depth.clamp(1, MAX_DEPTH) as usize;
-        scopes.truncate(depth);
+        let depth = depth.clamp(1, MAX_DEPTH) as usize - 1;
+        open.truncate(depth);
         let is_class = super::is_class(abbreviation.tag());
-        if scopes.len() < depth || !(is_class || abbreviation.tag() == dw::DW_TAG_namespace) {
+        if open.len() < depth || !(is_class || abbreviation.tag() == dw::DW_TAG_namespace) {
             entries.skip_attributes(abbreviation.attributes())?;
             continue;
         }
 
-        let (mut text, mut size, mut declared_as) = (None, None, None);
-        for &specification in abbreviation.attributes() {
-            let attribute = entries.read_attribute(specification)?;
-            match (attribute.name(), attribute.value()) {
-                (dw::DW_AT_name, value) => text = dwarf.attr_string(parsed, value).ok(),
-                (dw::DW_AT_byte_size, value) => size = value.udata_value(),
-                // GCC may define a class outside its scope, and point at a declaration within.
-                (dw::DW_AT_specification, AttributeValue::UnitRef(at)) => {
-                    declared_as = Some(declarations.get(&at).copied());
-                }
-                (dw::DW_AT_specification, _) => declared_as = Some(None),
+        let (mut text, mut size, mut specification) = (None, None, None);
+        for &form in abbreviation.attributes() {
+            let attribute = entries.read_attribute(form)?;
+            match attribute.name() {
+                dw::DW_AT_name => text = unit.text(attribute.value()).ok(),
+                dw::DW_AT_byte_size => size = attribute.udata_value(),
+                dw::DW_AT_specification => specification = Some(attribute.value()),
                 _ => {}
             }
         }
-        // Clang's `-gsimple-template-names` gives every instance of a template the same name.
         let is_template = abbreviation.has_children()
             && entries
                 .clone()
                 .read_abbreviation()?
                 .is_some_and(|it| TEMPLATE_PARAMETERS.contains(&it.tag()));
-        let text =
-            text.and_then(|it| it.text().ok()).filter(|it| !is_template || it.contains(&b'<'));
-        let name = text.map(|text| Name(FixedState::default().hash_one((scopes.last(), text))));
-        let Some(name) = declared_as.unwrap_or(name) else { continue };
-        scopes.push(name);
-        if is_class {
-            if size.is_none() && declarations.len() < MAX_DECLARATIONS {
-                declarations.insert(offset, name);
-            }
-            each(offset, name, size);
-        }
+        let parent = open.last().copied();
+        open.push(scopes.len());
+        scopes.push(Scope { offset, parent, text, specification, size, is_class, is_template });
     }
-    Ok(())
+    Ok(scopes)
 }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use gimli::{AttributeValue, DwAt, DwTag, Operation, UnitOffset, constants as dw};
 
 use super::units::{Unit, Units};
-use crate::symbols::store::Metered;
+use crate::symbols::store::{Metered, Text};
 use crate::symbols::text;
 
 /// A static variable, or a part of one.
@@ -61,18 +61,17 @@ impl<'u, 'a> Entry<'u, 'a> {
         self.attribute(name)?.udata_value()
     }
 
-    fn text(&self, name: DwAt) -> Option<Vec<u8>> {
-        let Unit { dwarf, parsed, .. } = &*self.unit;
-        dwarf.attr_string(parsed, self.attribute(name)?).and_then(Metered::text).ok()
+    fn text(&self, name: DwAt) -> Option<Text<'a>> {
+        self.unit.text(self.attribute(name)?).ok()
     }
 
     pub fn name(&self) -> Option<String> {
-        let name = self.text(dw::DW_AT_name)?;
-        Some(String::from_utf8_lossy(&name[..name.len().min(text::MAX_NAME)]).into())
+        let name = self.text(dw::DW_AT_name)?.read_at_most(text::MAX_NAME).ok()?;
+        Some(String::from_utf8_lossy(&name).into())
     }
 
     /// A function's name, mangled if it has such a one.
-    pub fn linkage_name(&self) -> Option<Vec<u8>> {
+    pub fn linkage_name(&self) -> Option<Text<'a>> {
         let names = [dw::DW_AT_linkage_name, dw::DW_AT_MIPS_linkage_name, dw::DW_AT_name];
         self.declarations().find_map(|it| names.into_iter().find_map(|name| it.text(name)))
     }

@@ -10,7 +10,7 @@ use super::{Dwarf, headers, is_type_unit, parse_unit, used};
 use crate::symbols::Fault;
 use crate::symbols::companions::Search;
 use crate::symbols::elf::Elf;
-use crate::symbols::store::{Metered, Store};
+use crate::symbols::store::{Metered, Store, Text};
 
 pub struct Skeleton<'a> {
     pub id: DwoId,
@@ -91,7 +91,7 @@ impl<'a> Splits<'a> {
 
     fn loose(&self, &Skeleton { id, built_in, file }: &Skeleton<'a>) -> Result<Split<'a>, Fault> {
         let Self { store, search, .. } = *self;
-        let text = |part: Option<Metered<'_>>| part.map_or(Ok(Vec::new()), Metered::text);
+        let text = |part: Option<Metered<'_>>| part.map_or(Ok(Vec::new()), |it| Text(it).read());
         let name = [text(built_in)?, text(file)?];
         let mut loose = self.loose.borrow_mut();
         if let Some(Ok(split)) = loose.get(&name).map(|dwarf| Split::find(dwarf.clone(), id)) {

@@ -15,7 +15,7 @@ use super::definitions::Definitions;
 use super::split::Skeleton;
 use super::{DebugInfo, Dwarf, Entry, Header, headers, is_type_unit, parse_unit};
 use crate::symbols::Fault;
-use crate::symbols::store::{Metered, Store};
+use crate::symbols::store::{Metered, Store, Text};
 
 /// An index into the files, and where a unit begins in that one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -42,6 +42,20 @@ pub struct Unit<'a> {
 impl<'a> Unit<'a> {
     pub fn store(&self) -> &'a Store {
         self.dwarf.debug_info.reader().store
+    }
+
+    /// Where an attribute's string is. gimli would go there to find its end.
+    pub fn text(&self, value: AttributeValue<Metered<'a>>) -> gimli::Result<Text<'a>> {
+        let Self { dwarf, parsed, .. } = self;
+        let (file, offset) = match (value, dwarf.sup()) {
+            (AttributeValue::DebugStrRef(offset), _) => (&**dwarf, offset),
+            (AttributeValue::DebugStrRefSup(offset), Some(shared)) => (shared, offset),
+            (AttributeValue::DebugStrOffsetsIndex(index), _) => {
+                (&**dwarf, dwarf.string_offset(parsed, index)?)
+            }
+            (value, _) => return dwarf.attr_string(parsed, value).map(Text),
+        };
+        Text::at(*file.debug_str.reader(), offset.0)
     }
 }
 

@@ -5,6 +5,8 @@ use std::num::NonZero;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
+use gimli::AttributeValue;
+
 use super::sought::Sought;
 use crate::symbols::dwarf::Unit;
 
@@ -56,15 +58,15 @@ pub fn of(unit: &Unit<'_>, sought: &Sought) -> gimli::Result<Vec<Option<Location
 }
 
 /// The path of one of the unit's files.
-pub fn path(Unit { dwarf, parsed, .. }: &Unit<'_>, index: u64) -> gimli::Result<Option<String>> {
-    let Some(header) = parsed.line_program.as_ref().map(|it| it.header()) else { return Ok(None) };
-    let Some(file) = header.file(index) else { return Ok(None) };
+pub fn path(unit: &Unit<'_>, index: u64) -> gimli::Result<Option<String>> {
+    let Some(program) = &unit.parsed.line_program else { return Ok(None) };
+    let Some(file) = program.header().file(index) else { return Ok(None) };
     // Folder 0 is where the unit was built.
-    let folder = file.directory(header).filter(|_| file.directory_index() > 0);
-    let parts =
-        folder.into_iter().chain([file.path_name()]).map(|it| dwarf.attr_string(parsed, it));
-    let parts = parsed.comp_dir.map(Ok).into_iter().chain(parts);
-    let path: PathBuf =
-        parts.map(|part| part?.text().map(OsString::from_vec)).collect::<gimli::Result<_>>()?;
+    let folder = file.directory(program.header()).filter(|_| file.directory_index() > 0);
+    let built_in = unit.parsed.comp_dir.map(AttributeValue::String);
+    let mut path = PathBuf::new();
+    for part in [built_in, folder, Some(file.path_name())].into_iter().flatten() {
+        path.push(OsString::from_vec(unit.text(part)?.read()?));
+    }
     Ok(Some(path.to_string_lossy().into()))
 }

@@ -12,14 +12,48 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::dwarf::{Entry, Unit, Units};
+use super::store::Text;
 use super::{Code, Fault, text, toolchain};
 use claims::Claims;
 use lines::Location;
 use sought::Sought;
 
+/// A function, and the place in it that an instruction was compiled or inlined from.
+struct Frame<'u, 'a> {
+    function: Option<Entry<'u, 'a>>,
+    location: Option<Location>,
+}
+
+#[derive(Default)]
+struct Statement<'a> {
+    function: Option<Text<'a>>,
+    file: Option<Arc<str>>,
+    line: Option<u32>,
+}
+
 /// Adds lines to `code`, and improves on the functions that the symbol table gave.
 pub fn name(units: &mut Units<'_>, code: &mut BTreeMap<u64, Code>) -> Result<(), Fault> {
-    let (mut sought, mut claims) = (Sought::from_iter(code.keys().copied()), Claims::of(units));
+    let mut found = Vec::new();
+    let outcome = search(units, Sought::from_iter(code.keys().copied()), &mut found);
+    // Names lie all over their section, and going back in a compressed one takes long.
+    found.sort_by_key(|(_, statement)| statement.function.map(Text::position));
+    for (pc, Statement { function, file, line }) in found {
+        let code = code.entry(pc).or_default();
+        // The symbol may have more scope, but then inlined copies would pass for other statements.
+        if let Some(name) = function {
+            code.function = Some(text::symbol(&name.read()?));
+        }
+        (code.file, code.line) = (file, line);
+    }
+    Ok(outcome?)
+}
+
+fn search<'a>(
+    units: &mut Units<'a>,
+    mut sought: Sought,
+    found: &mut Vec<(u64, Statement<'a>)>,
+) -> gimli::Result<()> {
+    let mut claims = Claims::of(units);
     while let Some((unit, claimed)) = claims.next(units, &sought)? {
         let entries = units.complete(&unit)?;
         let (scopes, rows) = (scopes::around(&entries, &claimed)?, lines::of(&unit, &claimed)?);
@@ -28,13 +62,11 @@ pub fn name(units: &mut Units<'_>, code: &mut BTreeMap<u64, Code>) -> Result<(),
                 continue;
             }
             // Each function is at the place where it calls the next, and the last at the row.
-            let inwards = scopes.iter().skip(1).map(|scope| scope.call).chain([row]);
-            let function = |depth| {
-                let scope: &scopes::Scope = scopes.get(depth)?;
-                Some(Entry::new(units, entries.clone(), scope.offset))
-            };
-            let frames: Vec<_> = inwards.enumerate().map(|(at, it)| (function(at), it)).collect();
-            describe(&unit, &frames, code.entry(pc).or_default())?;
+            let locations = scopes.iter().skip(1).map(|scope| scope.call).chain([row]);
+            let mut functions =
+                scopes.iter().map(|it| Entry::new(units, entries.clone(), it.offset));
+            let frames = locations.map(|location| Frame { function: functions.next(), location });
+            found.push((pc, statement(&unit, &Vec::from_iter(frames))?));
             sought.remove(pc);
         }
     }
@@ -43,24 +75,21 @@ pub fn name(units: &mut Units<'_>, code: &mut BTreeMap<u64, Code>) -> Result<(),
 
 /// Of the inlined calls, takes the innermost that the program's authors wrote: every `fetch_add` is
 /// on the same line of the standard library.
-fn describe(
-    unit: &Unit<'_>,
-    frames: &[(Option<Entry<'_, '_>>, Option<Location>)],
-    code: &mut Code,
-) -> gimli::Result<()> {
-    for (function, location) in frames.iter().rev() {
-        // The symbol may have more scope, but then inlined copies would pass for other statements.
-        if let Some(name) = function.as_ref().and_then(Entry::linkage_name) {
-            code.function = Some(text::symbol(&name));
-        }
-        let Some(Location { file, line }) = *location else { continue };
+fn statement<'a>(unit: &Unit<'a>, frames: &[Frame<'_, 'a>]) -> gimli::Result<Statement<'a>> {
+    let function = |depth| {
+        frames[depth..].iter().find_map(|it: &Frame<'_, 'a>| it.function.as_ref()?.linkage_name())
+    };
+    let mut nearest = Statement::default();
+    for (depth, frame) in frames.iter().enumerate().rev() {
+        let Some(Location { file, line }) = frame.location else { continue };
         let Some(file) = lines::path(unit, file)? else { continue };
-        (code.file, code.line) = (Some(path_name(&file)), line);
-        if line.is_some() && !toolchain::is_standard(&file, code.function.as_deref()) {
-            break;
+        (nearest.file, nearest.line) = (Some(path_name(&file)), line);
+        let name = || Some(text::symbol(&function(depth)?.read().ok()?));
+        if line.is_some() && !toolchain::is_standard(&file, name) {
+            return Ok(Statement { function: function(depth), ..nearest });
         }
     }
-    Ok(())
+    Ok(Statement { function: function(0), ..nearest })
 }
 
 /// The end of a long path says more than its start.

@@ -7,6 +7,7 @@
 mod inflate;
 mod reader;
 mod section;
+mod text;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -17,6 +18,7 @@ use crate::model::Recent;
 
 pub use reader::{Metered, Position};
 pub use section::{Extent, Origin};
+pub use text::Text;
 
 use super::Fault;
 use super::budget::{Budget, Limits};

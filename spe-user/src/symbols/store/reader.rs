@@ -5,11 +5,11 @@ use std::fmt;
 
 use gimli::{Error, LittleEndian, Reader, ReaderOffsetId};
 
-use super::Store;
 use super::section::Section;
+use super::{Store, Text};
 
 /// Tells a byte from all others in one store.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Position {
     pub(super) section: usize,
     pub(super) offset: usize,
@@ -24,8 +24,6 @@ pub struct Metered<'a> {
 }
 
 impl<'a> Metered<'a> {
-    /// Of a name or a path that is read whole.
-    pub const MAX_TEXT: usize = 4096;
     /// So many can be searched or copied in the time of one read.
     const BYTES_PER_READ: usize = 16;
 
@@ -35,13 +33,6 @@ impl<'a> Metered<'a> {
 
     pub fn position(&self) -> Position {
         Position { section: self.section.id, offset: self.start }
-    }
-
-    /// Its bytes, cut at 4 KiB.
-    pub fn text(mut self) -> gimli::Result<Vec<u8>> {
-        let mut bytes = vec![0; self.len().min(Self::MAX_TEXT)];
-        self.spend(bytes.len() / Self::BYTES_PER_READ)?;
-        self.read_slice(&mut bytes).map(|()| bytes)
     }
 
     #[inline]
@@ -155,7 +146,12 @@ impl Reader for Metered<'_> {
     }
 
     fn to_slice(&self) -> gimli::Result<Cow<'_, [u8]>> {
-        if self.len() <= Self::MAX_TEXT { self.text().map(Cow::Owned) } else { Err(Error::Io) }
+        if self.len() > Text::MAX_LEN {
+            return Err(Error::Io);
+        }
+        self.spend(self.len() / Self::BYTES_PER_READ)?;
+        let mut bytes = vec![0; self.len()];
+        self.clone().read_slice(&mut bytes).map(|()| bytes.into())
     }
 
     fn to_string(&self) -> gimli::Result<Cow<'_, str>> {
