@@ -86,7 +86,7 @@ mod tests {
     use crate::sharing::tests::falsely_shared_line;
     use crate::sharing::{Access, Doubt, Line, Tally};
     use crate::symbols::tests::PID;
-    use crate::symbols::tests::thrift::{JIT, overspend, with_host};
+    use crate::symbols::tests::thrift::{JIT, overspend, slow_down, with_host};
 
     #[test]
     fn a_review_leaves_a_late_and_rare_instruction_out_and_a_report_names_it() {
@@ -114,6 +114,45 @@ mod tests {
                 assert_eq!((sites.len(), lines[0].accesses.len()), (1, accesses));
                 assert_eq!(lines[0].loads + lines[0].stores, 201);
             }
+        });
+    }
+
+    #[test]
+    fn a_line_waits_for_its_finding_while_its_binary_has_taken_too_long_and_others_do_not() {
+        with_host(|library, symbolizer| {
+            let line_of = |pc: u64, address: Address| {
+                let mut line = falsely_shared_line();
+                line.address = address;
+                for party in &mut line.parties {
+                    party.task.pid = Some(PID);
+                    party.accesses.iter_mut().for_each(|access| access.pc = pc);
+                }
+                line
+            };
+            let [hit, pair, stats] = ["hit", "store_pair", "stats"].map(|it| library.address(it));
+            let heap = |n: u64| Address::new(Some(PID), n << 20);
+            let mut analyst = Analyst::new(Source::None);
+            std::mem::swap(&mut analyst.symbolizer, symbolizer);
+            let mut sites = |lines: &[Line], present: &[Line], time: u64| {
+                let of = |lines: &[Line]| Evidence { lines: lines.into(), ..Evidence::default() };
+                slow_down(&mut analyst.symbolizer, Duration::from_secs(time));
+                analyst.run(Errand::Review(of(lines).into(), vec![PID]));
+                let since = Age(Duration::from_hours(1));
+                let Report { sites, .. } = analyst.recall(&of(present), &Query::default(), since);
+                assert!(sites.iter().all(|site| site.uses().next().is_some()));
+                sites.len()
+            };
+
+            let mut lines = vec![line_of(hit.va, heap(1))];
+            assert_eq!(sites(&lines, &[], 0), 1);
+            lines.extend([
+                line_of(JIT, heap(2)),
+                line_of(pair.va, heap(3)),
+                line_of(hit.va, stats),
+            ]);
+            assert_eq!(sites(&lines, &[], 60), 2);
+            assert_eq!(sites(&lines, &lines[2..3], 60), 3, "a report does not wait");
+            assert_eq!(sites(&lines, &[], 5), 4);
         });
     }
 

@@ -19,7 +19,8 @@ pub type Workloads = HashMap<Option<CgroupId>, Arc<Workload>>;
 pub enum Effort {
     /// Someone has asked.
     Full,
-    /// Rare instructions can wait for theirs, and are left out meanwhile.
+    /// Rare instructions can wait for theirs, and are left out meanwhile. So is a line whose binary has
+    /// taken too long.
     Routine,
 }
 
@@ -104,7 +105,12 @@ impl Evidence {
             Effort::Full => symbolizer.resolve(&code, &data),
             Effort::Routine => {
                 let shares = LazyCell::new(|| shares(&lines));
-                symbolizer.resolve_sparingly(&code, &data, &|at| shares[&at])
+                let share = |at| shares[&at];
+                let names = symbolizer.resolve_sparingly(&code, &data, &share);
+                let is_told =
+                    |line: &&sharing::Line| !names.falls_short(line.code(), line.data(), &share);
+                lines = lines.iter().copied().filter(is_told).collect();
+                names
             }
         };
         Selection { evidence: self, lines, strays, names }

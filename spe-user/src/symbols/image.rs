@@ -6,6 +6,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
+use std::time::Instant;
 
 use crate::model::BuildId;
 use crate::sharing::Instruction;
@@ -15,6 +16,7 @@ use super::companions::{Companion, Home, Search};
 use super::go::{self, Idiom};
 use super::headers::{Headers, Segment};
 use super::lookup::{self, Faults, Found, Subject};
+use super::thrift::Allowance;
 use super::trail::Trail;
 use super::{Code, Datum, Fault, instruction, locking};
 
@@ -29,8 +31,8 @@ pub struct Image {
 }
 
 /// What has been read from a binary so far.
-#[derive(Default)]
 pub struct Learned {
+    pub allowance: Allowance,
     locking: OnceCell<Vec<Range<u64>>>,
     is_go: OnceCell<bool>,
     code: HashMap<u64, Code>,
@@ -39,6 +41,14 @@ pub struct Learned {
     /// on the trail.
     faults: HashMap<u64, Fault>,
     trail: Trail,
+}
+
+impl Default for Learned {
+    fn default() -> Self {
+        let (locking, is_go, code, data, faults, trail) = Default::default();
+        let allowance = Allowance::for_binary(Instant::now());
+        Self { allowance, locking, is_go, code, data, faults, trail }
+    }
 }
 
 impl Learned {
@@ -170,8 +180,9 @@ impl Image {
         let subject = Subject { file, debug_file, build_id: build_id.as_deref(), search, limits };
         // The parsers are not ours, and their input is a stranger's.
         let look = std::panic::AssertUnwindSafe(|| found.look_up(subject));
-        let outcome = std::panic::catch_unwind(look).unwrap_or(Err(Fault::BadDwarf));
-        let Faults { code, data } = outcome.unwrap_or_else(Faults::both);
+        let outcome = learned.allowance.time(|| std::panic::catch_unwind(look));
+        let Faults { code, data } =
+            outcome.unwrap_or(Err(Fault::BadDwarf)).unwrap_or_else(Faults::both);
         learned.faults.extend(found.code.keys().filter_map(|&pc| Some((pc, code.clone()?))));
         learned.faults.extend(found.data.keys().filter_map(|&va| Some((va, data.clone()?))));
         learned.add_code(found.code);

@@ -39,7 +39,7 @@ mod toolchain;
 mod trail;
 mod variables;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -118,8 +118,24 @@ pub struct Names {
     pub code: HashMap<Address, Code>,
     pub data: HashMap<Address, Datum>,
     pub notes: Notes,
-    /// The rare instructions that [`Symbolizer::resolve_sparingly`] did not look up.
+    /// The instructions that [`Symbolizer::resolve_sparingly`] did not look up.
     pub put_off: HashSet<Address>,
+    /// Those of them, and the variables, whose binary has taken too long. The others are rare.
+    held_back: HashSet<Address>,
+}
+
+impl Names {
+    /// Whether too much of a line's `code` and `data` was held back for the rest to describe it.
+    pub fn falls_short(
+        &self,
+        code: impl Iterator<Item = Address>,
+        mut data: impl Iterator<Item = Address>,
+        share: Share<'_>,
+    ) -> bool {
+        let is_held_back = |at: &Address| self.held_back.contains(at);
+        let code = Vec::from_iter(BTreeSet::from_iter(code.filter(is_held_back)));
+        thrift::is_pressing(&code, data.any(|at| is_held_back(&at)), share)
+    }
 }
 
 pub struct Symbolizer(Backend);
@@ -143,9 +159,11 @@ impl Symbolizer {
             }
         };
         Self(match host {
-            Ok(host) => {
-                Backend::Host(host.into(), Kallsyms::default(), Allowance::new(Instant::now()))
-            }
+            Ok(host) => Backend::Host(
+                host.into(),
+                Kallsyms::default(),
+                Allowance::for_rare_code(Instant::now()),
+            ),
             Err(fault) => {
                 let reason = format!("{} {fault}.", path.display());
                 tracing::warn!(reason, "there will be no symbols");
@@ -194,16 +212,21 @@ impl Symbolizer {
 
     /// `code` is in ascending order.
     pub fn resolve(&mut self, code: &[Address], data: &[Address]) -> Names {
-        self.resolve_sparingly(code, data, &|_| 1.0)
+        self.look_up(code, data, None)
     }
 
-    /// The same, but a file is not always read for the sake of rare instructions alone.
+    /// The same, but a file is not always read for the sake of rare instructions alone, nor a binary
+    /// that has taken too long.
     pub fn resolve_sparingly(
         &mut self,
         code: &[Address],
         data: &[Address],
         share: Share<'_>,
     ) -> Names {
+        self.look_up(code, data, Some(share))
+    }
+
+    fn look_up(&mut self, code: &[Address], data: &[Address], share: Option<Share<'_>>) -> Names {
         match &mut self.0 {
             Backend::Absent(reason) => {
                 let mut names = Names::default();
@@ -215,13 +238,9 @@ impl Symbolizer {
                 data: data.iter().filter_map(|&at| Some((at, table.datum(at.va)?))).collect(),
                 ..Names::default()
             },
-            Backend::Host(host, kallsyms, allowance) => resolve::Batch::resolve(
-                host,
-                kallsyms,
-                Thrift { allowance, share, put_off: HashSet::new() },
-                code,
-                data,
-            ),
+            Backend::Host(host, kallsyms, allowance) => {
+                resolve::Batch::resolve(host, kallsyms, Thrift::new(allowance, share), code, data)
+            }
         }
     }
 }

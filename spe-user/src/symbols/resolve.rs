@@ -67,7 +67,8 @@ impl<'a> Batch<'a> {
             let note = "The recording has more processes or mappings than are kept.";
             batch.names.notes.add_general(note);
         }
-        Names { put_off: batch.thrift.put_off, ..batch.names }
+        let Thrift { put_off, held_back, .. } = batch.thrift;
+        Names { put_off, held_back, ..batch.names }
     }
 
     fn note(&mut self, on: impl IntoIterator<Item = Address>, subject: &str, fault: &Fault) {
@@ -144,10 +145,12 @@ impl<'a> Batch<'a> {
             let [mut new_code, mut new_data] =
                 [&code, &data].map(|all| BTreeSet::from_iter(all.iter().map(|(_, it)| it.address)));
             image.keep_new(&mut new_code, &mut new_data, &first.home);
-            let asking = code.iter().filter(|(_, it)| new_code.contains(&it.address));
-            let (asking, has_data) = (asking.map(|&(at, _)| at).collect(), !new_data.is_empty());
-            let pass = || image.learn(new_code, new_data, &first.home, self.host.limits);
-            self.thrift.pass(asking, has_data, pass);
+            let asking = [(&code, &new_code), (&data, &new_data)].map(|(all, new)| {
+                all.iter().filter(|(_, it)| new.contains(&it.address)).map(|&(at, _)| at).collect()
+            });
+            self.thrift.pass_over_binary(image.learned.allowance, asking, || {
+                image.learn(new_code, new_data, &first.home, self.host.limits);
+            });
 
             let (learned, mut faults) = (&image.learned, Vec::new());
             for (at, linked) in code.iter().chain(&data) {

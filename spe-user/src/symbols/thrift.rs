@@ -2,32 +2,47 @@
 //!
 //! To name one more address takes a pass over its whole binary, perf map or kallsyms. A busy line
 //! shows new instructions for hours, ever rarer ones, so each review would make one for each file.
+//! And a pass over a large binary takes seconds, so even those that matter have a limit.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use crate::sharing::Address;
 
-/// The time that may go to passes which could wait.
+/// The time that may go to some passes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Allowance {
+    /// It is one part in so many.
+    parts: u32,
+    /// What is earned in this time can be saved up.
+    saving: Duration,
     /// When all that has been spent will have been earned.
     earned: Instant,
 }
 
 impl Allowance {
-    /// It is one part in so many.
-    const PARTS: u32 = 1000;
-    /// What is earned in this time can be saved up.
-    const SAVING: Duration = Duration::from_mins(1);
+    /// For the passes over all files that could wait.
+    pub fn for_rare_code(now: Instant) -> Self {
+        Self { parts: 1000, saving: Duration::from_mins(1), earned: now }
+    }
 
-    pub fn new(now: Instant) -> Self {
-        Self { earned: now }
+    /// For all passes over one binary. Most come when it is new, so it starts with its savings.
+    pub fn for_binary(now: Instant) -> Self {
+        let saving = Duration::from_mins(10);
+        Self { parts: 100, saving, earned: now - saving }
     }
 
     pub fn spend(&mut self, amount: Duration, now: Instant) {
-        let lost = now.saturating_duration_since(self.earned).saturating_sub(Self::SAVING);
-        self.earned += lost + amount * Self::PARTS;
+        let lost = now.saturating_duration_since(self.earned).saturating_sub(self.saving);
+        self.earned += lost + amount * self.parts;
+    }
+
+    /// Books the time that `pass` takes.
+    pub fn time<T>(&mut self, pass: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let outcome = pass();
+        self.spend(start.elapsed(), start);
+        outcome
     }
 
     fn is_spent(&self, now: Instant) -> bool {
@@ -38,16 +53,25 @@ impl Allowance {
 /// How much of a line an instruction accounts for.
 pub type Share<'a> = &'a dyn Fn(Address) -> f32;
 
-pub struct Thrift<'a> {
-    pub allowance: &'a mut Allowance,
-    pub share: Share<'a>,
-    /// The instructions that have to wait.
-    pub put_off: HashSet<Address>,
+/// Whether these instructions and variables matter too much for a finding to do without them.
+pub fn is_pressing(code: &[Address], has_data: bool, share: Share<'_>) -> bool {
+    has_data || code.iter().copied().map(share).sum::<f32>() >= 0.1
 }
 
-impl Thrift<'_> {
-    /// Instructions whose shares add up to this do not wait.
-    const PRESSING: f32 = 0.1;
+pub struct Thrift<'a> {
+    allowance: &'a mut Allowance,
+    /// Without it, nothing waits.
+    share: Option<Share<'a>>,
+    /// The instructions that have to wait.
+    pub put_off: HashSet<Address>,
+    /// The instructions and variables that have to, however much they matter.
+    pub held_back: HashSet<Address>,
+}
+
+impl<'a> Thrift<'a> {
+    pub fn new(allowance: &'a mut Allowance, share: Option<Share<'a>>) -> Self {
+        Self { allowance, share, put_off: HashSet::new(), held_back: HashSet::new() }
+    }
 
     /// Makes the `pass` that would name this `code`, and perhaps data, unless that is nothing, or is
     /// little and the allowance is spent.
@@ -60,29 +84,43 @@ impl Thrift<'_> {
         if code.is_empty() && !has_data {
             return None;
         }
-        if has_data || code.iter().copied().map(self.share).sum::<f32>() >= Self::PRESSING {
+        if self.share.is_none_or(|share| is_pressing(&code, has_data, share)) {
             return Some(pass());
         }
-        let start = Instant::now();
-        if self.allowance.is_spent(start) {
+        if self.allowance.is_spent(Instant::now()) {
             self.put_off.extend(code);
             return None;
         }
-        let outcome = pass();
-        self.allowance.spend(start.elapsed(), start);
-        Some(outcome)
+        Some(self.allowance.time(pass))
+    }
+
+    /// The same for a binary, and only while it has some of its `own` allowance.
+    pub fn pass_over_binary(
+        &mut self,
+        own: Allowance,
+        [code, data]: [Vec<Address>; 2],
+        pass: impl FnOnce(),
+    ) {
+        if self.share.is_some() && own.is_spent(Instant::now()) {
+            self.held_back.extend(code.iter().chain(&data));
+            self.put_off.extend(code);
+        } else {
+            self.pass(code, !data.is_empty(), pass);
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::ops::Range;
+
     use super::*;
 
-    #[test]
-    fn passes_get_a_thousandth_of_the_time_and_can_save_up_a_minute_of_that() {
+    /// How many passes of 10 ms are made in each span, of 20 tries a second.
+    fn passes(new: fn(Instant) -> Allowance, spans: [Range<u64>; 3]) -> [usize; 3] {
         let start = Instant::now();
-        let mut allowance = Allowance::new(start);
-        let mut passes = |seconds: std::ops::Range<u64>| {
+        let mut allowance = new(start);
+        spans.map(|seconds| {
             let tries = seconds.flat_map(|second| [start + Duration::from_secs(second); 20]);
             let is_made = |&now: &Instant| {
                 let is_made = !allowance.is_spent(now);
@@ -90,7 +128,19 @@ mod tests {
                 is_made
             };
             tries.filter(is_made).count()
-        };
-        assert_eq!([passes(0..1000), passes(5000..5001)], [100, 7]);
+        })
+    }
+
+    #[test]
+    fn passes_for_rare_code_get_a_thousandth_of_the_time_and_can_save_up_a_minute_of_that() {
+        assert_eq!(passes(Allowance::for_rare_code, [0..1, 1..1000, 5000..5001]), [1, 99, 7]);
+    }
+
+    #[test]
+    fn a_binary_gets_six_seconds_and_then_a_hundredth_of_the_time() {
+        assert_eq!(
+            passes(Allowance::for_binary, [0..100, 100..1100, 5000..5100]),
+            [700, 1000, 700]
+        );
     }
 }

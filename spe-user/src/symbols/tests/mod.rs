@@ -92,7 +92,7 @@ impl Fixture {
     }
 
     /// Where that symbol lies in the process.
-    fn address(&self, part: &str) -> Address {
+    pub fn address(&self, part: &str) -> Address {
         Address::new(Some(PID), BASE + self.symbol(part).0)
     }
 

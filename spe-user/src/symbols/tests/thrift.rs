@@ -32,6 +32,15 @@ pub fn overspend(symbolizer: &mut Symbolizer) {
     allowance(symbolizer).spend(Duration::from_hours(1), Instant::now());
 }
 
+/// As if each open binary had taken `time`.
+pub fn slow_down(symbolizer: &mut Symbolizer, time: Duration) {
+    let Backend::Host(host, ..) = &mut symbolizer.0 else { unreachable!() };
+    for image in host.images.open.values_mut() {
+        image.learned.allowance = Allowance::for_binary(Instant::now());
+        image.learned.allowance.spend(time, Instant::now());
+    }
+}
+
 fn has_name(names: &Names, at: Address) -> bool {
     names.code.get(&at).is_some_and(|code| code.function.is_some())
 }
@@ -58,7 +67,7 @@ fn a_rare_instruction_waits_for_enough_others_or_a_question_or_time_to_spare() {
             assert!(has_name(&symbolizer.resolve(&[asked_for], &[]), asked_for));
             assert_eq!(review(symbolizer, [asked_for, last]), [true, false]);
 
-            let before = Allowance::new(Instant::now());
+            let before = Allowance::for_rare_code(Instant::now());
             *allowance(symbolizer) = before;
             assert_eq!(review(symbolizer, [known, asked_for]), [true, true]);
             assert_eq!(*allowance(symbolizer), before);
@@ -135,5 +144,31 @@ fn a_file_with_too_many_names_keeps_those_that_are_still_asked_for() {
                 |code| symbolizer.resolve_sparingly(code, &[], &|_| 0.0).put_off.len();
             assert_eq!([&code[..], &code[..10], &code[..]].map(&mut put_off), [0, 0, len - 10]);
         }
+    });
+}
+
+#[test]
+fn a_binary_is_charged_for_its_passes_and_then_holds_back_only_what_is_new() {
+    with_host(|library, symbolizer| {
+        let (hit, stats) = (library.address("hit"), library.address("stats"));
+        let own = |symbolizer: &Symbolizer| {
+            let Backend::Host(host, ..) = &symbolizer.0 else { unreachable!() };
+            host.images.open.values().next().unwrap().learned.allowance
+        };
+        symbolizer.measure(&[hit]);
+        let fresh = own(symbolizer);
+        symbolizer.resolve(&[hit], &[stats]);
+        assert_ne!(own(symbolizer), fresh);
+
+        slow_down(symbolizer, Duration::from_mins(1));
+        let ([rare, other], field) = ([hit.plus(1), hit.plus(2)], stats.plus(8));
+        let share = |at| if at == hit { 0.8 } else { 0.06 };
+        let names = symbolizer.resolve_sparingly(&[hit, rare, other], &[stats, field], &share);
+        assert!(has_name(&names, hit) && names.put_off == [rare, other].into());
+        let falls_short = |code: &[Address], datum| {
+            names.falls_short(code.iter().copied(), [datum].into_iter(), &share)
+        };
+        assert!(!falls_short(&[hit, rare, rare], stats));
+        assert!(falls_short(&[hit, rare, other], stats) && falls_short(&[hit], field));
     });
 }
