@@ -40,13 +40,16 @@ impl Demo {
         let url = format!("http://{}/metrics", log.find_map(address).context("the demo ended")?);
         let findings = Arc::new(AtomicUsize::new(0));
         let count = findings.clone();
-        let named =
-            log.filter(|line| line.contains("new finding") && line.contains("\"function\""));
+        let named = log.filter(|line| {
+            line.contains("new finding")
+                && line.contains("\"function\"")
+                && !line.contains("\"notes\"")
+        });
         thread::spawn(move || named.for_each(|_| _ = count.fetch_add(1, Relaxed)));
         Ok(Self { process, url, findings, _folder: folder })
     }
 
-    /// The findings that it has logged with the name of a function.
+    /// The findings that it has logged with the name of a function, and no note on missing names.
     pub fn named_findings(&self) -> usize {
         self.findings.load(Relaxed)
     }
