@@ -7,6 +7,8 @@
 mod inflate;
 mod reader;
 mod section;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::cell::RefCell;

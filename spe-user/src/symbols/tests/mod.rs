@@ -9,6 +9,7 @@ mod optimised;
 mod procfs;
 mod running;
 mod scattered;
+mod statements;
 pub mod thrift;
 mod toolchains;
 

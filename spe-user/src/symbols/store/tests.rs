@@ -1,0 +1,119 @@
+//! Pages against the bytes that they stand for.
+
+use std::io::Write;
+
+use flate2::Compression;
+use flate2::write::ZlibEncoder;
+use gimli::{Error, Reader};
+
+use super::*;
+
+/// They compress to about half, with matches that reach across pages.
+fn bytes(len: usize, rng: &mut fastrand::Rng) -> Vec<u8> {
+    let mut bytes = Vec::from_iter((0..64).map(|_| rng.u8(..)));
+    while bytes.len() < len {
+        let from = bytes.len() - rng.usize(64..=bytes.len().min(30_000));
+        bytes.extend_from_within(from..from + rng.usize(..64));
+        bytes.extend((0..rng.usize(..32)).map(|_| rng.u8(..)));
+    }
+    bytes.truncate(len);
+    bytes
+}
+
+fn deflate(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = ZlibEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+/// In the midst of a file.
+fn extent(bytes: &[u8]) -> Extent {
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(&[b"before", bytes, b"after"].concat()).unwrap();
+    Extent { file: file.into(), offset: 6, len: bytes.len() }
+}
+
+fn zlib(bytes: &[u8]) -> Origin {
+    Origin::Zlib(extent(&deflate(bytes)), bytes.len())
+}
+
+fn read(mut section: Metered<'_>, at: usize, len: usize) -> gimli::Result<Vec<u8>> {
+    let mut buffer = vec![0; len];
+    section.skip(at).and_then(|()| section.read_slice(&mut buffer)).map(|()| buffer)
+}
+
+#[test]
+fn any_part_of_a_section_reads_as_its_bytes_do_in_any_order() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for len in [0, 1, PAGE, PAGE + 1, 3 * PAGES * PAGE + 5] {
+        let (bytes, store) = (bytes(len, &mut rng), Store::new(Limits::LIVE));
+        let origins = [Origin::Memory(bytes.clone()), Origin::Plain(extent(&bytes)), zlib(&bytes)];
+        let sections = origins.map(|origin| store.add(origin));
+        for _ in 0..60 {
+            let at = (rng.usize(..=len / PAGE + 1) * PAGE + rng.usize(..16)).saturating_sub(8);
+            let wanted = rng.choice([0, 1, 8, 300, 2 * PAGE + 9]).unwrap();
+            let part = bytes.get(at..at + wanted);
+            for mut section in sections {
+                assert_eq!(read(section, at, wanted).ok().as_deref(), part, "{wanted} at {at}");
+                let Some(part) = part else { continue };
+                section.skip(at).and_then(|()| section.truncate(wanted)).unwrap();
+                assert_eq!(section.find(7).ok(), part.iter().position(|&it| it == 7));
+                assert!(matches!(read(section, 0, wanted + 1), Err(Error::UnexpectedEof(_))));
+            }
+        }
+        assert_eq!(store.explain(Ok::<_, Fault>(())), Ok(()));
+    }
+}
+
+#[test]
+fn a_page_is_loaded_again_only_after_many_others_and_inflated_from_a_mark_nearby() {
+    let (len, store) = (6 * PAGES * PAGE, Store::new(Limits::LIVE));
+    let section = store.add(zlib(&vec![1; len]));
+    let takes_at_most = |pages: u64, page: usize| {
+        store.loads.refill(pages * 10 * PAGE as u64);
+        read(section, page * PAGE, 1).is_ok()
+    };
+    assert!((0..6 * PAGES).all(|page| takes_at_most(1, page)));
+    assert!(takes_at_most(0, 5 * PAGES));
+    assert!(!takes_at_most(0, 2 * PAGES + 3));
+    assert_eq!(store.explain(Ok::<_, Fault>(())), Err(Fault::TooLarge));
+    assert!(takes_at_most(4, 2 * PAGES + 3) && takes_at_most(2, 2 * PAGES + 5));
+    assert!(takes_at_most(1, 3 * PAGES));
+}
+
+#[test]
+fn marks_count_as_memory() {
+    let store = Store::new(Limits { bytes: 100 << 10, ..Limits::LIVE });
+    let section = store.add(zlib(&vec![1; 4 << 20]));
+    assert_eq!([2 << 20, 3 << 20].map(|at| read(section, at, 1).is_ok()), [true, false]);
+}
+
+#[test]
+fn what_lies_before_the_damage_in_a_section_can_be_read_before_and_after() {
+    let bytes = bytes(8 * PAGE, &mut fastrand::Rng::with_seed(1));
+    let (stream, store) = (deflate(&bytes), Store::new(Limits::LIVE));
+    let shrunk = extent(&bytes);
+    shrunk.file.set_len(4 * PAGE as u64).unwrap();
+    for origin in [
+        Origin::Plain(shrunk),
+        Origin::Zlib(extent(&stream[..stream.len() / 2]), bytes.len()),
+        Origin::Zlib(extent(&deflate(&bytes[..4 * PAGE])), usize::MAX),
+    ] {
+        let section = store.add(origin);
+        for page in [1, 7, 2, 6, 0] {
+            let expected =
+                if page < 3 { Ok(bytes[page * PAGE..][..9].into()) } else { Err(Error::Io) };
+            assert_eq!(read(section, page * PAGE, 9), expected);
+        }
+    }
+}
+
+#[test]
+fn a_text_ends_at_its_zero_or_its_limit_or_with_its_section() {
+    let store = Store::new(Limits::LIVE);
+    let bytes = [&[b'a'; PAGE - 2][..], b"name\0last"].concat();
+    let section = store.add(Origin::Plain(extent(&bytes)));
+    let text = |at| Text::at(section, at).and_then(Text::read).unwrap();
+    assert_eq!([text(PAGE - 2), text(PAGE + 3)], [b"name", b"last"]);
+    assert_eq!(text(0), [b'a'; Text::MAX_LEN]);
+}
