@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::model::Verdict::{self, FalseSharing, Mixed, TrueSharing};
 use crate::sharing::party::Event;
+use crate::sharing::width::Ruler;
 use crate::sharing::{Address, Detector, Instruction, Line, LineSize, Span, Width};
 
 use super::lifetime::{Agent, HOT, update};
@@ -96,6 +97,23 @@ fn a_lump_is_what_most_of_the_listed_instructions_like_it_are() {
     for (code, verdict) in cases {
         assert_eq!(verdict_on(code), Some(verdict), "{code:?}");
     }
+}
+
+#[test]
+fn a_lump_at_an_odd_offset_does_not_narrow_another_whose_width_is_inferred() {
+    let mut agent = Agent::new();
+    agent.second(5000, |rng, n, time| {
+        let offset = pick(rng, &[0, 17]);
+        by(1000 * offset + rng.u64(..300), taken(1 + n % 2, time, HOT + offset, STORE, true))
+    });
+    let (line, unknown) = (agent.hot_line().unwrap(), Default::default());
+    let ruler = Ruler::new(line, &unknown, LineSize::default());
+    let width = |offset| {
+        let mut lumps = line.accesses().filter(|(_, access)| access.is_lump());
+        let (party, lump) = lumps.find(|(_, access)| access.starts.contains(offset)).unwrap();
+        ruler.extent(party, lump, offset).bytes
+    };
+    assert_eq!([0, 17].map(width), [8, 1]);
 }
 
 #[test]
