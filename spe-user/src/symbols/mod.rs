@@ -56,7 +56,7 @@ pub use table::{KnownCode, KnownData, Table};
 use fault::Fault;
 use host::Host;
 use kallsyms::Kallsyms;
-use thrift::{Allowance, Share, Thrift};
+use thrift::{Share, Spare, Thrift};
 
 /// Where symbols come from.
 #[derive(Clone, Debug)]
@@ -144,7 +144,7 @@ enum Backend {
     /// With the reason, unless none were asked for.
     Absent(Option<String>),
     Table(Table),
-    Host(Box<Host>, Kallsyms, Allowance),
+    Host(Box<Host>, Kallsyms, Spare),
 }
 
 impl Symbolizer {
@@ -159,11 +159,7 @@ impl Symbolizer {
             }
         };
         Self(match host {
-            Ok(host) => Backend::Host(
-                host.into(),
-                Kallsyms::default(),
-                Allowance::for_rare_code(Instant::now()),
-            ),
+            Ok(host) => Backend::Host(host.into(), Kallsyms::default(), Spare::new(Instant::now())),
             Err(fault) => {
                 let reason = format!("{} {fault}.", path.display());
                 tracing::warn!(reason, "there will be no symbols");
@@ -238,8 +234,8 @@ impl Symbolizer {
                 data: data.iter().filter_map(|&at| Some((at, table.datum(at.va)?))).collect(),
                 ..Names::default()
             },
-            Backend::Host(host, kallsyms, allowance) => {
-                resolve::Batch::resolve(host, kallsyms, Thrift::new(allowance, share), code, data)
+            Backend::Host(host, kallsyms, spare) => {
+                resolve::Batch::resolve(host, kallsyms, Thrift::new(spare, share), code, data)
             }
         }
     }

@@ -58,8 +58,25 @@ pub fn is_pressing(code: &[Address], has_data: bool, share: Share<'_>) -> bool {
     has_data || code.iter().copied().map(share).sum::<f32>() >= 0.1
 }
 
+/// What all files share for their rare instructions.
+pub struct Spare {
+    pub allowance: Allowance,
+    /// The files that asked at the last review, if it did not last for them all.
+    rivals: usize,
+}
+
+impl Spare {
+    pub fn new(now: Instant) -> Self {
+        Self { allowance: Allowance::for_rare_code(now), rivals: 0 }
+    }
+}
+
 pub struct Thrift<'a> {
-    allowance: &'a mut Allowance,
+    spare: &'a mut Spare,
+    /// How many files are passed over before one gets its turn. Files come in a fixed order, and the
+    /// first could otherwise take all of the allowance for good.
+    turn: usize,
+    asked: usize,
     /// Without it, nothing waits.
     share: Option<Share<'a>>,
     /// The instructions that have to wait.
@@ -69,12 +86,14 @@ pub struct Thrift<'a> {
 }
 
 impl<'a> Thrift<'a> {
-    pub fn new(allowance: &'a mut Allowance, share: Option<Share<'a>>) -> Self {
-        Self { allowance, share, put_off: HashSet::new(), held_back: HashSet::new() }
+    pub fn new(spare: &'a mut Spare, share: Option<Share<'a>>) -> Self {
+        let rivals = share.map_or(0, |_| std::mem::take(&mut spare.rivals));
+        let turn = fastrand::usize(..rivals.max(1));
+        Self { spare, turn, asked: 0, share, put_off: HashSet::new(), held_back: HashSet::new() }
     }
 
     /// Makes the `pass` that would name this `code`, and perhaps data, unless that is nothing, or is
-    /// little and the allowance is spent.
+    /// little and has to wait.
     pub fn pass<T>(
         &mut self,
         code: Vec<Address>,
@@ -87,11 +106,16 @@ impl<'a> Thrift<'a> {
         if self.share.is_none_or(|share| is_pressing(&code, has_data, share)) {
             return Some(pass());
         }
-        if self.allowance.is_spent(Instant::now()) {
+        self.asked += 1;
+        let is_spent = self.spare.allowance.is_spent(Instant::now());
+        if is_spent {
+            self.spare.rivals = self.asked;
+        }
+        if is_spent || self.asked <= self.turn {
             self.put_off.extend(code);
             return None;
         }
-        Some(self.allowance.time(pass))
+        Some(self.spare.allowance.time(pass))
     }
 
     /// The same for a binary, and only while it has some of its `own` allowance.
@@ -134,6 +158,22 @@ mod tests {
     #[test]
     fn passes_for_rare_code_get_a_thousandth_of_the_time_and_can_save_up_a_minute_of_that() {
         assert_eq!(passes(Allowance::for_rare_code, [0..1, 1..1000, 5000..5001]), [1, 99, 7]);
+    }
+
+    #[test]
+    fn every_file_gets_a_turn_though_each_always_has_rare_code_and_takes_all_there_is() {
+        fastrand::seed(1);
+        let (mut spare, mut turns) = (Spare::new(Instant::now()), [0; 4]);
+        for _ in 0..500 {
+            spare.allowance = Allowance::for_rare_code(Instant::now());
+            let mut thrift = Thrift::new(&mut spare, Some(&|_| 0.0));
+            for turns in &mut turns {
+                if thrift.pass(vec![Address::new(None, 0)], false, || *turns += 1).is_some() {
+                    thrift.spare.allowance.spend(Duration::from_secs(1), Instant::now());
+                }
+            }
+        }
+        assert!(turns.iter().all(|&it| it > 50) && turns.iter().sum::<u32>() == 500, "{turns:?}");
     }
 
     #[test]

@@ -24,8 +24,8 @@ pub fn with_host(test: impl FnOnce(&Fixture, &mut Symbolizer)) {
 }
 
 fn allowance(symbolizer: &mut Symbolizer) -> &mut Allowance {
-    let Backend::Host(.., allowance) = &mut symbolizer.0 else { unreachable!() };
-    allowance
+    let Backend::Host(.., spare) = &mut symbolizer.0 else { unreachable!() };
+    &mut spare.allowance
 }
 
 pub fn overspend(symbolizer: &mut Symbolizer) {
