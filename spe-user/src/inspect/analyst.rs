@@ -153,6 +153,14 @@ mod tests {
             assert_eq!(sites(&lines, &[], 60), 2);
             assert_eq!(sites(&lines, &lines[2..3], 60), 3, "a report does not wait");
             assert_eq!(sites(&lines, &[], 5), 4);
+
+            // One that is rare on a line does not keep that out, whatever it is to another.
+            let (mut known, new) = (line_of(JIT, heap(4)), line_of(pair.va + 1, heap(5)));
+            let tally = Tally { samples: 1, ..Tally::default() }.into();
+            known.parties[0].accesses.push(Access { tally, ..new.parties[0].accesses[0].clone() });
+            slow_down(&mut analyst.symbolizer, Duration::from_mins(1));
+            let evidence = Evidence { lines: vec![known, new], ..Evidence::default() };
+            assert_eq!(report::review(&evidence, &mut analyst.symbolizer).len(), 1);
         });
     }
 

@@ -104,12 +104,12 @@ impl Evidence {
         let names = match effort {
             Effort::Full => symbolizer.resolve(&code, &data),
             Effort::Routine => {
-                let shares = LazyCell::new(|| shares(&lines));
-                let share = |at| shares[&at];
-                let names = symbolizer.resolve_sparingly(&code, &data, &share);
-                let is_told =
-                    |line: &&sharing::Line| !names.falls_short(line.code(), line.data(), &share);
-                lines = lines.iter().copied().filter(is_told).collect();
+                let largest = LazyCell::new(|| shares(&lines));
+                let names = symbolizer.resolve_sparingly(&code, &data, &|at| largest[&at]);
+                lines.retain(|line| {
+                    let own = LazyCell::new(|| shares(&[line]));
+                    !names.falls_short(line.code(), line.data(), &|at| own[&at])
+                });
                 names
             }
         };

@@ -13,7 +13,9 @@ use object::{ReadCache, ReadRef};
 pub struct Limits {
     /// The bytes that are held in memory beside the latest pages, for all of its files.
     pub bytes: u64,
-    /// The bytes of the pages that each of the three steps below loads. An inflated one counts more.
+    /// Those of a debug file that only its checksum tells from another build's.
+    pub summed_bytes: u64,
+    /// The bytes of the pages that each step of a look-up loads. An inflated one counts more.
     pub loads: u64,
     /// The fields that are parsed to search the symbols and list the units.
     pub unit_reads: u64,
@@ -26,6 +28,7 @@ pub struct Limits {
 impl Limits {
     pub const LIVE: Self = Self {
         bytes: 64 << 20,
+        summed_bytes: 1 << 30,
         loads: 16 << 30,
         unit_reads: 1 << 25,
         line_reads: 1 << 28,
@@ -33,6 +36,7 @@ impl Limits {
     };
     pub const RECORDING: Self = Self {
         bytes: 2 << 30,
+        summed_bytes: 16 << 30,
         loads: 128 << 30,
         unit_reads: 1 << 27,
         line_reads: 1 << 30,
@@ -77,8 +81,17 @@ impl Budget {
         let withheld = self.0.get().map_or(0, |left| left.saturating_sub(most));
         self.spend(withheld);
         let done = work();
-        self.0.set(self.0.get().map(|left| left + withheld));
+        self.give_back(withheld);
         done
+    }
+
+    pub fn lend(&self, amount: usize) -> gimli::Result<Loan<'_>> {
+        let mut loan = Loan { budget: self, amount: 0 };
+        loan.raise(amount).map(|()| loan)
+    }
+
+    fn give_back(&self, amount: u64) {
+        self.0.update(|left| left.map(|left| left + amount));
     }
 
     /// Returns what a reader would, from now on.
@@ -89,6 +102,25 @@ impl Budget {
 
     pub fn ran_out(&self) -> bool {
         self.0.get().is_none()
+    }
+}
+
+/// Memory that counts until this is dropped.
+pub struct Loan<'a> {
+    budget: &'a Budget,
+    amount: u64,
+}
+
+impl Loan<'_> {
+    pub fn raise(&mut self, amount: usize) -> gimli::Result<()> {
+        self.amount += amount as u64;
+        self.budget.spend(amount as u64).ok_or(gimli::Error::Io)
+    }
+}
+
+impl Drop for Loan<'_> {
+    fn drop(&mut self) {
+        self.budget.give_back(self.amount);
     }
 }
 

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use object::elf::{self, FileHeader64, SectionHeader64};
 use object::read::elf::{FileHeader, SectionHeader as _, SectionTable};
-use object::{LittleEndian as LE, ReadCache, SectionIndex};
+use object::{LittleEndian as LE, ReadCache, ReadRef, SectionIndex};
 
 use super::Fault;
 use super::budget::Rationed;
@@ -120,6 +120,9 @@ impl<'f, 'a> Elf<'f, 'a> {
 
     fn stored(&self, header: &SectionHeader) -> Result<Stored, Fault> {
         let (offset, size) = header.file_range(LE).unwrap_or_default();
+        if offset.saturating_add(size) > self.data.len().unwrap_or(0) {
+            return Err(Fault::BadDwarf);
+        }
         let compressed = header.compression(LE, self.data).or(Err(Fault::BadDwarf));
         Ok(match self.store.explain(compressed)? {
             None => Stored { offset, size, compression: None, len: size },

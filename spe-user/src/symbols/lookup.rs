@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::CStr;
 use std::fs::File;
-use std::path::Path;
 
 use object::elf::{SHT_SYMTAB, STB_LOCAL, STT_OBJECT};
 
@@ -35,7 +34,7 @@ impl Subject<'_> {
             binary.link(".gnu_debuglink").filter(|_| is_needed)?.split_last_chunk()?;
         let (name, crc) =
             (CStr::from_bytes_until_nul(name).ok()?.to_bytes(), u32::from_le_bytes(*crc));
-        let proof = self.build_id.map_or(Proof::Crc(crc, self.limits.loads), Proof::BuildId);
+        let proof = self.build_id.map_or(Proof::Crc(crc, self.limits.summed_bytes), Proof::BuildId);
         Some(self.search.by_link(name, proof))
             .filter(|it| !it.as_ref().is_err_and(Fault::is_absence))
     }
@@ -70,43 +69,34 @@ impl Found {
     /// What was found before a fault stays.
     pub fn look_up(&mut self, subject: Subject<'_>) -> Result<Faults, Fault> {
         let store = Store::new(subject.limits);
+        let mut variables = Variables::new();
         Elf::parse(subject.file, &store, |binary| {
-            let mut read = |debug_file: Option<&Elf<'_, '_>>, path: &Path| {
-                let mut variables = Variables::new();
-                if let Some(debug) = debug_file {
-                    self.read_symbols(debug, &mut variables).map_err(|it| it.of_companion(path))?;
-                }
-                self.read_symbols(binary, &mut variables)?;
-                let info = match debug_file {
-                    Some(debug) => DebugInfo::load(debug, path, subject.search),
-                    None => DebugInfo::load(binary, path, subject.search),
-                }?;
-                Ok(self.read_dwarf(Units::of(info), variables, subject.limits))
-            };
             let linked = subject.follow_link(binary);
-            let refusal = match linked.as_ref().unwrap_or(subject.debug_file) {
-                Ok(Companion { file, path }) => {
-                    match Elf::parse(file, &store, |it| Ok(read(Some(it), path))) {
-                        Ok(outcome) => return outcome,
-                        Err(fault) => fault.of_companion(path),
-                    }
-                }
-                Err(fault) => fault.clone(),
+            let of_debug_file = match linked.as_ref().unwrap_or(subject.debug_file) {
+                Ok(Companion { file, path }) => Elf::parse(file, &store, |debug| {
+                    self.read_symbols(debug, &mut variables)?;
+                    Ok(DebugInfo::load(debug, path, subject.search))
+                })
+                .map_err(|fault| fault.of_companion(path)),
+                Err(fault) => Err(fault.clone()),
             };
+            self.read_symbols(binary, &mut variables)?;
             // With no debug file to be had, the binary is its own.
-            match read(None, &subject.search.home.path) {
-                Err(Fault::NoDwarf) if !refusal.is_absence() => Err(refusal),
-                outcome => outcome,
-            }
+            let info = of_debug_file.unwrap_or_else(|refusal| {
+                match DebugInfo::load(binary, &subject.search.home.path, subject.search) {
+                    Err(Fault::NoDwarf) if !refusal.is_absence() => Err(refusal),
+                    outcome => outcome,
+                }
+            })?;
+            Ok(self.read_dwarf(Units::of(info), variables, subject.limits))
         })
     }
 
     fn read_dwarf(&mut self, mut units: Units<'_>, variables: Variables, limits: Limits) -> Faults {
-        let store = units.store();
-        store.refill(limits.line_reads);
-        let lines = store.explain(statements::name(&mut units, &mut self.code));
-        store.refill(limits.member_reads);
-        let members = store.explain(variables::name(&mut units, variables, &mut self.data));
+        let lines = statements::name(&mut units, &mut self.code, limits.line_reads);
+        let members = units
+            .store()
+            .step(limits.member_reads, || variables::name(&mut units, variables, &mut self.data));
         let of_companion = units.into_fault();
         let [code, data] = [lines, members].map(|outcome| match (outcome, &of_companion) {
             // References into a file that could not be used look like damage.

@@ -148,9 +148,11 @@ impl<'a> Batch<'a> {
             let asking = [(&code, &new_code), (&data, &new_data)].map(|(all, new)| {
                 all.iter().filter(|(_, it)| new.contains(&it.address)).map(|&(at, _)| at).collect()
             });
-            self.thrift.pass_over_binary(image.learned.allowance, asking, || {
+            let mut allowance = image.learned.allowance;
+            self.thrift.pass_over_binary(&mut allowance, asking, || {
                 image.learn(new_code, new_data, &first.home, self.host.limits);
             });
+            image.learned.allowance = allowance;
 
             let (learned, mut faults) = (&image.learned, Vec::new());
             for (at, linked) in code.iter().chain(&data) {

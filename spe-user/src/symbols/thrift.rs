@@ -26,7 +26,7 @@ impl Allowance {
         Self { parts: 1000, saving: Duration::from_mins(1), earned: now }
     }
 
-    /// For all passes over one binary. Most come when it is new, so it starts with its savings.
+    /// For the passes that reviews make over one binary. Most come when it is new, so it starts with its savings.
     pub fn for_binary(now: Instant) -> Self {
         let saving = Duration::from_mins(10);
         Self { parts: 100, saving, earned: now - saving }
@@ -38,7 +38,7 @@ impl Allowance {
     }
 
     /// Books the time that `pass` takes.
-    pub fn time<T>(&mut self, pass: impl FnOnce() -> T) -> T {
+    fn time<T>(&mut self, pass: impl FnOnce() -> T) -> T {
         let start = Instant::now();
         let outcome = pass();
         self.spend(start.elapsed(), start);
@@ -121,15 +121,17 @@ impl<'a> Thrift<'a> {
     /// The same for a binary, and only while it has some of its `own` allowance.
     pub fn pass_over_binary(
         &mut self,
-        own: Allowance,
+        own: &mut Allowance,
         [code, data]: [Vec<Address>; 2],
         pass: impl FnOnce(),
     ) {
-        if self.share.is_some() && own.is_spent(Instant::now()) {
+        if self.share.is_none() {
+            self.pass(code, !data.is_empty(), pass);
+        } else if own.is_spent(Instant::now()) {
             self.held_back.extend(code.iter().chain(&data));
             self.put_off.extend(code);
         } else {
-            self.pass(code, !data.is_empty(), pass);
+            self.pass(code, !data.is_empty(), || own.time(pass));
         }
     }
 }

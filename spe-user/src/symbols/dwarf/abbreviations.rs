@@ -13,23 +13,26 @@ use crate::symbols::store::{Metered, Position};
 const MAX_ATTRIBUTES: usize = 64;
 /// In one table.
 const MAX_ABBREVIATIONS: usize = 1 << 16;
+const MAX_READS: u64 = 1 << 19;
 /// In all tables that are kept, beside the latest.
 const MAX_KEPT: usize = 1 << 13;
+
+#[derive(Clone)]
+pub struct Table {
+    pub parsed: Arc<Abbreviations>,
+    pub len: usize,
+}
 
 /// Those that were parsed lately. `dwz` and type units leave thousands of units with one large table
 /// between them.
 #[derive(Default)]
 pub struct Tables {
-    parsed: RefCell<HashMap<Position, Arc<Abbreviations>>>,
+    parsed: RefCell<HashMap<Position, Table>>,
     abbreviations: Cell<usize>,
 }
 
 impl Tables {
-    pub(super) fn of(
-        &self,
-        dwarf: &Dwarf<'_>,
-        header: &Header<'_>,
-    ) -> gimli::Result<Arc<Abbreviations>> {
+    pub(super) fn of(&self, dwarf: &Dwarf<'_>, header: &Header<'_>) -> gimli::Result<Table> {
         let (mut table, mut parsed) = (*dwarf.debug_abbrev.reader(), self.parsed.borrow_mut());
         table.skip(header.debug_abbrev_offset().0)?;
         if let Some(known) = parsed.get(&table.position()) {
@@ -39,8 +42,9 @@ impl Tables {
             parsed.clear();
             self.abbreviations.take();
         }
-        let (count, new) = (count(table)?, dwarf.abbreviations(header)?);
-        self.abbreviations.update(|kept| kept + 1 + count);
+        let len = table.store.reads.at_most(MAX_READS, || count(table))?;
+        let new = Table { parsed: dwarf.abbreviations(header)?, len };
+        self.abbreviations.update(|kept| kept + 1 + len);
         parsed.insert(table.position(), new.clone());
         Ok(new)
     }

@@ -12,6 +12,7 @@ use gimli::{AttributeValue, DwLang, DwTag, UnitOffset, constants as dw};
 
 use super::units::{Place, Unit, Units};
 use crate::model::Recent;
+use crate::symbols::budget::Loan;
 use crate::symbols::store::{Metered, Position, Text};
 
 const CPP: [DwLang; 6] = [
@@ -121,7 +122,8 @@ fn for_each_class(
     words: &Words,
     mut each: impl FnMut(UnitOffset, Name, Option<u64>),
 ) -> gimli::Result<()> {
-    let scopes = scopes(unit)?;
+    let mut memory = unit.store().bytes.lend(0)?;
+    let scopes = scopes(unit, &mut memory)?;
     words.learn(scopes.iter().filter_map(|scope| scope.text).collect());
     let mut names = Vec::<Option<Name>>::new();
     let name_of = |scope: &Scope<'_>, names: &[Option<Name>]| match scope.specification {
@@ -147,9 +149,11 @@ fn for_each_class(
 }
 
 /// In the order of their entries.
-fn scopes<'a>(unit @ Unit { parsed, .. }: &Unit<'a>) -> gimli::Result<Vec<Scope<'a>>> {
+fn scopes<'a>(
+    unit @ Unit { parsed, .. }: &Unit<'a>,
+    memory: &mut Loan<'_>,
+) -> gimli::Result<Vec<Scope<'a>>> {
     const MAX_DEPTH: isize = 32;
-    const MAX_SCOPES: usize = 1 << 18;
 
     // A C struct may have a class's name. The units that `dwz` makes have no language.
     let language = parsed.entries_tree(None)?.root()?.entry().attr_value(dw::DW_AT_language)?;
@@ -159,7 +163,7 @@ fn scopes<'a>(unit @ Unit { parsed, .. }: &Unit<'a>) -> gimli::Result<Vec<Scope<
     // Those around an entry.
     let (mut scopes, mut open) = (Vec::new(), Vec::new());
     let mut entries = parsed.entries_raw(None)?;
-    while !entries.is_empty() && scopes.len() < MAX_SCOPES {
+    while !entries.is_empty() {
         let (offset, depth) = (entries.next_offset(), entries.next_depth());
         let Some(abbreviation) = entries.read_abbreviation()? else { continue };
         let depth = depth.clamp(1, MAX_DEPTH) as usize - 1;
@@ -185,6 +189,7 @@ fn scopes<'a>(unit @ Unit { parsed, .. }: &Unit<'a>) -> gimli::Result<Vec<Scope<
                 .clone()
                 .read_abbreviation()?
                 .is_some_and(|it| TEMPLATE_PARAMETERS.contains(&it.tag()));
+        memory.raise(size_of::<(Scope<'_>, Text<'_>, Option<Name>)>())?;
         let parent = open.last().copied();
         open.push(scopes.len());
         scopes.push(Scope { offset, parent, text, specification, size, is_class, is_template });

@@ -21,6 +21,7 @@ pub use entry::Entry;
 pub use units::{Unit, UnitId, Units};
 
 use super::Fault;
+use super::budget::Loan;
 use super::companions::Search;
 use super::elf::Elf;
 use super::store::{Metered, Store};
@@ -82,14 +83,20 @@ fn is_type_unit(header: &Header<'_>) -> bool {
     matches!(header.type_(), UnitType::Type { .. } | UnitType::SplitType { .. })
 }
 
-/// A parsed unit holds its abbreviations and its list of files, so those have a limit of their own.
+/// A parsed unit holds its abbreviations and its list of files, so it comes with a loan for those.
 fn parse_unit<'a>(
     dwarf: &Dwarf<'a>,
     header: Header<'a>,
-) -> gimli::Result<gimli::Unit<Metered<'a>>> {
-    const MAX_READS: u64 = 1 << 20;
-    let Store { reads, abbreviations, .. } = dwarf.debug_info.reader().store;
-    reads.at_most(MAX_READS, || {
-        gimli::Unit::new_with_abbreviations(dwarf, header, abbreviations.of(dwarf, &header)?)
-    })
+) -> gimli::Result<(gimli::Unit<Metered<'a>>, Loan<'a>)> {
+    const MAX_READS: u64 = 1 << 18;
+    let Store { reads, bytes, abbreviations, .. } = dwarf.debug_info.reader().store;
+    let table = abbreviations.of(dwarf, &header)?;
+    let parse = || gimli::Unit::new_with_abbreviations(dwarf, header, table.parsed);
+    let unit = reads.at_most(MAX_READS, parse)?;
+    let lists = unit
+        .line_program
+        .as_ref()
+        .map(|it| it.header())
+        .map_or(0, |it| size_of_val(it.file_names()) + size_of_val(it.include_directories()));
+    Ok((unit, bytes.lend(table.len * size_of::<gimli::Abbreviation>() + lists)?))
 }

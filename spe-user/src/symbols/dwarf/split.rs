@@ -29,7 +29,7 @@ impl<'a> Split<'a> {
     fn find(dwarf: Arc<Dwarf<'a>>, id: DwoId) -> Result<Self, Fault> {
         for header in headers(&dwarf) {
             let header = header?;
-            if !is_type_unit(&header) && parse_unit(&dwarf, header)?.dwo_id == Some(id) {
+            if !is_type_unit(&header) && parse_unit(&dwarf, header)?.0.dwo_id == Some(id) {
                 return Ok(Self { dwarf, start: header.offset() });
             }
         }

@@ -15,6 +15,7 @@ use super::definitions::Definitions;
 use super::split::Skeleton;
 use super::{DebugInfo, Dwarf, Entry, Header, headers, is_type_unit, parse_unit};
 use crate::symbols::Fault;
+use crate::symbols::budget::Loan;
 use crate::symbols::store::{Metered, Store, Text};
 
 /// An index into the files, and where a unit begins in that one.
@@ -37,6 +38,7 @@ pub struct Unit<'a> {
     pub id: UnitId,
     pub dwarf: Arc<Dwarf<'a>>,
     pub parsed: gimli::Unit<Metered<'a>>,
+    _memory: Loan<'a>,
 }
 
 impl<'a> Unit<'a> {
@@ -204,7 +206,7 @@ impl<'a> Units<'a> {
     pub fn parse(&self, id: UnitId) -> gimli::Result<Rc<Unit<'a>>> {
         let header = *self.headers.get(&id).ok_or(gimli::Error::OffsetOutOfBounds)?;
         let dwarf = self.files[id.0].clone();
-        let mut parsed = parse_unit(&dwarf, header)?;
+        let (mut parsed, _memory) = parse_unit(&dwarf, header)?;
         if let Some(joint) = parsed.dwo_id.and_then(|id| self.joints.get(&id)) {
             (parsed.low_pc, parsed.addr_base) = (joint.low_pc, joint.addresses);
             // From DWARF 5 on, it has its own lists of ranges.
@@ -212,7 +214,7 @@ impl<'a> Units<'a> {
                 parsed.rnglists_base = joint.ranges;
             }
         }
-        Ok(Rc::new(Unit { id, dwarf, parsed }))
+        Ok(Rc::new(Unit { id, dwarf, parsed, _memory }))
     }
 
     pub(super) fn entry(&self, (id, offset): Place) -> Option<Entry<'_, 'a>> {

@@ -1,18 +1,21 @@
 //! Which units have the instructions.
 //!
 //! GCC and rustc index that in `.debug_aranges`. Clang and Go do not, so each of their units has to be
-//! asked. Several may claim an inline function, of which the linker has kept the first one's copy.
+//! asked. Several may claim an inline function, each for its own copy of the same source.
 
 use std::collections::BTreeSet;
 use std::iter;
 use std::rc::Rc;
 
-use gimli::ArangeHeaderIter;
+use gimli::{ArangeHeader, ArangeHeaderIter};
 
 use super::scopes::Attributes;
 use super::sought::Sought;
 use crate::symbols::dwarf::{Unit, UnitId, Units};
 use crate::symbols::store::Metered;
+
+/// A unit, and those of the instructions that it claims.
+type Claim<'a> = (Rc<Unit<'a>>, Sought);
 
 pub struct Claims<'a> {
     index: ArangeHeaderIter<Metered<'a>>,
@@ -24,40 +27,54 @@ impl<'a> Claims<'a> {
         Self { index: units.main().debug_aranges.headers(), unlisted: units.with_code().collect() }
     }
 
-    /// The next unit that claims some of the instructions, and those.
-    pub fn next(
+    /// It can go on after an error.
+    pub fn next(&mut self, units: &Units<'a>, sought: &Sought) -> Option<gimli::Result<Claim<'a>>> {
+        loop {
+            let claim = match self.index.next().transpose() {
+                Some(set) => set.and_then(|set| self.listed(&set, units, sought)),
+                None => unlisted(self.unlisted.pop_first()?, units, sought),
+            };
+            if let Some(claim) = claim.transpose() {
+                return Some(claim);
+            }
+        }
+    }
+
+    fn listed(
         &mut self,
+        set: &ArangeHeader<Metered<'a>>,
         units: &Units<'a>,
         sought: &Sought,
-    ) -> gimli::Result<Option<(Rc<Unit<'a>>, Sought)>> {
-        if sought.len() == 0 {
-            return Ok(None);
+    ) -> gimli::Result<Option<Claim<'a>>> {
+        /// gimli recurses for each entry of zeros that it passes over.
+        const MAX_ENTRY_READS: u64 = 1 << 10;
+        let (mut entries, reads) = (set.entries(), &units.store().reads);
+        let id = UnitId::in_main(set.debug_info_offset());
+        let entries =
+            iter::from_fn(|| reads.at_most(MAX_ENTRY_READS, || entries.next_raw()).transpose());
+        // rustc lists variables too, and some of their ranges overflow.
+        let range = |it: gimli::ArangeEntry| gimli::Range {
+            begin: it.address(),
+            end: it.address().saturating_add(it.length()),
+        };
+        let mut ranges = entries.map(|entry| entry.map(range)).peekable();
+        if ranges.peek().is_some() {
+            self.unlisted.remove(&id);
         }
-        let reads = &units.store().reads;
-        while let Some(set) = self.index.next()? {
-            // rustc lists variables too, and some of their ranges overflow.
-            let mut entries = set.entries();
-            let entries = iter::from_fn(|| entries.next().transpose()).flatten();
-            let mut ranges = entries.map(|entry| Ok(entry.range())).peekable();
-            let id = UnitId::in_main(set.debug_info_offset());
-            if ranges.peek().is_some() {
-                self.unlisted.remove(&id);
-            }
-            let claimed = sought.among(ranges, reads)?;
-            if claimed.len() > 0 {
-                return Ok(Some((units.parse(id)?, claimed)));
-            }
-        }
-        while let Some(id) = self.unlisted.pop_first() {
-            let Ok(unit) = units.parse(id) else { continue };
-            let mut entries = unit.parsed.entries_raw(None)?;
-            let Some(root) = entries.read_abbreviation()? else { continue };
-            let claimed =
-                sought.among(Attributes::read(&unit, root, &mut entries)?.ranges(), reads)?;
-            if claimed.len() > 0 {
-                return Ok(Some((unit, claimed)));
-            }
-        }
-        Ok(None)
+        let claimed = sought.among(ranges, reads)?;
+        (!claimed.is_empty()).then(|| Ok((units.parse(id)?, claimed))).transpose()
     }
+}
+
+fn unlisted<'a>(
+    id: UnitId,
+    units: &Units<'a>,
+    sought: &Sought,
+) -> gimli::Result<Option<Claim<'a>>> {
+    let unit = units.parse(id)?;
+    let mut entries = unit.parsed.entries_raw(None)?;
+    let Some(root) = entries.read_abbreviation()? else { return Ok(None) };
+    let ranges = Attributes::read(&unit, root, &mut entries)?.ranges();
+    let claimed = sought.among(ranges, &unit.store().reads)?;
+    Ok((!claimed.is_empty()).then_some((unit, claimed)))
 }

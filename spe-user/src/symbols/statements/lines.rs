@@ -5,14 +5,11 @@ use std::num::NonZero;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
-use gimli::AttributeValue;
+use gimli::{AttributeValue, FileEntry, LineInstruction, LineProgramHeader, LineRow};
 
 use super::sought::Sought;
 use crate::symbols::dwarf::Unit;
-
-/// A program can define files as it runs, and gimli keeps each. These two bound that.
-const MAX_FILES: usize = 1 << 16;
-const MAX_ROW_READS: u64 = 1 << 16;
+use crate::symbols::store::Metered;
 
 #[derive(Clone, Copy)]
 pub struct Location {
@@ -28,31 +25,48 @@ impl Location {
     }
 }
 
+/// One that ignores the files which it defines as it runs. No compiler does that, and gimli's own
+/// would keep any number of them.
+struct Program<'u, 'a>(&'u LineProgramHeader<Metered<'a>>);
+
+impl<'a> gimli::LineProgram<Metered<'a>> for Program<'_, 'a> {
+    fn header(&self) -> &LineProgramHeader<Metered<'a>> {
+        self.0
+    }
+
+    fn add_file(&mut self, _: FileEntry<Metered<'a>>) {}
+}
+
 /// Where each instruction is.
 pub fn of(unit: &Unit<'_>, sought: &Sought) -> gimli::Result<Vec<Option<Location>>> {
     let (mut found, mut missing) = (vec![None; sought.len()], sought.len());
-    let Some(program) = unit.parsed.line_program.clone() else { return Ok(found) };
-    let (mut rows, reads) = (program.rows(), &unit.store().reads);
-    // Where this sequence of rows began, and its last row.
-    let (mut first, mut last) = (None, None);
+    let Some(header) = unit.parsed.line_program.as_ref().map(|it| it.header()) else {
+        return Ok(found);
+    };
+    let (mut instructions, mut row) = (header.instructions(), LineRow::new(header));
+    let (mut last, mut is_discarded) = (None, false);
     while missing > 0
-        && let Some((header, row)) = reads.at_most(MAX_ROW_READS, || rows.next_row())?
+        && let Some(instruction) = instructions.next_instruction(header)?
     {
-        if header.file_names().len() > MAX_FILES {
-            return Err(reads.exhaust());
+        let is_complete = row.execute(instruction, &mut Program(header))?;
+        // gimli does not go to the other addresses that linkers give to discarded code.
+        if let LineInstruction::SetAddress(address) = instruction {
+            is_discarded = address == 0 || address != row.address();
         }
-        let (end, is_discarded) = (row.address(), *first.get_or_insert(row.address()) == 0);
+        if !is_complete {
+            continue;
+        }
+        let end = row.address();
         let location = Location::new(row.file_index(), row.line().map(NonZero::get));
-        if let Some((begin, location)) = last.replace((end, location)).filter(|_| !is_discarded) {
-            let covered = &mut found[sought.within(gimli::Range { begin, end }, reads)?];
-            for place in covered.iter_mut().filter(|place| place.is_none()) {
+        if !is_discarded && let Some((begin, location)) = last.replace((end, location)) {
+            let covered = sought.within(gimli::Range { begin, end }, &unit.store().reads)?;
+            for place in found[covered].iter_mut().filter(|place| place.is_none()) {
                 *place = Some(location);
                 missing -= 1;
             }
         }
-        if row.end_sequence() {
-            (first, last) = (None, None);
-        }
+        last.take_if(|_| row.end_sequence());
+        row.reset(header);
     }
     Ok(found)
 }

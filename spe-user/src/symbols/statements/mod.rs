@@ -9,6 +9,7 @@ mod scopes;
 mod sought;
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::dwarf::{Entry, Unit, Units};
@@ -32,45 +33,68 @@ struct Statement<'a> {
 }
 
 /// Adds lines to `code`, and improves on the functions that the symbol table gave.
-pub fn name(units: &mut Units<'_>, code: &mut BTreeMap<u64, Code>) -> Result<(), Fault> {
-    let mut found = Vec::new();
-    let outcome = search(units, Sought::from_iter(code.keys().copied()), &mut found);
+pub fn name(
+    units: &mut Units<'_>,
+    code: &mut BTreeMap<u64, Code>,
+    reads: u64,
+) -> Result<(), Fault> {
+    let (store, mut found) = (units.store(), Vec::new());
+    let searched =
+        store.step(reads, || Ok(search(units, code.keys().copied().collect(), &mut found)?));
     // Names lie all over their section, and going back in a compressed one takes long.
     found.sort_by_key(|(_, statement)| statement.function.map(Text::position));
-    for (pc, Statement { function, file, line }) in found {
-        let code = code.entry(pc).or_default();
-        // The symbol may have more scope, but then inlined copies would pass for other statements.
-        if let Some(name) = function {
-            code.function = Some(text::symbol(&name.read()?));
+    let named = store.step((found.len() * Text::MAX_LEN) as u64, || {
+        for (pc, Statement { function, file, line }) in found {
+            let Ok(name) = function.map(Text::read).transpose() else { continue };
+            let code = code.entry(pc).or_default();
+            // The symbol may have more scope, but then inlined copies would pass for other statements.
+            code.function = name.map(|name| text::symbol(&name)).or(code.function.take());
+            (code.file, code.line) = (file, line);
         }
-        (code.file, code.line) = (file, line);
-    }
-    Ok(outcome?)
+        Ok(())
+    });
+    searched.and(named)
 }
 
+/// A damaged unit is passed over, and blamed if an instruction is not found elsewhere.
 fn search<'a>(
     units: &mut Units<'a>,
     mut sought: Sought,
     found: &mut Vec<(u64, Statement<'a>)>,
 ) -> gimli::Result<()> {
-    let mut claims = Claims::of(units);
-    while let Some((unit, claimed)) = claims.next(units, &sought)? {
-        let entries = units.complete(&unit)?;
-        let (scopes, rows) = (scopes::around(&entries, &claimed)?, lines::of(&unit, &claimed)?);
-        for ((pc, scopes), row) in claimed.iter().zip(scopes).zip(rows) {
-            if scopes.is_empty() && row.is_none() {
-                continue;
+    let (mut claims, mut outcome) = (Claims::of(units), Ok(()));
+    while !sought.is_empty() {
+        let Some(claim) = claims.next(units, &sought) else { return outcome };
+        match claim.and_then(|(unit, claimed)| statements_of(&unit, &claimed, units)) {
+            Ok(statements) => {
+                statements.iter().for_each(|&(pc, _)| sought.remove(pc));
+                found.extend(statements);
             }
-            // Each function is at the place where it calls the next, and the last at the row.
-            let locations = scopes.iter().skip(1).map(|scope| scope.call).chain([row]);
-            let mut functions =
-                scopes.iter().map(|it| Entry::new(units, entries.clone(), it.offset));
-            let frames = locations.map(|location| Frame { function: functions.next(), location });
-            found.push((pc, statement(&unit, &Vec::from_iter(frames))?));
-            sought.remove(pc);
+            Err(error) => outcome = Err(error),
         }
     }
     Ok(())
+}
+
+/// For those instructions that it turns out to have.
+fn statements_of<'a>(
+    unit: &Rc<Unit<'a>>,
+    claimed: &Sought,
+    units: &mut Units<'a>,
+) -> gimli::Result<Vec<(u64, Statement<'a>)>> {
+    let (entries, mut found) = (units.complete(unit)?, Vec::new());
+    let (scopes, rows) = (scopes::around(&entries, claimed)?, lines::of(unit, claimed)?);
+    for ((pc, scopes), row) in claimed.iter().zip(scopes).zip(rows) {
+        if scopes.is_empty() && row.is_none() {
+            continue;
+        }
+        // Each function is at the place where it calls the next, and the last at the row.
+        let locations = scopes.iter().skip(1).map(|scope| scope.call).chain([row]);
+        let mut functions = scopes.iter().map(|it| Entry::new(units, entries.clone(), it.offset));
+        let frames = locations.map(|location| Frame { function: functions.next(), location });
+        found.push((pc, statement(unit, &Vec::from_iter(frames))?));
+    }
+    Ok(found)
 }
 
 /// Of the inlined calls, takes the innermost that the program's authors wrote: every `fetch_add` is

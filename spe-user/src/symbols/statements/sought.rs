@@ -1,5 +1,6 @@
 //! The instructions that a search is after.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use crate::symbols::budget::Budget;
@@ -10,6 +11,10 @@ pub struct Sought(Vec<u64>);
 impl Sought {
     pub fn len(&self) -> usize {
         self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = u64> {
@@ -36,7 +41,7 @@ impl Sought {
         ranges: impl Iterator<Item = gimli::Result<gimli::Range>>,
         reads: &Budget,
     ) -> gimli::Result<Self> {
-        let mut found = std::collections::BTreeSet::<u64>::new();
+        let mut found = BTreeSet::<u64>::new();
         for range in ranges {
             found.extend(&self.0[self.within(range?, reads)?]);
         }

@@ -3,8 +3,14 @@
 //! A stream can only be read forwards. So the decoder's state is copied at even distances, on the
 //! first way through, and a page is inflated from the last such mark before it.
 
-use miniz_oxide::inflate::stream::{InflateState, inflate};
-use miniz_oxide::{DataFormat, MZFlush};
+use std::ops::Range;
+
+use miniz_oxide::inflate::TINFLStatus;
+use miniz_oxide::inflate::core::inflate_flags::{
+    TINFL_FLAG_HAS_MORE_INPUT, TINFL_FLAG_IGNORE_ADLER32, TINFL_FLAG_PARSE_ZLIB_HEADER,
+    TINFL_FLAG_STOP_ON_BLOCK_BOUNDARY,
+};
+use miniz_oxide::inflate::core::{DecompressorOxide, TINFL_LZ_DICT_SIZE, decompress_with_limit};
 
 use super::{Extent, PAGE, Store};
 
@@ -20,8 +26,17 @@ const COST: u64 = 8;
 struct Mark {
     page: usize,
     consumed: usize,
-    state: Box<InflateState>,
+    state: Box<State>,
 }
+
+#[derive(Clone)]
+struct State {
+    decoder: DecompressorOxide,
+    /// The latest pages, in a ring.
+    window: [u8; TINFL_LZ_DICT_SIZE],
+}
+
+const _: () = assert!(TINFL_LZ_DICT_SIZE.is_multiple_of(PAGE));
 
 pub struct Inflater {
     stream: Extent,
@@ -43,11 +58,12 @@ impl Inflater {
         let mut at = self.nearest(index);
         loop {
             if at.page == (self.marks.len() + 1) * self.spacing {
-                store.charge::<InflateState>().ok()?;
+                store.charge::<State>().ok()?;
                 self.marks.push(at.clone());
             }
             let page = self.advance(&mut at, store)?;
             if at.page > index {
+                let page = at.state.window[page].into();
                 self.latest = Some(at);
                 return Some(page);
             }
@@ -58,25 +74,35 @@ impl Inflater {
         let mark = self.marks.iter().take(index / self.spacing).next_back();
         let is_nearer = |it: &Mark| (mark.map_or(0, |mark| mark.page)..=index).contains(&it.page);
         self.latest.take().filter(is_nearer).or_else(|| mark.cloned()).unwrap_or_else(|| {
-            // Few readers get as far as the checksum.
-            let state = InflateState::new_boxed(DataFormat::ZLibIgnoreChecksum);
-            Mark { page: 0, consumed: 0, state }
+            let state = State { decoder: DecompressorOxide::new(), window: [0; _] };
+            Mark { page: 0, consumed: 0, state: state.into() }
         })
     }
 
-    fn advance(&self, at: &mut Mark, store: &Store) -> Option<Vec<u8>> {
+    /// Inflates a page, and tells where in the window it lies.
+    fn advance(&self, at: &mut Mark, store: &Store) -> Option<Range<usize>> {
+        // A block takes time even if it is empty, so each is made to cost a read. Few readers get as
+        // far as the checksum.
+        const FLAGS: u32 = TINFL_FLAG_PARSE_ZLIB_HEADER
+            | TINFL_FLAG_HAS_MORE_INPUT
+            | TINFL_FLAG_STOP_ON_BLOCK_BOUNDARY
+            | TINFL_FLAG_IGNORE_ADLER32;
+
         store.loads.spend(COST * PAGE as u64)?;
-        let (mut page, mut filled) = (vec![0; PAGE.min(self.len - at.page * PAGE)], 0);
-        while filled < page.len() {
+        let State { decoder, window } = &mut *at.state;
+        let start = at.page * PAGE % window.len();
+        let (mut filled, end) = (start, start + PAGE.min(self.len - at.page * PAGE));
+        while filled < end {
             let input = self.stream.read(at.consumed, store)?;
-            let step = inflate(&mut at.state, &input, &mut page[filled..], MZFlush::None);
-            if step.bytes_consumed + step.bytes_written == 0 {
+            let (status, consumed, written) =
+                decompress_with_limit(decoder, &input, window, filled, end - filled, FLAGS);
+            if consumed + written == 0 && status != TINFLStatus::BlockBoundary {
                 return None;
             }
-            at.consumed += step.bytes_consumed;
-            filled += step.bytes_written;
+            at.consumed += consumed;
+            filled += written;
         }
         at.page += 1;
-        Some(page)
+        Some(start..end)
     }
 }

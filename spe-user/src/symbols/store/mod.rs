@@ -11,7 +11,7 @@ mod section;
 mod tests;
 mod text;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use typed_arena::Arena;
@@ -41,24 +41,30 @@ pub struct Store {
     pub reads: Budget,
     loads: Budget,
     limits: Limits,
+    /// Whether a page could not be loaded.
+    is_damaged: Cell<bool>,
 }
 
 impl Store {
     pub fn new(limits: Limits) -> Self {
         let [bytes, reads, loads] =
             [limits.bytes, limits.unit_reads, limits.loads].map(Budget::new);
-        let (sections, pages, abbreviations) = Default::default();
-        Self { sections, pages, abbreviations, bytes, reads, loads, limits }
+        let (sections, pages, abbreviations, is_damaged) = Default::default();
+        Self { sections, pages, abbreviations, bytes, reads, loads, limits, is_damaged }
     }
 
     pub fn add(&self, origin: Origin) -> Metered<'_> {
         Metered::new(self, self.sections.alloc(Section::new(self.sections.len(), origin)))
     }
 
-    /// Gives the next step of the look-up its own time, whatever the last one took.
-    pub fn refill(&self, reads: u64) {
+    /// Gives a step of the look-up its own time, whatever the last one took. It fails if a page did,
+    /// even where `work` has passed over that.
+    pub fn step(&self, reads: u64, work: impl FnOnce() -> Result<(), Fault>) -> Result<(), Fault> {
         self.reads.refill(reads);
         self.loads.refill(self.limits.loads);
+        self.is_damaged.set(false);
+        let outcome = work();
+        self.explain(if self.is_damaged.get() { Err(Fault::BadDwarf) } else { outcome })
     }
 
     /// Counts the memory of one `T`.
@@ -79,6 +85,7 @@ impl Store {
         let mut pages = self.pages.borrow_mut();
         let kept = pages.entry(start);
         *kept = kept.take().or_else(|| load().map(Page::new));
+        self.is_damaged.update(|was| was || kept.is_none());
         kept.clone()
     }
 }

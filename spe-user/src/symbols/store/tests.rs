@@ -82,6 +82,17 @@ fn a_page_is_loaded_again_only_after_many_others_and_inflated_from_a_mark_nearby
 }
 
 #[test]
+fn each_block_counts_though_it_is_empty() {
+    // Four of them take five bytes.
+    let (empty, stream) = ([0x02, 0x08, 0x20, 0x80, 0x00].repeat(25), deflate(b"text"));
+    let padded = [&stream[..2], &empty, &stream[2..]].concat();
+    for (pages, expected) in [(120, Ok(b"text".into())), (100, Err(Error::Io))] {
+        let store = Store::new(Limits { loads: pages * PAGE as u64, ..Limits::LIVE });
+        assert_eq!(read(store.add(Origin::Zlib(extent(&padded), 4)), 0, 4), expected);
+    }
+}
+
+#[test]
 fn marks_count_as_memory() {
     let store = Store::new(Limits { bytes: 100 << 10, ..Limits::LIVE });
     let section = store.add(zlib(&vec![1; 4 << 20]));

@@ -3,6 +3,7 @@
 //! Few names depend on the instruction set, so most libraries are built for the host and then
 //! labelled arm64. The guest test runs a real arm64 program.
 
+mod damage;
 mod mending;
 mod notes;
 mod optimised;
@@ -347,69 +348,4 @@ fn a_recorded_kernel_is_found_in_vmlinux_wherever_it_was_loaded() {
     let names = symbolizer.resolve(&[loaded("hit")], &[loaded("stats")]);
     assert_eq!(statement(&names, loaded("hit")), "hit counters.c:7");
     assert_eq!(names.data[&loaded("stats")].to_string(), "stats.hits");
-}
-
-#[test]
-fn a_library_beyond_the_limits_keeps_what_was_found_within_them() {
-    let library = Fixture::build(C);
-    for (limits, expected) in [
-        (Limits { bytes: 100, ..Limits::LIVE }, ""),
-        (Limits { line_reads: 10, ..Limits::LIVE }, "hit  stats.misses"),
-        (Limits { member_reads: 10, ..Limits::LIVE }, "hit counters.c:7 stats+8"),
-    ] {
-        let (names, notes) = library.describe(&mut library.limited(limits));
-        assert_eq!(names, expected);
-        assert!(notes.contains("than the limits allow"), "{notes}");
-    }
-}
-
-#[test]
-fn a_swollen_table_of_abbreviations_is_refused() {
-    for (count, attributes, expected) in [
-        (100, 64, "hit counters.c:7 stats.misses"),
-        (1, 65, "hit  stats+8"),
-        (70_000, 0, "hit  stats+8"),
-        (5_000, 64, "hit  stats+8"),
-    ] {
-        // Each has a code of three bytes, a tag, no children, and flags that take no room.
-        let abbreviation = |code: u32| {
-            let head = [code as u8 | 0x80, (code >> 7) as u8 | 0x80, (code >> 14) as u8, 1, 0];
-            [&head[..], &[0x3f, 0x19].repeat(attributes), &[0, 0]].concat()
-        };
-        let more = tempfile::NamedTempFile::new().unwrap();
-        fs::write(&more, (1 << 14..).take(count).flat_map(abbreviation).collect::<Vec<_>>())
-            .unwrap();
-        let library = Fixture::script(&format!(
-            "(cd $SOURCES; {C} -o $0); objcopy --dump-section .debug_abbrev=table lib.so
-             cat {} table > swollen; objcopy --update-section .debug_abbrev=swollen lib.so",
-            more.path().display()
-        ));
-        let (names, notes) = library.describe(&mut library.recorded(None));
-        assert_eq!(names, expected, "{count} of {attributes}");
-        assert_eq!(notes.contains("than the limits allow"), names != complete().0, "{notes}");
-    }
-}
-
-#[test]
-fn the_last_table_of_abbreviations_needs_no_terminator() {
-    let library = Fixture::script(&format!(
-        "(cd $SOURCES; {C} -o $0); objcopy --dump-section .debug_abbrev=table lib.so
-         truncate -s -1 table; objcopy --update-section .debug_abbrev=table lib.so"
-    ));
-    assert_eq!(library.describe(&mut library.recorded(None)), complete());
-}
-
-#[test]
-fn damage_anywhere_in_a_library_costs_only_names() {
-    let (library, mut rng) = (Fixture::build(C), fastrand::Rng::with_seed(1));
-    let mut outcomes = BTreeSet::new();
-    for _ in 0..500 {
-        fs::write(library.path(), damaged(&library.bytes, &mut rng)).unwrap();
-        let (names, notes) = library.describe(&mut library.recorded(None));
-        assert!(!names.contains(char::is_control), "{names:?}");
-        outcomes.insert(notes);
-    }
-    for fault in ["is not a sound arm64 ELF file", "has damaged debug information"] {
-        assert!(outcomes.contains(&format!("/lib.so {fault}.")), "{outcomes:?}");
-    }
 }

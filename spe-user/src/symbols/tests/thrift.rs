@@ -148,7 +148,7 @@ fn a_file_with_too_many_names_keeps_those_that_are_still_asked_for() {
 }
 
 #[test]
-fn a_binary_is_charged_for_its_passes_and_then_holds_back_only_what_is_new() {
+fn a_binary_is_charged_for_reviews_and_then_holds_back_only_what_is_new() {
     with_host(|library, symbolizer| {
         let (hit, stats) = (library.address("hit"), library.address("stats"));
         let own = |symbolizer: &Symbolizer| {
@@ -157,7 +157,9 @@ fn a_binary_is_charged_for_its_passes_and_then_holds_back_only_what_is_new() {
         };
         symbolizer.measure(&[hit]);
         let fresh = own(symbolizer);
-        symbolizer.resolve(&[hit], &[stats]);
+        symbolizer.resolve(&[hit], &[]);
+        assert_eq!(own(symbolizer), fresh);
+        symbolizer.resolve_sparingly(&[], &[stats], &|_| 0.0);
         assert_ne!(own(symbolizer), fresh);
 
         slow_down(symbolizer, Duration::from_mins(1));
