@@ -97,7 +97,7 @@ fn lint(sh: &Shell) -> Result<()> {
 
 fn unit(sh: &Shell) -> Result<()> {
     tools::gcc(sh, Arch::Arm64)?;
-    debian::install(sh, &["clang", "dwz", "g++", "llvm"])?;
+    debian::install(sh, &["clang", "dwz", "g++", "lld", "llvm"])?;
     let go = tools::conda(sh, "go-nocgo", Dependencies::With)?.join("bin");
     cmd!(sh, "cargo test --locked --workspace --exclude spe-ebpf --no-fail-fast")
         .args(["--exclude", "spe-deploy-tests", "--exclude", "spe-decoder-tests"])

@@ -20,8 +20,8 @@ fn statements(program: &Fixture, functions: &[&str]) -> (BTreeSet<String>, Strin
     let mut code = Vec::new();
     for &function in functions {
         let size = elf.symbol_by_name(function).unwrap().size();
-        let start = program.address(function);
-        code.extend((0..size).step_by(4).map(|offset| start.plus(offset.try_into().unwrap())));
+        let start = program.address(function).va;
+        code.extend((start..start + size).step_by(4).map(|pc| Address::new(Some(PID), pc)));
     }
     code.sort_unstable();
     let build_id = BuildId(elf.build_id().unwrap().unwrap().into());
