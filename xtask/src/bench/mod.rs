@@ -1,12 +1,16 @@
 //! `cargo xtask bench`: what the agent costs, beside perf where perf can do the same.
 //!
-//! docs/performance.md gives the method. All input is simulated.
+//! docs/performance.md gives the method. All samples are simulated.
 
 mod always_on;
+mod cost;
 mod demo;
 mod instructions;
+mod libraries;
 mod procfs;
 mod recordings;
+
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -32,6 +36,8 @@ enum Benchmark {
     Scale,
     /// A host of 384 CPUs and 500 containers
     Host,
+    /// Naming contention in large arm64 libraries, which takes a download of 400 MB
+    Libraries,
     /// A hundredfold load step, and two contending CPUs among 384
     Governor,
     /// The size of the eBPF programs
@@ -53,6 +59,7 @@ pub fn run(sh: &Shell, args: Args) -> Result<()> {
             },
             Benchmark::Scale => recordings::scale(&agent)?,
             Benchmark::Host => always_on::host(sh, &agent)?,
+            Benchmark::Libraries => libraries::run(sh, &agent)?,
             Benchmark::Governor => {
                 always_on::surge(&agent)?;
                 always_on::haystack(&agent)?;
@@ -64,6 +71,13 @@ pub fn run(sh: &Shell, args: Args) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Where to write a recording. It stays there, for profiling.
+fn recording(name: &str) -> Result<PathBuf> {
+    let folder = crate::root().join("target/bench");
+    std::fs::create_dir_all(&folder)?;
+    Ok(folder.join(format!("{name}.perf.data")))
 }
 
 /// Prints a figure beside its target.

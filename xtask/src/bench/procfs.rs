@@ -93,7 +93,7 @@ fn unit_of_types(sh: &Shell, path: &Path) -> Result<u64> {
     dwarf_bytes(&fs::read(path)?)
 }
 
-fn dwarf_bytes(elf: &[u8]) -> Result<u64> {
+pub fn dwarf_bytes(elf: &[u8]) -> Result<u64> {
     let elf = object::File::parse(elf)?;
     let entries = elf.section_by_name(".debug_info").context("there is no DWARF")?;
     Ok(entries.compressed_file_range()?.uncompressed_size)

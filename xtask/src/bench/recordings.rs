@@ -1,15 +1,15 @@
-//! Whole runs over recordings, measured by the kernel's accounts of each process.
+//! Whole runs over recordings.
 
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::BufWriter;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use spe_sim::{Format, Session};
-use wait4::Wait4;
 
+use super::cost::Cost;
 use super::{instructions, judge, median};
 
 const SAMPLES: u64 = 2_000_000;
@@ -35,22 +35,12 @@ struct Recording {
     samples: f64,
 }
 
-#[derive(Clone, Copy)]
-struct Cost {
-    /// User and system time, of all threads.
-    seconds: f64,
-    peak_mib: f64,
-}
-
 /// Our cost, and perf's.
 type Turn = [Cost; 2];
 
 impl Recording {
-    /// The file stays under `target/bench`, for profiling.
     fn write(format: Format, samples: u64) -> Result<Self> {
-        let folder = crate::root().join("target/bench");
-        std::fs::create_dir_all(&folder)?;
-        let path = folder.join(format!("{format:?}-{samples}.perf.data").to_lowercase());
+        let path = super::recording(&format!("{format:?}-{samples}").to_lowercase())?;
         let mut host = spe_sim::fleet(CPUS, CGROUPS);
         (host.format, host.quantum) = (format, QUANTUM);
         // perf writes whole buffers too, and the page cache reads those back faster.
@@ -59,22 +49,8 @@ impl Recording {
         Ok(Self { path, samples })
     }
 
-    /// The medians of several runs.
     fn cost(&self, program: &Path, args: &[&str], runs: usize) -> Result<Cost> {
-        let run = |_| {
-            // A child inherits the peak memory of this process, so that is set back first.
-            std::fs::write("/proc/self/clear_refs", "5")?;
-            let mut command = Command::new(program);
-            command.args(args).arg(&self.path).stdout(Stdio::null()).stderr(Stdio::null());
-            let end = command.spawn().with_context(|| format!("{command:?}"))?.wait4()?;
-            ensure!(end.status.success(), "{command:?} ended with {}", end.status);
-            Ok(end.rusage)
-        };
-        let runs = (0..runs).map(run).collect::<Result<Vec<_>>>()?;
-        Ok(Cost {
-            seconds: median(runs.iter().map(|run| (run.utime + run.stime).as_secs_f64())),
-            peak_mib: median(runs.iter().map(|run| run.maxrss as f64 / f64::from(1 << 20))),
-        })
+        Cost::of(Command::new(program).args(args).arg(&self.path), runs)
     }
 
     /// For each of our commands, its cost and perf's, by turn. The machine's neighbours change
