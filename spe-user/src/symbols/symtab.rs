@@ -31,8 +31,10 @@ impl Symbol<'_> {
         start..start.saturating_add(self.entry.st_size(LE))
     }
 
+    /// Without the version that a linker may have put after it, as in `stdout@GLIBC_2.17`.
     pub fn name(&self, most: usize) -> Option<Vec<u8>> {
-        Text::at(self.names, self.entry.st_name(LE) as usize).ok()?.read_at_most(most).ok()
+        let text = Text::at(self.names, self.entry.st_name(LE) as usize).ok()?;
+        text.read_at_most(most).ok()?.split(|&byte| byte == b'@').next().map(Vec::from)
     }
 }
 

@@ -49,6 +49,17 @@ fn c_has_functions_lines_members_and_widths_in_each_dwarf_format() {
 }
 
 #[test]
+fn a_symbol_is_named_without_its_version() {
+    let library = Fixture::script(
+        r#"echo 'struct { long hits, misses; } both; int one(void) { return 1; }
+                 asm(".symver both, _ZN4shop5statsE@@V2, remove; .symver one, hit@V1, remove");' > a.c
+           echo 'V1 {}; V2 {};' > versions
+           cc -shared -fPIC -Wl,--version-script=versions a.c -o lib.so"#,
+    );
+    assert_eq!(library.describe(&mut library.recorded(None)).0, "hit  shop::stats+8");
+}
+
+#[test]
 fn an_inlined_rust_atomic_is_named_after_its_caller() {
     let library = Fixture::rust("shop", "shop.rs.txt");
     let hit = library.address("3hit");
