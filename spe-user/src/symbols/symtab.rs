@@ -34,7 +34,11 @@ impl Symbol<'_> {
     /// Without the version that a linker may have put after it, as in `stdout@GLIBC_2.17`.
     pub fn name(&self, most: usize) -> Option<Vec<u8>> {
         let text = Text::at(self.names, self.entry.st_name(LE) as usize).ok()?;
-        text.read_at_most(most).ok()?.split(|&byte| byte == b'@').next().map(Vec::from)
+        let mut name = text.read_at_most(most).ok()?;
+        // A digit begins no version, but tells one of GNU ld's veneers from another.
+        let version = name.array_windows().position(|&[a, b]| a == b'@' && !b.is_ascii_digit());
+        name.truncate(version.unwrap_or(most));
+        Some(name)
     }
 }
 

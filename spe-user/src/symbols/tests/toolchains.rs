@@ -51,12 +51,14 @@ fn c_has_functions_lines_members_and_widths_in_each_dwarf_format() {
 #[test]
 fn a_symbol_is_named_without_its_version() {
     let library = Fixture::script(
-        r#"echo 'struct { long hits, misses; } both; int one(void) { return 1; }
+        r#"echo 'struct { long hits, misses; } both; int one(void) { return 1; } void moved(void) {}
                  asm(".symver both, _ZN4shop5statsE@@V2, remove; .symver one, hit@V1, remove");' > a.c
            echo 'V1 {}; V2 {};' > versions
-           cc -shared -fPIC -Wl,--version-script=versions a.c -o lib.so"#,
+           cc -shared -fPIC -Wl,--version-script=versions a.c -o lib.so
+           objcopy --redefine-sym moved=e843419@007e_00005f65_ae4 lib.so"#,
     );
     assert_eq!(library.describe(&mut library.recorded(None)).0, "hit  shop::stats+8");
+    assert_eq!(library.statement(library.address("e843419")), "e843419@007e_00005f65_ae4 ");
 }
 
 #[test]
