@@ -49,9 +49,9 @@ pub fn of(unit: &Unit<'_>, sought: &Sought) -> gimli::Result<Vec<Option<Location
         && let Some(instruction) = instructions.next_instruction(header)?
     {
         let is_complete = row.execute(instruction, &mut Program(header))?;
-        // gimli does not go to the other addresses that linkers give to discarded code.
+        // At the other addresses that linkers give to discarded code, gimli's rows are empty.
         if let LineInstruction::SetAddress(address) = instruction {
-            is_discarded = address == 0 || address != row.address();
+            is_discarded = address == 0;
         }
         if !is_complete {
             continue;

@@ -1,5 +1,6 @@
 //! Binaries and companions that are damaged, or beyond the limits.
 
+use super::scattered::{COMPLETE, STRIP, names_by, shards};
 use super::*;
 
 const TOO_LARGE: &str = "/lib.so has more symbols or debug information than the limits allow.";
@@ -79,6 +80,37 @@ fn a_list_of_files_counts_as_memory_while_its_unit_is_in_use() {
     let mut enough = library.limited(Limits { bytes: 96 << 10, ..Limits::LIVE });
     let names = enough.resolve(&[library.address("second")], &[library.address("completed")]);
     assert_eq!(names.notes.all(), []);
+}
+
+#[test]
+fn the_scopes_of_a_unit_count_as_memory_while_its_classes_are_listed() {
+    if lacks("c++") {
+        return;
+    }
+    for (count, notes) in [(1, ""), (5000, TOO_LARGE)] {
+        let header = tempfile::NamedTempFile::new().unwrap();
+        let namespaces =
+            (0..count).map(|n| format!("namespace n{n} {{ [[gnu::used]] static int v; }}\n"));
+        fs::write(&header, String::from_iter(namespaces)).unwrap();
+        let library = shards(&format!("c++ -include {}", header.path().display()), "");
+        let mut symbolizer = library.limited(Limits { bytes: 256 << 10, ..Limits::LIVE });
+        assert_eq!(names_by(&library, &mut symbolizer).1, notes);
+    }
+}
+
+#[test]
+fn a_debug_file_is_summed_only_up_to_a_limit() {
+    if lacks("c++") {
+        return;
+    }
+    let library = shards("c++ -Wl,--build-id=none", STRIP);
+    let size = fs::metadata(library.root.path().join("lib.debug")).unwrap().len();
+    let within = |summed_bytes| {
+        names_by(&library, &mut library.limited(Limits { summed_bytes, ..Limits::LIVE }))
+    };
+    assert_eq!(within(size), (COMPLETE.into(), String::new()));
+    let (_, notes) = within(size - 1);
+    assert!(notes.contains("/lib.debug, which has more symbols"), "{notes}");
 }
 
 #[test]

@@ -92,13 +92,14 @@ fn discarded_code_hides_no_lines_whichever_address_the_linker_gives_it() {
     }
     for address in [0, u64::MAX - 1, u64::MAX] {
         let library = Fixture::script(&format!(
-            r"seq -f 'int dead%g(int x) {{ return x + 1; }}' 4000 > a.c
+            r#"seq -f 'int dead%g(int x) {{ return x + 1; }}' 4000 > a.c
+              echo 'void long_dead(int x) {{ x++; asm(".skip 65536"); }}' >> a.c
               echo 'int live(void) {{ return 1; }}' >> a.c
               echo '{{ global: live; local: *; }};' > exports
               cc -g -shared -fPIC -ffunction-sections a.c -o lib.so -fuse-ld=lld \
                 -Wl,--gc-sections,--version-script=exports \
-                -Wl,-z,dead-reloc-in-nonalloc=.debug_line={address:#x}"
+                -Wl,-z,dead-reloc-in-nonalloc=.debug_line={address:#x}"#
         ));
-        assert_eq!(library.statement(library.address("live")), "live a.c:4001", "{address:#x}");
+        assert_eq!(library.statement(library.address("live")), "live a.c:4002", "{address:#x}");
     }
 }
