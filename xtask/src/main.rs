@@ -27,6 +27,9 @@ enum Task {
     Test(test::Args),
     /// Measure what the agent costs, beside perf
     Bench(bench::Args),
+    /// Print a command's CPU time and peak memory, for the benchmarks
+    #[command(hide = true)]
+    Cost(bench::cost::Args),
     /// Fuzz the parsers, for 10 minutes each
     Fuzz(fuzz::Args),
     /// Build the tarballs and the image into target/dist
@@ -45,6 +48,7 @@ fn main() -> Result<()> {
         Task::BuildEbpf => ebpf::update(&sh),
         Task::Test(args) => test::run(&sh, args),
         Task::Bench(args) => bench::run(&sh, args),
+        Task::Cost(args) => bench::cost::print(args),
         Task::Fuzz(args) => fuzz::run(&sh, args),
         Task::Dist(args) => dist::run(&sh, args),
         Task::Manifests => dist::manifests::update(&sh),

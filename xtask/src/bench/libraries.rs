@@ -37,7 +37,7 @@ pub fn run(sh: &Shell, agent: &Path) -> Result<()> {
 
         let report =
             |root: &Path| cmd!(sh, "{agent} report --format=json --symfs {root} {recording}");
-        let cost = |root| Cost::of(&mut report(root).into(), 3);
+        let cost = |root| Cost::of(&report(root).into(), 3);
         let (with, without) = (cost(&root)?, cost(empty.path())?);
         let named = with_source_lines(&serde_json::from_str(&report(&root).read()?)?)?;
         println!(

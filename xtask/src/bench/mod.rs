@@ -3,7 +3,7 @@
 //! docs/performance.md gives the method. All samples are simulated.
 
 mod always_on;
-mod cost;
+pub mod cost;
 mod demo;
 mod instructions;
 mod libraries;
