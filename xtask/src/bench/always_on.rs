@@ -20,20 +20,22 @@ struct Cost {
     scrape_ms: f64,
     series: usize,
     named_findings: usize,
+    /// The CPU time that went to names before the rest was measured.
+    first_passes_seconds: f64,
     /// Samples, hook calls and flushes.
     rates: [f64; 3],
 }
 
 impl Cost {
-    fn of(agent: &Path, scene: &str, procfs: &Path) -> Result<Self> {
+    fn of(agent: &Path, scene: &str, procfs: &Path, contenders: usize) -> Result<Self> {
         const SCRAPE_INTERVAL: Duration = Duration::from_secs(15);
         const RECORD_BYTES: f64 = 64.0;
         let flags = "--demo.cpus=384 --demo.containers=500 --demo.switch-rate=500000";
         let demo = Demo::start(agent, &format!("--demo.scene={scene} {flags}"), Some(procfs))?;
         sleep(Duration::from_millis(500));
         let before_rings = demo.peak_mib()?;
-        // Until each binary has been parsed, which waits for a verdict.
-        sleep(Duration::from_secs(60));
+        settle(&demo, contenders)?;
+        let first_passes_seconds = demo.thread_seconds("spe-symbols")?.iter().sum();
 
         let (first, start, spent) = (demo.scrape()?, Instant::now(), demo.cpu_seconds()?);
         let scrape = |_| {
@@ -61,21 +63,33 @@ impl Cost {
             scrape_ms: median(scrapes.iter().map(|scrape| scrape.took.as_secs_f64() * 1e3)),
             series: last.text.lines().filter(|line| !line.starts_with('#')).count(),
             named_findings: demo.named_findings(),
+            first_passes_seconds,
             rates,
         })
     }
+}
+
+/// Waits for a minute, and until each binary has been parsed, which waits for a verdict.
+fn settle(demo: &Demo, contenders: usize) -> Result<()> {
+    let deadline = Instant::now() + Duration::from_mins(5);
+    sleep(Duration::from_mins(1));
+    while demo.named_findings() < contenders && Instant::now() < deadline {
+        sleep(Duration::from_secs(1));
+    }
+    let named = demo.named_findings();
+    ensure!(
+        named >= contenders,
+        "{named} findings have names, and {contenders} containers contend"
+    );
+    Ok(())
 }
 
 pub fn host(sh: &Shell, agent: &Path) -> Result<()> {
     println!("\n384 CPUs, 500 containers and 500,000 switches a second, scraped every 15 s");
     let procfs = tempfile::tempdir_in(crate::root().join("target"))?;
     let contenders = procfs::write(sh, &spe_sim::fleet(384, 500), procfs.path())?;
-    let cost = Cost::of(agent, "fleet", procfs.path())?;
-    let named = cost.named_findings;
-    ensure!(
-        named == contenders,
-        "{named} findings have names, and {contenders} containers contend"
-    );
+    let cost = Cost::of(agent, "fleet", procfs.path(), contenders)?;
+    ensure!(cost.named_findings == contenders, "a container has more than one finding");
     let Cost {
         user_percent: user, system_percent: system, peak_mib: peak, rings_mib: rings, ..
     } = cost;
@@ -85,6 +99,7 @@ pub fn host(sh: &Shell, agent: &Path) -> Result<()> {
     let Cost { scrape_ms: took, series, rates: [samples, hooks, flushes], .. } = cost;
     judge(format!("{took:.1} ms for a gzipped scrape of {series} series"), "50 ms", took < 50.0);
     println!("  each second: {samples:.0} samples, {hooks:.0} hook calls, {flushes:.0} flushes");
+    println!("  before that: {:.1} s to read {contenders} binaries", cost.first_passes_seconds);
 
     for (scene, burden) in [
         ("crowd", "thirty times the contended lines"),
@@ -93,9 +108,10 @@ pub fn host(sh: &Shell, agent: &Path) -> Result<()> {
         ("kernel", "contention in the kernel"),
     ] {
         println!("\nThe same host, with {burden}");
-        let Cost { user_percent: user, peak_mib: peak, .. } =
-            Cost::of(agent, scene, procfs.path())?;
+        let Cost { user_percent: user, peak_mib: peak, first_passes_seconds: first, .. } =
+            Cost::of(agent, scene, procfs.path(), contenders)?;
         println!("  {user:.2}% of one core in user space, and {peak:.1} MiB at the peak");
+        println!("  before that: {first:.1} s to read {contenders} binaries");
     }
     Ok(())
 }

@@ -65,19 +65,17 @@ impl Demo {
 
     /// The user and the system time of all threads but the one that stands in for the hardware.
     pub fn cpu_seconds(&self) -> Result<[f64; 2]> {
-        let ticks = |folder: &Path| {
-            let stat = fs::read_to_string(folder.join("stat")).ok()?;
-            let mut times = stat.rsplit_once(") ")?.1.split(' ').skip(11).map(str::parse::<f64>);
-            Some([times.next()?.ok()?, times.next()?.ok()?])
-        };
-        let is_simulator = |folder: &PathBuf| {
-            fs::read_to_string(folder.join("comm")).is_ok_and(|name| name == "simulator\n")
+        let (all, simulator) = (cpu_seconds(&self.folder())?, self.thread_seconds("simulator")?);
+        Ok([0, 1].map(|mode| all[mode] - simulator[mode]))
+    }
+
+    /// The same of one thread.
+    pub fn thread_seconds(&self, name: &str) -> Result<[f64; 2]> {
+        let has_name = |folder: &PathBuf| {
+            fs::read_to_string(folder.join("comm")).is_ok_and(|comm| comm.trim_end() == name)
         };
         let mut threads = fs::read_dir(self.folder().join("task"))?.flatten().map(|it| it.path());
-        let simulator = threads.find(is_simulator).and_then(|folder| ticks(&folder));
-        let (all, simulator) = ticks(&self.folder()).zip(simulator).context("no CPU times")?;
-        let ticks_per_second = rustix::param::clock_ticks_per_second() as f64;
-        Ok([0, 1].map(|mode| (all[mode] - simulator[mode]) / ticks_per_second))
+        cpu_seconds(&threads.find(has_name).with_context(|| format!("no thread is {name}"))?)
     }
 
     pub fn peak_mib(&self) -> Result<f64> {
@@ -90,6 +88,13 @@ impl Demo {
     fn folder(&self) -> PathBuf {
         format!("/proc/{}", self.process.id()).into()
     }
+}
+
+fn cpu_seconds(folder: &Path) -> Result<[f64; 2]> {
+    let stat = fs::read_to_string(folder.join("stat"))?;
+    let fields = Vec::from_iter(stat.rsplit_once(") ").context("no CPU times")?.1.split(' '));
+    let ticks: [f64; 2] = [fields[11].parse()?, fields[12].parse()?];
+    Ok(ticks.map(|ticks| ticks / rustix::param::clock_ticks_per_second() as f64))
 }
 
 impl Drop for Demo {
