@@ -11,6 +11,7 @@ use object::{LittleEndian as LE, ReadCache, ReadRef, SectionIndex};
 
 use super::Fault;
 use super::budget::Rationed;
+use super::root::FileId;
 use super::store::{Extent, Metered, Origin, Store};
 
 type SectionHeader = SectionHeader64<LE>;
@@ -18,6 +19,7 @@ type SectionHeader = SectionHeader64<LE>;
 /// A file whose section headers have been read. The sections that are taken from it outlast it.
 pub struct Elf<'f, 'a> {
     pub file: &'f File,
+    pub file_id: FileId,
     pub store: &'a Store,
     data: Rationed<'f>,
     table: SectionTable<'f, FileHeader64<LE>, Rationed<'f>>,
@@ -48,7 +50,15 @@ impl<'f, 'a> Elf<'f, 'a> {
         let table = store.explain(table.or(Err(Fault::Malformed)))?;
         let named = |header| Some((table.section_name(LE, header).ok()?, header));
         let named = table.iter().filter_map(named).collect();
-        then(&Elf { file, store, data, table, named, duplicate: OnceCell::new() })
+        then(&Elf {
+            file,
+            file_id: FileId::of(file)?,
+            store,
+            data,
+            table,
+            named,
+            duplicate: OnceCell::new(),
+        })
     }
 
     fn all_named(&self, name: Option<&str>) -> impl Iterator<Item = &'f SectionHeader> {
@@ -97,7 +107,7 @@ impl<'f, 'a> Elf<'f, 'a> {
                 self.file.try_clone().map(|it| self.duplicate.get_or_init(|| it.into()))?.clone()
             }
         };
-        let extent = Extent { file, offset, len: size as usize };
+        let extent = Extent { file, file_id: self.file_id, offset, len: size as usize };
         match compression {
             None => Ok(self.store.add(Origin::Plain(extent))),
             Some(elf::ELFCOMPRESS_ZLIB) => Ok(self.store.add(Origin::Zlib(extent, len as usize))),

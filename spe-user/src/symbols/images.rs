@@ -16,6 +16,7 @@ use super::budget::excess;
 use super::companions::Home;
 use super::headers::Headers;
 use super::image::{Image, Learned};
+use super::index;
 use super::root::FileId;
 
 pub struct Images {
@@ -54,6 +55,10 @@ impl Images {
             }
         };
         recorded.is_none_or(|build| image.is_build(build)).then_some(id).ok_or(Fault::WrongBuild)
+    }
+
+    pub fn fit_indexes(&mut self) {
+        index::fit(self.open.values_mut().map(|image| &mut image.index));
     }
 
     /// Closes all others, and forgets the names that there is no room for.

@@ -1,15 +1,17 @@
-//! One pass over a binary's symbol table and DWARF. Only the answers outlive it.
+//! One pass over a binary's symbol table and DWARF. Only the answers and an index outlive it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::CStr;
 use std::fs::File;
+use std::mem::take;
 
 use object::elf::{SHT_SYMTAB, STB_LOCAL, STT_OBJECT};
 
 use super::budget::Limits;
 use super::companions::{Companion, Proof, Search};
-use super::dwarf::{DebugInfo, Units};
+use super::dwarf::{DebugInfo, Outline, Units};
 use super::elf::Elf;
+use super::index::Index;
 use super::store::{Store, Text};
 use super::variables::{self, Variables};
 use super::{Code, Datum, Fault, statements, symtab, text};
@@ -67,10 +69,10 @@ impl Found {
     }
 
     /// What was found before a fault stays.
-    pub fn look_up(&mut self, subject: Subject<'_>) -> Result<Faults, Fault> {
-        let store = Store::new(subject.limits);
-        let mut variables = Variables::new();
-        Elf::parse(subject.file, &store, |binary| {
+    pub fn look_up(&mut self, subject: Subject<'_>, index: &mut Index) -> Result<Faults, Fault> {
+        let (store, mut variables) = (Store::new(subject.limits), Variables::new());
+        store.marks.replace(take(&mut index.marks));
+        let outcome = Elf::parse(subject.file, &store, |binary| {
             let linked = subject.follow_link(binary);
             let of_debug_file = match linked.as_ref().unwrap_or(subject.debug_file) {
                 Ok(Companion { file, path }) => Elf::parse(file, &store, |debug| {
@@ -88,21 +90,34 @@ impl Found {
                     outcome => outcome,
                 }
             })?;
-            Ok(self.read_dwarf(Units::of(info), variables, subject.limits))
-        })
+            Ok(self.read_dwarf(info, &mut index.outline, variables, subject.limits))
+        });
+        index.marks = store.marks.take();
+        outcome
     }
 
-    fn read_dwarf(&mut self, mut units: Units<'_>, variables: Variables, limits: Limits) -> Faults {
+    fn read_dwarf(
+        &mut self,
+        info: DebugInfo<'_>,
+        outline: &mut Outline,
+        variables: Variables,
+        limits: Limits,
+    ) -> Faults {
+        let mut units = Units::of(info, take(outline));
         let lines = statements::name(&mut units, &mut self.code, limits.line_reads);
         let members = units
             .store()
             .step(limits.member_reads, || variables::name(&mut units, variables, &mut self.data));
-        let of_companion = units.into_fault();
+        let (known, of_companion) = units.finish();
         let [code, data] = [lines, members].map(|outcome| match (outcome, &of_companion) {
             // References into a file that could not be used look like damage.
             (Ok(()) | Err(Fault::BadDwarf), Some(fault)) => Some(fault.clone()),
             (outcome, _) => outcome.err(),
         });
+        *outline = known;
+        if data.is_some() {
+            outline.forget_data();
+        }
         Faults { code, data }
     }
 

@@ -14,6 +14,7 @@ mod history;
 mod host;
 mod image;
 mod images;
+mod index;
 mod instruction;
 mod jit;
 mod kallsyms;

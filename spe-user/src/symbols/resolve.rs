@@ -149,7 +149,7 @@ impl<'a> Batch<'a> {
                 all.iter().filter(|(_, it)| new.contains(&it.address)).map(|&(at, _)| at).collect()
             });
             let mut allowance = image.learned.allowance;
-            self.thrift.pass_over_binary(&mut allowance, asking, || {
+            let passed = self.thrift.pass_over_binary(&mut allowance, asking, || {
                 image.learn(new_code, new_data, &first.home, self.host.limits);
             });
             image.learned.allowance = allowance;
@@ -177,6 +177,9 @@ impl<'a> Batch<'a> {
             self.names.data.extend(found);
             for (at, linked, fault) in faults {
                 self.note([at], &text::path(&linked.home.path), &fault);
+            }
+            if passed.is_some() {
+                self.host.images.fit_indexes();
             }
         }
     }

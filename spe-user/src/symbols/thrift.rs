@@ -124,14 +124,15 @@ impl<'a> Thrift<'a> {
         own: &mut Allowance,
         [code, data]: [Vec<Address>; 2],
         pass: impl FnOnce(),
-    ) {
+    ) -> Option<()> {
         if self.share.is_none() {
-            self.pass(code, !data.is_empty(), pass);
+            self.pass(code, !data.is_empty(), pass)
         } else if own.is_spent(Instant::now()) {
             self.held_back.extend(code.iter().chain(&data));
             self.put_off.extend(code);
+            None
         } else {
-            self.pass(code, !data.is_empty(), || own.time(pass));
+            self.pass(code, !data.is_empty(), || own.time(pass))
         }
     }
 }

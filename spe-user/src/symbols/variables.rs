@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gimli::constants as dw;
 
-use super::dwarf::{Entry, Units};
+use super::dwarf::{Entry, Footprint, UnitId, Units};
 use super::{Datum, Fault, members, text};
 
 /// The addresses that are wanted in each variable, by where the variable begins.
@@ -20,34 +20,51 @@ pub fn name(
         return Ok(());
     }
     units.complete_all()?;
-    for unit in units.with_variables() {
-        let unit = unit?;
-        let mut entries = unit.parsed.entries_raw(None)?;
-        while !entries.is_empty() {
-            let offset = entries.next_offset();
-            let Some(abbreviation) = entries.read_abbreviation()? else { continue };
-            let attributes = abbreviation.attributes();
-            entries.skip_attributes(attributes)?;
-            if abbreviation.tag() != dw::DW_TAG_variable
-                || !attributes.iter().any(|attribute| attribute.name() == dw::DW_AT_location)
-            {
-                continue;
-            }
-            let variable = Entry::new(units, unit.clone(), offset);
-            for piece in variable.pieces() {
-                for address in variables.remove(&piece.address).unwrap_or_default() {
-                    if let Some(Some(datum)) = data.get_mut(&address) {
-                        let offset = piece.offset.saturating_add(address - piece.address);
-                        describe(&variable, offset, datum);
-                    }
-                }
-            }
-            if variables.is_empty() {
-                return Ok(());
-            }
+    for id in Vec::from_iter(units.with_variables()) {
+        let is_wanted = |range| variables.range(range).next().is_some();
+        if units.outline.variables.get(&id).is_some_and(|it| !it.ranges().any(is_wanted)) {
+            continue;
         }
+        let Some(footprint) = search(units, id, &mut variables, data)? else { break };
+        units.outline.variables.insert(id, footprint);
     }
     Ok(())
+}
+
+/// Takes out those of `variables` that a unit has. Returns its footprint, unless they run out first.
+fn search(
+    units: &Units<'_>,
+    id: UnitId,
+    variables: &mut Variables,
+    data: &mut BTreeMap<u64, Option<Datum>>,
+) -> gimli::Result<Option<Footprint>> {
+    let (unit, mut footprint) = (units.parse(id)?, Footprint::new(units.store())?);
+    let mut entries = unit.parsed.entries_raw(None)?;
+    while !entries.is_empty() {
+        let offset = entries.next_offset();
+        let Some(abbreviation) = entries.read_abbreviation()? else { continue };
+        let attributes = abbreviation.attributes();
+        entries.skip_attributes(attributes)?;
+        if abbreviation.tag() != dw::DW_TAG_variable
+            || !attributes.iter().any(|attribute| attribute.name() == dw::DW_AT_location)
+        {
+            continue;
+        }
+        let variable = Entry::new(units, unit.clone(), offset);
+        for piece in variable.pieces() {
+            footprint.add(piece.address..piece.address.saturating_add(1));
+            for address in variables.remove(&piece.address).unwrap_or_default() {
+                if let Some(Some(datum)) = data.get_mut(&address) {
+                    let offset = piece.offset.saturating_add(address - piece.address);
+                    describe(&variable, offset, datum);
+                }
+            }
+        }
+        if variables.is_empty() {
+            return Ok(None);
+        }
+    }
+    Ok(Some(footprint))
 }
 
 fn describe(variable: &Entry<'_, '_>, offset: u64, datum: &mut Datum) {

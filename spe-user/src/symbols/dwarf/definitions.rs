@@ -10,7 +10,8 @@ use std::hash::BuildHasher;
 use foldhash::quality::FixedState;
 use gimli::{AttributeValue, DwLang, DwTag, UnitOffset, constants as dw};
 
-use super::units::{Place, Unit, Units};
+use super::outline::Place;
+use super::units::{Unit, Units};
 use crate::model::Recent;
 use crate::symbols::budget::Loan;
 use crate::symbols::store::{Metered, Position, Text};
@@ -70,8 +71,6 @@ pub struct Definitions {
     words: Words,
     /// `None` where types of different sizes have one name.
     by_name: HashMap<Name, Option<(Place, u64)>>,
-    /// The declarations that have been asked about.
-    declared: RefCell<HashMap<Place, Option<Name>>>,
 }
 
 impl Definitions {
@@ -88,18 +87,15 @@ impl Definitions {
                 }
             });
         }
-        Self { words, by_name, declared: RefCell::default() }
+        Self { words, by_name }
     }
 
     pub fn find(&self, unit: &Unit<'_>, declaration: UnitOffset) -> Option<Place> {
-        let name = *self.declared.borrow_mut().entry((unit.id, declaration)).or_insert_with(|| {
-            let mut found = None;
-            _ = for_each_class(unit, &self.words, |offset, name, _| {
-                found = found.or((offset == declaration).then_some(name));
-            });
-            found
+        let mut declared = None;
+        _ = for_each_class(unit, &self.words, |offset, name, _| {
+            declared = declared.or((offset == declaration).then_some(name));
         });
-        self.by_name.get(&name?)?.map(|(place, _)| place)
+        self.by_name.get(&declared?)?.map(|(place, _)| place)
     }
 }
 

@@ -192,8 +192,7 @@ impl<'u, 'a> Entry<'u, 'a> {
     fn definition(&self) -> Option<Self> {
         self.follow(dw::DW_AT_signature).or_else(|| {
             let is_declared = self.is_class() && self.has(dw::DW_AT_declaration);
-            let definitions = is_declared.then(|| self.units.definitions())?;
-            self.units.entry(definitions.find(&self.unit, self.offset)?)
+            self.units.entry(is_declared.then(|| self.units.definition(&self.unit, self.offset))??)
         })
     }
 

@@ -5,6 +5,8 @@
 mod abbreviations;
 mod definitions;
 mod entry;
+mod footprint;
+mod outline;
 mod shared;
 mod split;
 mod units;
@@ -14,16 +16,19 @@ use std::iter;
 use std::path::Path;
 use std::sync::Arc;
 
-use gimli::{DwTag, Section, SectionId, UnitType, constants as dw};
+use gimli::{DebugTypes, DwTag, Reader, Section, SectionId, UnitSectionOffset, constants as dw};
 
 pub use abbreviations::Tables;
 pub use entry::Entry;
-pub use units::{Unit, UnitId, Units};
+pub use footprint::Footprint;
+pub use outline::{Outline, UnitId};
+pub use units::{Unit, Units};
 
 use super::Fault;
 use super::budget::Loan;
 use super::companions::Search;
 use super::elf::Elf;
+use super::root::FileId;
 use super::store::{Metered, Store};
 use split::Splits;
 
@@ -33,6 +38,8 @@ type Header<'a> = gimli::UnitHeader<Metered<'a>>;
 
 pub struct DebugInfo<'a> {
     main: Arc<Dwarf<'a>>,
+    /// That of `main`, and then the one that it shares with other binaries.
+    files: Vec<FileId>,
     store: &'a Store,
     splits: Splits<'a>,
     /// Of the first file that was needed, and could not be used whole.
@@ -46,14 +53,17 @@ impl<'a> DebugInfo<'a> {
         if !elf.has_dwarf() {
             return store.explain(Err(Fault::NoDwarf));
         }
-        let (mut main, fault) = (whole(elf)?, OnceCell::new());
+        let (mut main, mut files, fault) = (whole(elf)?, vec![elf.file_id], OnceCell::new());
         match shared::read(elf, path, search) {
-            Some(Ok(shared)) => main.set_sup(shared),
+            Some(Ok((shared, file))) => {
+                main.set_sup(shared);
+                files.push(file);
+            }
             Some(Err(cause)) => _ = fault.set(cause),
             None => {}
         }
         let main = Arc::new(main);
-        Ok(Self { splits: Splits::new(main.clone(), search, store), main, store, fault })
+        Ok(Self { splits: Splits::new(main.clone(), search, store), main, files, store, fault })
     }
 }
 
@@ -75,12 +85,20 @@ fn headers<'a>(dwarf: &Dwarf<'a>) -> impl Iterator<Item = gimli::Result<Header<'
         .chain(iter::from_fn(move || types.next().transpose()))
 }
 
-fn is_class(tag: DwTag) -> bool {
-    matches!(tag, dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type)
+/// Of the unit that begins at `start`. One in DWARF 4's section of types takes that for offset 0.
+fn header_at<'a>(dwarf: &Dwarf<'a>, start: UnitSectionOffset) -> gimli::Result<Header<'a>> {
+    match start {
+        UnitSectionOffset::DebugInfoOffset(start) => dwarf.debug_info.header_from_offset(start),
+        UnitSectionOffset::DebugTypesOffset(start) => {
+            let mut rest = *dwarf.debug_types.reader();
+            rest.skip(start.0)?;
+            DebugTypes::from(rest).units().next()?.ok_or(gimli::Error::OffsetOutOfBounds)
+        }
+    }
 }
 
-fn is_type_unit(header: &Header<'_>) -> bool {
-    matches!(header.type_(), UnitType::Type { .. } | UnitType::SplitType { .. })
+fn is_class(tag: DwTag) -> bool {
+    matches!(tag, dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type)
 }
 
 /// A parsed unit holds its abbreviations and its list of files, so it comes with a loan for those.

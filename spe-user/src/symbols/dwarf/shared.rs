@@ -10,6 +10,7 @@ use crate::symbols::Fault;
 use crate::symbols::companions::Search;
 use crate::symbols::elf::Elf;
 use crate::symbols::headers::Headers;
+use crate::symbols::root::FileId;
 
 /// A name, and an id.
 type Link<'f> = (&'f [u8], &'f [u8]);
@@ -19,10 +20,10 @@ pub fn read<'a>(
     user: &Elf<'_, 'a>,
     path: &Path,
     search: Search<'_>,
-) -> Option<Result<Dwarf<'a>, Fault>> {
+) -> Option<Result<(Dwarf<'a>, FileId), Fault>> {
     let link @ (_, id) = gnu_link(user).or_else(|| debug_sup(user))?;
     let read = |shared: &Elf<'_, 'a>| match own_id(shared).as_deref() == Some(id) {
-        true => whole(shared),
+        true => Ok((whole(shared)?, shared.file_id)),
         false => Err(Fault::Stale),
     };
     Some(search.shared(link, path, |file| Elf::parse(file, user.store, read)))

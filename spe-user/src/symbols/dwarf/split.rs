@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use gimli::{DwarfPackage, DwoId, SectionId, UnitSectionOffset};
 
-use super::{Dwarf, headers, is_type_unit, parse_unit, used};
+use super::outline::Kind;
+use super::{Dwarf, headers, parse_unit, used};
 use crate::symbols::Fault;
 use crate::symbols::companions::Search;
 use crate::symbols::elf::Elf;
@@ -29,7 +30,7 @@ impl<'a> Split<'a> {
     fn find(dwarf: Arc<Dwarf<'a>>, id: DwoId) -> Result<Self, Fault> {
         for header in headers(&dwarf) {
             let header = header?;
-            if !is_type_unit(&header) && parse_unit(&dwarf, header)?.0.dwo_id == Some(id) {
+            if Kind::of(&header) != Kind::Type && parse_unit(&dwarf, header)?.0.dwo_id == Some(id) {
                 return Ok(Self { dwarf, start: header.offset() });
             }
         }

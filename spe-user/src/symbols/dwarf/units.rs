@@ -1,38 +1,23 @@
 //! Every unit of a binary, and the ways from one into another.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use gimli::{
-    AttributeValue, DebugAddrBase, DebugInfoOffset, DebugRngListsBase, DebugTypeSignature, DwoId,
-    Reader, Section, UnitOffset, UnitSectionOffset, UnitType,
+    AttributeValue, DebugAddrBase, DebugInfoOffset, DebugRngListsBase, DwoId, Reader, Section,
+    UnitOffset,
 };
 use indexmap::IndexMap;
 
 use super::definitions::Definitions;
+use super::outline::{Kind, Outline, Place, UnitId};
 use super::split::Skeleton;
-use super::{DebugInfo, Dwarf, Entry, Header, headers, is_type_unit, parse_unit};
+use super::{DebugInfo, Dwarf, Entry, header_at, headers, parse_unit};
 use crate::symbols::Fault;
 use crate::symbols::budget::Loan;
 use crate::symbols::store::{Metered, Store, Text};
-
-/// An index into the files, and where a unit begins in that one.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct UnitId(usize, UnitSectionOffset);
-
-impl UnitId {
-    /// The file that has the skeletons, and all units that are not split.
-    const MAIN: usize = 0;
-
-    pub fn in_main(start: DebugInfoOffset) -> Self {
-        Self(Self::MAIN, start.into())
-    }
-}
-
-/// Where an entry is.
-pub type Place = (UnitId, UnitOffset);
 
 pub struct Unit<'a> {
     pub id: UnitId,
@@ -74,9 +59,8 @@ pub struct Units<'a> {
     files: IndexMap<*const Dwarf<'a>, Arc<Dwarf<'a>>>,
     /// Which of them `dwz` left for several binaries to share.
     shared: Option<usize>,
-    headers: BTreeMap<UnitId, Header<'a>>,
+    pub outline: Outline,
     joints: HashMap<DwoId, Joint>,
-    signatures: HashMap<DebugTypeSignature, Place>,
     /// Parsing a unit means parsing its list of files, and after `dwz` most types are in another.
     recent: RefCell<HashMap<UnitId, Rc<Unit<'a>>>>,
     definitions: OnceCell<Definitions>,
@@ -85,14 +69,25 @@ pub struct Units<'a> {
 impl<'a> Units<'a> {
     const MAX_RECENT: usize = 16;
 
-    /// Split units are added as they are needed.
-    pub fn of(info: DebugInfo<'a>) -> Self {
-        let (files, headers, joints, signatures, recent, definitions) = Default::default();
-        let (main, shared) = (info.main.clone(), None);
-        let mut units =
-            Self { info, files, shared, headers, joints, signatures, recent, definitions };
-        units.add(main.clone());
-        units.shared = main.sup.clone().map(|shared| units.add(shared));
+    /// Goes by the `outline` of earlier passes, if they had the same files. Split units are added as
+    /// they are needed.
+    pub fn of(info: DebugInfo<'a>, outline: Outline) -> Self {
+        let (joints, recent, definitions) = Default::default();
+        let whole = Vec::from_iter([info.main.clone()].into_iter().chain(info.main.sup.clone()));
+        let files = whole.iter().map(|dwarf| (Arc::as_ptr(dwarf), dwarf.clone())).collect();
+        let shared = info.main.sup().map(|_| UnitId::MAIN + 1);
+        let mut units = Self { info, files, shared, outline, joints, recent, definitions };
+        if units.outline.files != units.info.files {
+            units.outline = Outline::default();
+            let listed = (0..whole.len()).filter_map(|file| units.list(file)).count();
+            if listed == whole.len() {
+                units.outline.files.clone_from(&units.info.files);
+                units.outline.dwarf_bytes = whole
+                    .iter()
+                    .map(|it| it.debug_info.reader().len())
+                    .fold(0, usize::saturating_add);
+            }
+        }
         units
     }
 
@@ -104,40 +99,36 @@ impl<'a> Units<'a> {
         self.info.store
     }
 
-    /// Of the first file that was needed, and could not be used whole.
-    pub fn into_fault(self) -> Option<Fault> {
-        self.info.fault.into_inner()
+    /// What holds for the next pass, and the fault of the first file that could not be used whole.
+    pub fn finish(mut self) -> (Outline, Option<Fault>) {
+        self.outline.forget_split_units();
+        (self.outline, self.info.fault.into_inner())
     }
 
     fn note<T>(&self, outcome: Result<T, Fault>) -> Option<T> {
         outcome.map_err(|fault| self.info.fault.set(fault)).ok()
     }
 
-    /// The units before a damaged one stay.
     fn add(&mut self, dwarf: Arc<Dwarf<'a>>) -> usize {
-        let (file, known) = self.files.insert_full(Arc::as_ptr(&dwarf), dwarf.clone());
+        let (file, known) = self.files.insert_full(Arc::as_ptr(&dwarf), dwarf);
         if known.is_none() {
-            let listed = self.list(file, &dwarf);
-            self.note(self.store().explain(listed));
+            self.list(file);
         }
         file
     }
 
-    fn list(&mut self, file: usize, dwarf: &Dwarf<'a>) -> Result<(), Fault> {
-        self.store().charge::<Dwarf<'_>>()?;
-        for header in headers(dwarf) {
-            // A tree's nodes are about half full.
-            self.store().charge::<[Header<'_>; 2]>()?;
-            let header = header?;
-            let id = UnitId(file, header.offset());
-            if let UnitType::Type { type_signature, type_offset }
-            | UnitType::SplitType { type_signature, type_offset } = header.type_()
-            {
-                self.signatures.insert(type_signature, (id, type_offset));
-            }
-            self.headers.insert(id, header);
-        }
-        Ok(())
+    /// The units before a damaged one stay.
+    fn list(&mut self, file: usize) -> Option<()> {
+        let store = self.store();
+        let listed = store.charge::<Dwarf<'_>>().and_then(|()| {
+            headers(&self.files[file]).try_for_each(|header| {
+                // Its kind and its signature, in tables that are about half full.
+                store.charge::<[(UnitId, Kind, Place); 2]>()?;
+                self.outline.add(file, &header?);
+                Ok(())
+            })
+        });
+        self.note(store.explain(listed))
     }
 
     /// The unit with this one's entries: itself, unless it is a skeleton whose rest can be found.
@@ -151,7 +142,7 @@ impl<'a> Units<'a> {
         if self.main().debug_addr.reader().is_empty() {
             return Ok(());
         }
-        for id in Vec::from_iter(self.in_main(may_be_skeleton)) {
+        for id in Vec::from_iter(self.in_main(&[Kind::MaybeSkeleton])) {
             // A damaged unit is reported by whoever reads its entries.
             if let Ok(unit) = self.parse(id) {
                 self.join(&unit)?;
@@ -177,35 +168,33 @@ impl<'a> Units<'a> {
         Ok(Some(unit))
     }
 
-    /// The units and skeletons that may have code. Those that `dwz` makes have none.
+    /// The units and skeletons that may have code.
     pub fn with_code(&self) -> impl Iterator<Item = UnitId> {
-        self.in_main(|header| !is_type_unit(header) && header.type_() != UnitType::Partial)
+        self.in_main(&[Kind::Whole, Kind::MaybeSkeleton])
     }
 
-    fn in_main(&self, is_wanted: fn(&Header<'_>) -> bool) -> impl Iterator<Item = UnitId> {
-        let main = self.headers.iter().take_while(|(id, _)| id.0 == UnitId::MAIN);
-        main.filter(move |(_, header)| is_wanted(header)).map(|(&id, _)| id)
+    pub fn with_variables(&self) -> impl Iterator<Item = UnitId> {
+        self.of_kinds(&[Kind::Whole, Kind::MaybeSkeleton, Kind::Partial])
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = gimli::Result<Rc<Unit<'a>>>> {
-        self.matching(|_| true)
+        self.outline.kinds.keys().map(|&id| self.parse(id))
     }
 
-    /// All but the type units.
-    pub fn with_variables(&self) -> impl Iterator<Item = gimli::Result<Rc<Unit<'a>>>> {
-        self.matching(|header| !is_type_unit(header))
+    fn in_main(&self, kinds: &[Kind]) -> impl Iterator<Item = UnitId> {
+        self.of_kinds(kinds).take_while(|id| id.0 == UnitId::MAIN)
     }
 
-    fn matching(
-        &self,
-        is_wanted: fn(&Header<'_>) -> bool,
-    ) -> impl Iterator<Item = gimli::Result<Rc<Unit<'a>>>> {
-        self.headers.iter().filter(move |(_, it)| is_wanted(it)).map(|(&id, _)| self.parse(id))
+    fn of_kinds(&self, kinds: &[Kind]) -> impl Iterator<Item = UnitId> {
+        self.outline.kinds.iter().filter(|(_, kind)| kinds.contains(kind)).map(|(&id, _)| id)
     }
 
     pub fn parse(&self, id: UnitId) -> gimli::Result<Rc<Unit<'a>>> {
-        let header = *self.headers.get(&id).ok_or(gimli::Error::OffsetOutOfBounds)?;
+        if !self.outline.kinds.contains_key(&id) {
+            return Err(gimli::Error::OffsetOutOfBounds);
+        }
         let dwarf = self.files[id.0].clone();
+        let header = header_at(&dwarf, id.1)?;
         let (mut parsed, _memory) = parse_unit(&dwarf, header)?;
         if let Some(joint) = parsed.dwo_id.and_then(|id| self.joints.get(&id)) {
             (parsed.low_pc, parsed.addr_base) = (joint.low_pc, joint.addresses);
@@ -237,28 +226,24 @@ impl<'a> Units<'a> {
         match reference {
             AttributeValue::DebugInfoRef(offset) => self.place(from.0, offset),
             AttributeValue::DebugInfoRefSup(offset) => self.place(self.shared?, offset),
-            AttributeValue::DebugTypesRef(signature) => self.signatures.get(&signature).copied(),
+            AttributeValue::DebugTypesRef(signature) => {
+                self.outline.signatures.get(&signature).copied()
+            }
             _ => None,
         }
     }
 
     fn place(&self, file: usize, offset: DebugInfoOffset) -> Option<Place> {
         let first = UnitId(file, DebugInfoOffset(0).into());
-        let (&id, header) = self.headers.range(first..=UnitId(file, offset.into())).next_back()?;
-        Some((id, offset.to_unit_offset(header)?))
+        let (&id, _) = self.outline.kinds.range(first..=UnitId(file, offset.into())).next_back()?;
+        Some((id, UnitOffset(offset.0 - id.1.as_debug_info_offset()?.0)))
     }
 
-    /// It takes a pass over all units, so it is made only once a type turns out to need it.
-    pub(super) fn definitions(&self) -> &Definitions {
-        self.definitions.get_or_init(|| Definitions::of(self))
-    }
-}
-
-/// Before DWARF 5, a header does not say.
-fn may_be_skeleton(header: &Header<'_>) -> bool {
-    match header.type_() {
-        UnitType::Skeleton(_) => true,
-        UnitType::Compilation => header.version() < 5,
-        _ => false,
+    /// Of a class that `unit` only declares. That takes a pass over all units, so it is made only once
+    /// a type turns out to need it.
+    pub(super) fn definition(&self, unit: &Unit<'_>, declaration: UnitOffset) -> Option<Place> {
+        let find =
+            || self.definitions.get_or_init(|| Definitions::of(self)).find(unit, declaration);
+        *self.outline.definitions.borrow_mut().entry((unit.id, declaration)).or_insert_with(find)
     }
 }

@@ -10,8 +10,8 @@ use std::rc::Rc;
 use gimli::{ArangeHeader, ArangeHeaderIter};
 
 use super::scopes::Attributes;
-use super::sought::Sought;
-use crate::symbols::dwarf::{Unit, UnitId, Units};
+use super::sought::{Sought, live};
+use crate::symbols::dwarf::{Footprint, Unit, UnitId, Units};
 use crate::symbols::store::Metered;
 
 /// A unit, and those of the instructions that it claims.
@@ -28,7 +28,11 @@ impl<'a> Claims<'a> {
     }
 
     /// It can go on after an error.
-    pub fn next(&mut self, units: &Units<'a>, sought: &Sought) -> Option<gimli::Result<Claim<'a>>> {
+    pub fn next(
+        &mut self,
+        units: &mut Units<'a>,
+        sought: &Sought,
+    ) -> Option<gimli::Result<Claim<'a>>> {
         loop {
             let claim = match self.index.next().transpose() {
                 Some(set) => set.and_then(|set| self.listed(&set, units, sought)),
@@ -68,13 +72,18 @@ impl<'a> Claims<'a> {
 
 fn unlisted<'a>(
     id: UnitId,
-    units: &Units<'a>,
+    units: &mut Units<'a>,
     sought: &Sought,
 ) -> gimli::Result<Option<Claim<'a>>> {
-    let unit = units.parse(id)?;
+    if units.outline.code.get(&id).is_some_and(|it| !it.ranges().any(|it| sought.has_any(it))) {
+        return Ok(None);
+    }
+    let (unit, mut footprint) = (units.parse(id)?, Footprint::new(units.store())?);
     let mut entries = unit.parsed.entries_raw(None)?;
     let Some(root) = entries.read_abbreviation()? else { return Ok(None) };
     let ranges = Attributes::read(&unit, root, &mut entries)?.ranges();
+    let ranges = ranges.inspect(|range| range.iter().for_each(|&it| footprint.add(live(it))));
     let claimed = sought.among(ranges, &unit.store().reads)?;
+    units.outline.code.insert(id, footprint);
     Ok((!claimed.is_empty()).then_some((unit, claimed)))
 }

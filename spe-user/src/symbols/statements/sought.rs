@@ -27,11 +27,18 @@ impl Sought {
         }
     }
 
-    /// The indices of those in a range, at a read each. Linkers leave a function that they discard
-    /// at address 0, from where it can reach over live code, so such a range has none.
+    fn indices(&self, range: Range<u64>) -> Range<usize> {
+        let [first, end] = [range.start, range.end].map(|it| self.0.partition_point(|&pc| pc < it));
+        first..end.max(first)
+    }
+
+    pub fn has_any(&self, range: Range<u64>) -> bool {
+        !self.indices(range).is_empty()
+    }
+
+    /// The indices of those in a range of code, at a read each.
     pub fn within(&self, range: gimli::Range, reads: &Budget) -> gimli::Result<Range<usize>> {
-        let [first, end] = [range.begin, range.end].map(|it| self.0.partition_point(|&pc| pc < it));
-        let indices = if range.begin == 0 { 0..0 } else { first..end.max(first) };
+        let indices = self.indices(live(range));
         reads.spend(indices.len() as u64).map(|()| indices).ok_or(gimli::Error::Io)
     }
 
@@ -53,4 +60,9 @@ impl FromIterator<u64> for Sought {
     fn from_iter<I: IntoIterator<Item = u64>>(ascending: I) -> Self {
         Self(Vec::from_iter(ascending))
     }
+}
+
+/// Linkers leave a function that they discard at address 0, from where it can reach over live code.
+pub fn live(range: gimli::Range) -> Range<u64> {
+    if range.begin == 0 { 0..0 } else { range.begin..range.end }
 }

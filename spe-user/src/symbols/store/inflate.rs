@@ -10,31 +10,17 @@ use miniz_oxide::inflate::core::inflate_flags::{
     TINFL_FLAG_HAS_MORE_INPUT, TINFL_FLAG_IGNORE_ADLER32, TINFL_FLAG_PARSE_ZLIB_HEADER,
     TINFL_FLAG_STOP_ON_BLOCK_BOUNDARY,
 };
-use miniz_oxide::inflate::core::{DecompressorOxide, TINFL_LZ_DICT_SIZE, decompress_with_limit};
+use miniz_oxide::inflate::core::{TINFL_LZ_DICT_SIZE, decompress_with_limit};
 
+use super::marks::{Mark, State, StreamId};
 use super::{Extent, PAGE, Store};
 
-/// Each takes 43 KiB.
+/// In one stream. Each takes 43 KiB.
 const MAX_MARKS: usize = 128;
 /// In pages.
 const MIN_SPACING: usize = 64;
 /// How many times longer it takes to inflate a page than to read one.
 const COST: u64 = 8;
-
-/// A decoder that has come to the start of a page.
-#[derive(Clone)]
-struct Mark {
-    page: usize,
-    consumed: usize,
-    state: Box<State>,
-}
-
-#[derive(Clone)]
-struct State {
-    decoder: DecompressorOxide,
-    /// The latest pages, in a ring.
-    window: [u8; TINFL_LZ_DICT_SIZE],
-}
 
 const _: () = assert!(TINFL_LZ_DICT_SIZE.is_multiple_of(PAGE));
 
@@ -42,24 +28,26 @@ pub struct Inflater {
     stream: Extent,
     len: usize,
     spacing: usize,
-    /// The first is one spacing in.
-    marks: Vec<Mark>,
     /// After the last page that was asked for.
     latest: Option<Mark>,
 }
 
 impl Inflater {
     pub fn new(stream: Extent, len: usize) -> Self {
-        let spacing = len.div_ceil(PAGE * MAX_MARKS).max(MIN_SPACING);
-        Self { stream, len, spacing, marks: Vec::new(), latest: None }
+        let spacing = len.div_ceil(PAGE * MAX_MARKS).max(MIN_SPACING).next_power_of_two();
+        Self { stream, len, spacing, latest: None }
     }
 
     pub fn page(&mut self, index: usize, store: &Store) -> Option<Vec<u8>> {
-        let mut at = self.nearest(index);
+        let (id, mut marks) = (self.id(), store.marks.borrow_mut());
+        let mark = marks.before(id, index);
+        let marked = mark.map_or(0, |mark| mark.page);
+        let latest = self.latest.take().filter(|it| (marked..=index).contains(&it.page));
+        let mut at = latest.or_else(|| mark.cloned()).unwrap_or_else(Mark::at_start);
         loop {
-            if at.page == (self.marks.len() + 1) * self.spacing {
+            if at.page > marked && at.page.is_multiple_of(self.spacing) {
                 store.charge::<State>().ok()?;
-                self.marks.push(at.clone());
+                marks.add(id, at.clone());
             }
             let page = self.advance(&mut at, store)?;
             if at.page > index {
@@ -70,13 +58,8 @@ impl Inflater {
         }
     }
 
-    fn nearest(&mut self, index: usize) -> Mark {
-        let mark = self.marks.iter().take(index / self.spacing).next_back();
-        let is_nearer = |it: &Mark| (mark.map_or(0, |mark| mark.page)..=index).contains(&it.page);
-        self.latest.take().filter(is_nearer).or_else(|| mark.cloned()).unwrap_or_else(|| {
-            let state = State { decoder: DecompressorOxide::new(), window: [0; _] };
-            Mark { page: 0, consumed: 0, state: state.into() }
-        })
+    fn id(&self) -> StreamId {
+        (self.stream.file_id, self.stream.offset)
     }
 
     /// Inflates a page, and tells where in the window it lies.

@@ -5,6 +5,7 @@
 //! us with SIGBUS.
 
 mod inflate;
+mod marks;
 mod reader;
 mod section;
 #[cfg(test)]
@@ -18,6 +19,7 @@ use typed_arena::Arena;
 
 use crate::model::Recent;
 
+pub use marks::Marks;
 pub use reader::{Metered, Position};
 pub use section::{Extent, Origin};
 pub use text::Text;
@@ -36,6 +38,7 @@ type Page = Rc<Vec<u8>>;
 pub struct Store {
     sections: Arena<Section>,
     pages: RefCell<Recent<Position, Option<Page>, PAGES>>,
+    pub marks: RefCell<Marks>,
     pub abbreviations: Tables,
     pub bytes: Budget,
     pub reads: Budget,
@@ -49,8 +52,8 @@ impl Store {
     pub fn new(limits: Limits) -> Self {
         let [bytes, reads, loads] =
             [limits.bytes, limits.unit_reads, limits.loads].map(Budget::new);
-        let (sections, pages, abbreviations, is_damaged) = Default::default();
-        Self { sections, pages, abbreviations, bytes, reads, loads, limits, is_damaged }
+        let (sections, pages, marks, abbreviations, is_damaged) = Default::default();
+        Self { sections, pages, marks, abbreviations, bytes, reads, loads, limits, is_damaged }
     }
 
     pub fn add(&self, origin: Origin) -> Metered<'_> {

@@ -7,10 +7,12 @@ use std::rc::Rc;
 
 use super::inflate::Inflater;
 use super::{PAGE, Page, Position, Store};
+use crate::symbols::root::FileId;
 
 /// A part of a file.
 pub struct Extent {
     pub file: Rc<File>,
+    pub file_id: FileId,
     pub offset: u64,
     pub len: usize,
 }

@@ -7,6 +7,7 @@ use flate2::write::ZlibEncoder;
 use gimli::{Error, Reader};
 
 use super::*;
+use crate::symbols::root::FileId;
 
 /// They compress to about half, with matches that reach across pages.
 fn bytes(len: usize, rng: &mut fastrand::Rng) -> Vec<u8> {
@@ -30,7 +31,7 @@ fn deflate(bytes: &[u8]) -> Vec<u8> {
 fn extent(bytes: &[u8]) -> Extent {
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(&[b"before", bytes, b"after"].concat()).unwrap();
-    Extent { file: file.into(), offset: 6, len: bytes.len() }
+    Extent { file_id: FileId::of(&file).unwrap(), file: file.into(), offset: 6, len: bytes.len() }
 }
 
 fn zlib(bytes: &[u8]) -> Origin {
@@ -79,6 +80,43 @@ fn a_page_is_loaded_again_only_after_many_others_and_inflated_from_a_mark_nearby
     assert_eq!(store.explain(Ok::<_, Fault>(())), Err(Fault::TooLarge));
     assert!(takes_at_most(4, 2 * PAGES + 3) && takes_at_most(2, 2 * PAGES + 5));
     assert!(takes_at_most(1, 3 * PAGES));
+}
+
+#[test]
+fn marks_serve_a_later_store_and_stay_evenly_spread() {
+    let bytes = bytes(520 * PAGE, &mut fastrand::Rng::with_seed(1));
+    let (stream, mut marks) = (extent(&deflate(&bytes)), Marks::default());
+    let reads_within = |marks: &mut Marks, pages: u64, page: usize| {
+        let store = Store::new(Limits { loads: pages * 10 * PAGE as u64, ..Limits::LIVE });
+        let same = Origin::Zlib(Extent { file: stream.file.clone(), ..stream }, bytes.len());
+        store.marks.replace(std::mem::take(marks));
+        let found = read(store.add(same), page * PAGE, PAGE);
+        *marks = store.marks.take();
+        found.is_ok_and(|found| found == bytes[page * PAGE..][..PAGE])
+    };
+    assert!(!reads_within(&mut marks, 2, 512) && reads_within(&mut marks, 600, 512));
+    for kept in [&[64, 128, 192, 256, 320, 384, 448, 512][..], &[128, 256, 384, 512], &[256, 512]] {
+        let pages = (64..520).step_by(64).filter(|&page| reads_within(&mut marks, 2, page));
+        assert_eq!(Vec::from_iter(pages), kept);
+        assert!(marks.thin());
+    }
+    assert!(marks.thin() && !marks.thin() && marks.bytes() == 0);
+}
+
+#[test]
+fn a_stream_takes_no_marks_from_another_file_or_another_part_of_its_own() {
+    let (store, len) = (Store::new(Limits::LIVE), 65 * PAGE);
+    let streams = [1, 2].map(|byte| deflate(&vec![byte; len]));
+    let both = extent(&streams.concat());
+    let second = Extent {
+        file: both.file.clone(),
+        offset: both.offset + streams[0].len() as u64,
+        len: streams[1].len(),
+        ..both
+    };
+    let extents = [both, second, extent(&deflate(&vec![3; len]))];
+    let sections = extents.map(|extent| store.add(Origin::Zlib(extent, len)));
+    assert_eq!(sections.map(|it| read(it, 64 * PAGE, 1).unwrap()[0]), [1, 2, 3]);
 }
 
 #[test]

@@ -4,6 +4,7 @@
 //! labelled arm64. The guest test runs a real arm64 program.
 
 mod damage;
+mod index;
 mod mending;
 mod notes;
 mod optimised;
