@@ -6,18 +6,17 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
-use std::time::Instant;
 
 use crate::model::BuildId;
 use crate::sharing::Instruction;
 
 use super::budget::Limits;
 use super::companions::{Companion, Home, Search};
+use super::debt::Debt;
 use super::go::{self, Idiom};
 use super::headers::{Headers, Segment};
 use super::index::Index;
 use super::lookup::{self, Faults, Found, Subject};
-use super::thrift::Allowance;
 use super::trail::Trail;
 use super::{Code, Datum, Fault, instruction, locking};
 
@@ -33,8 +32,9 @@ pub struct Image {
 }
 
 /// What has been read from a binary so far.
+#[derive(Default)]
 pub struct Learned {
-    pub allowance: Allowance,
+    pub debt: Debt,
     locking: OnceCell<Vec<Range<u64>>>,
     is_go: OnceCell<bool>,
     code: HashMap<u64, Code>,
@@ -43,14 +43,6 @@ pub struct Learned {
     /// on the trail.
     faults: HashMap<u64, Fault>,
     trail: Trail,
-}
-
-impl Default for Learned {
-    fn default() -> Self {
-        let (locking, is_go, code, data, faults, trail) = Default::default();
-        let allowance = Allowance::for_binary(Instant::now());
-        Self { allowance, locking, is_go, code, data, faults, trail }
-    }
 }
 
 impl Learned {

@@ -6,6 +6,7 @@
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
+use std::time::Instant;
 
 use indexmap::IndexMap;
 
@@ -14,6 +15,7 @@ use crate::model::BuildId;
 use super::Fault;
 use super::budget::excess;
 use super::companions::Home;
+use super::debt::Earnings;
 use super::headers::Headers;
 use super::image::{Image, Learned};
 use super::index;
@@ -25,6 +27,7 @@ pub struct Images {
     room: usize,
     /// Oldest first. A closed file's inode can become another's, so its build id must match too.
     shelf: IndexMap<(FileId, Vec<u8>), Learned>,
+    earnings: Earnings,
 }
 
 impl Images {
@@ -32,7 +35,12 @@ impl Images {
     const MAX_SHELVED_NAMES: usize = 16_384;
 
     pub fn new(room: usize) -> Self {
-        Self { open: HashMap::new(), room, shelf: IndexMap::new() }
+        Self {
+            open: HashMap::new(),
+            room,
+            shelf: IndexMap::new(),
+            earnings: Earnings::since(Instant::now()),
+        }
     }
 
     /// Reads only the headers, and refuses a build other than the `recorded` one.
@@ -55,6 +63,11 @@ impl Images {
             }
         };
         recorded.is_none_or(|build| image.is_build(build)).then_some(id).ok_or(Fault::WrongBuild)
+    }
+
+    pub fn repay_debts(&mut self, now: Instant) {
+        let all = self.open.values_mut().map(|it| &mut it.learned).chain(self.shelf.values_mut());
+        self.earnings.repay(all.map(|learned| &mut learned.debt), now);
     }
 
     pub fn fit_indexes(&mut self) {

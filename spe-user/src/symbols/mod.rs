@@ -5,6 +5,7 @@
 
 mod budget;
 mod companions;
+mod debt;
 mod dwarf;
 mod elf;
 mod fault;

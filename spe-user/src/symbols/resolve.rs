@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Instant;
 
 use crate::model::Pid;
 use crate::sharing::Address;
@@ -139,6 +140,7 @@ impl<'a> Batch<'a> {
     }
 
     fn read_images(&mut self) {
+        self.host.images.repay_debts(Instant::now());
         for (id, Wanted { code, data }) in std::mem::take(&mut self.wanted) {
             let Some(image) = self.host.images.open.get_mut(&id) else { continue };
             let Some((_, first)) = code.first().or(data.first()) else { continue };
@@ -148,11 +150,11 @@ impl<'a> Batch<'a> {
             let asking = [(&code, &new_code), (&data, &new_data)].map(|(all, new)| {
                 all.iter().filter(|(_, it)| new.contains(&it.address)).map(|&(at, _)| at).collect()
             });
-            let mut allowance = image.learned.allowance;
-            let passed = self.thrift.pass_over_binary(&mut allowance, asking, || {
+            let mut debt = image.learned.debt;
+            let passed = self.thrift.pass_over_binary(&mut debt, asking, || {
                 image.learn(new_code, new_data, &first.home, self.host.limits);
             });
-            image.learned.allowance = allowance;
+            image.learned.debt = debt;
 
             let (learned, mut faults) = (&image.learned, Vec::new());
             for (at, linked) in code.iter().chain(&data) {

@@ -9,32 +9,28 @@ use std::time::{Duration, Instant};
 
 use crate::sharing::Address;
 
-/// The time that may go to some passes.
+use super::debt::Debt;
+
+/// The time that may go to the passes that could wait, over all files.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Allowance {
-    /// It is one part in so many.
-    parts: u32,
-    /// What is earned in this time can be saved up.
-    saving: Duration,
     /// When all that has been spent will have been earned.
     earned: Instant,
 }
 
 impl Allowance {
-    /// For the passes over all files that could wait.
-    pub fn for_rare_code(now: Instant) -> Self {
-        Self { parts: 1000, saving: Duration::from_mins(1), earned: now }
-    }
+    /// It is one part in so many.
+    const PARTS: u32 = 1000;
+    /// What is earned in this time can be saved up.
+    const SAVING: Duration = Duration::from_mins(1);
 
-    /// For the passes that reviews make over one binary. Most come when it is new, so it starts with its savings.
-    pub fn for_binary(now: Instant) -> Self {
-        let saving = Duration::from_mins(10);
-        Self { parts: 100, saving, earned: now - saving }
+    pub fn new(now: Instant) -> Self {
+        Self { earned: now }
     }
 
     pub fn spend(&mut self, amount: Duration, now: Instant) {
-        let lost = now.saturating_duration_since(self.earned).saturating_sub(self.saving);
-        self.earned += lost + amount * self.parts;
+        let lost = now.saturating_duration_since(self.earned).saturating_sub(Self::SAVING);
+        self.earned += lost + amount * Self::PARTS;
     }
 
     /// Books the time that `pass` takes.
@@ -67,7 +63,7 @@ pub struct Spare {
 
 impl Spare {
     pub fn new(now: Instant) -> Self {
-        Self { allowance: Allowance::for_rare_code(now), rivals: 0 }
+        Self { allowance: Allowance::new(now), rivals: 0 }
     }
 }
 
@@ -118,21 +114,21 @@ impl<'a> Thrift<'a> {
         Some(self.spare.allowance.time(pass))
     }
 
-    /// The same for a binary, and only while it has some of its `own` allowance.
+    /// The same for a binary, and only while its `debt` allows.
     pub fn pass_over_binary(
         &mut self,
-        own: &mut Allowance,
+        debt: &mut Debt,
         [code, data]: [Vec<Address>; 2],
         pass: impl FnOnce(),
     ) -> Option<()> {
         if self.share.is_none() {
             self.pass(code, !data.is_empty(), pass)
-        } else if own.is_spent(Instant::now()) {
+        } else if debt.is_excessive() {
             self.held_back.extend(code.iter().chain(&data));
             self.put_off.extend(code);
             None
         } else {
-            self.pass(code, !data.is_empty(), || own.time(pass))
+            self.pass(code, !data.is_empty(), || debt.incur(pass))
         }
     }
 }
@@ -144,9 +140,9 @@ mod tests {
     use super::*;
 
     /// How many passes of 10 ms are made in each span, of 20 tries a second.
-    fn passes(new: fn(Instant) -> Allowance, spans: [Range<u64>; 3]) -> [usize; 3] {
+    fn passes(spans: [Range<u64>; 3]) -> [usize; 3] {
         let start = Instant::now();
-        let mut allowance = new(start);
+        let mut allowance = Allowance::new(start);
         spans.map(|seconds| {
             let tries = seconds.flat_map(|second| [start + Duration::from_secs(second); 20]);
             let is_made = |&now: &Instant| {
@@ -160,7 +156,7 @@ mod tests {
 
     #[test]
     fn passes_for_rare_code_get_a_thousandth_of_the_time_and_can_save_up_a_minute_of_that() {
-        assert_eq!(passes(Allowance::for_rare_code, [0..1, 1..1000, 5000..5001]), [1, 99, 7]);
+        assert_eq!(passes([0..1, 1..1000, 5000..5001]), [1, 99, 7]);
     }
 
     #[test]
@@ -168,7 +164,7 @@ mod tests {
         fastrand::seed(1);
         let (mut spare, mut turns) = (Spare::new(Instant::now()), [0; 4]);
         for _ in 0..500 {
-            spare.allowance = Allowance::for_rare_code(Instant::now());
+            spare.allowance = Allowance::new(Instant::now());
             let mut thrift = Thrift::new(&mut spare, Some(&|_| 0.0));
             for turns in &mut turns {
                 if thrift.pass(vec![Address::new(None, 0)], false, || *turns += 1).is_some() {
@@ -177,13 +173,5 @@ mod tests {
             }
         }
         assert!(turns.iter().all(|&it| it > 50) && turns.iter().sum::<u32>() == 500, "{turns:?}");
-    }
-
-    #[test]
-    fn a_binary_gets_six_seconds_and_then_a_hundredth_of_the_time() {
-        assert_eq!(
-            passes(Allowance::for_binary, [0..100, 100..1100, 5000..5100]),
-            [700, 1000, 700]
-        );
     }
 }

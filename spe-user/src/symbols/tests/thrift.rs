@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use crate::symbols::debt::Debt;
 use crate::symbols::thrift::Allowance;
 
 use super::procfs::Procfs;
@@ -36,8 +37,7 @@ pub fn overspend(symbolizer: &mut Symbolizer) {
 pub fn slow_down(symbolizer: &mut Symbolizer, time: Duration) {
     let Backend::Host(host, ..) = &mut symbolizer.0 else { unreachable!() };
     for image in host.images.open.values_mut() {
-        image.learned.allowance = Allowance::for_binary(Instant::now());
-        image.learned.allowance.spend(time, Instant::now());
+        image.learned.debt = Debt::of(time);
     }
 }
 
@@ -67,7 +67,7 @@ fn a_rare_instruction_waits_for_enough_others_or_a_question_or_time_to_spare() {
             assert!(has_name(&symbolizer.resolve(&[asked_for], &[]), asked_for));
             assert_eq!(review(symbolizer, [asked_for, last]), [true, false]);
 
-            let before = Allowance::for_rare_code(Instant::now());
+            let before = Allowance::new(Instant::now());
             *allowance(symbolizer) = before;
             assert_eq!(review(symbolizer, [known, asked_for]), [true, true]);
             assert_eq!(*allowance(symbolizer), before);
@@ -148,19 +148,21 @@ fn a_file_with_too_many_names_keeps_those_that_are_still_asked_for() {
 }
 
 #[test]
-fn a_binary_is_charged_for_reviews_and_then_holds_back_only_what_is_new() {
+fn a_binary_is_charged_for_reviews_after_the_first_and_then_holds_back_only_what_is_new() {
     with_host(|library, symbolizer| {
         let (hit, stats) = (library.address("hit"), library.address("stats"));
         let own = |symbolizer: &Symbolizer| {
             let Backend::Host(host, ..) = &symbolizer.0 else { unreachable!() };
-            host.images.open.values().next().unwrap().learned.allowance
+            host.images.open.values().next().unwrap().learned.debt
         };
         symbolizer.measure(&[hit]);
         let fresh = own(symbolizer);
         symbolizer.resolve(&[hit], &[]);
         assert_eq!(own(symbolizer), fresh);
         symbolizer.resolve_sparingly(&[], &[stats], &|_| 0.0);
-        assert_ne!(own(symbolizer), fresh);
+        assert_eq!(own(symbolizer), Debt::of(Duration::ZERO));
+        symbolizer.resolve_sparingly(&[], &[stats.plus(1)], &|_| 0.0);
+        assert!(own(symbolizer) > Debt::of(Duration::ZERO));
 
         slow_down(symbolizer, Duration::from_mins(1));
         let ([rare, other], field) = ([hit.plus(1), hit.plus(2)], stats.plus(8));
@@ -172,5 +174,10 @@ fn a_binary_is_charged_for_reviews_and_then_holds_back_only_what_is_new() {
         };
         assert!(!falls_short(&[hit, rare, rare], stats));
         assert!(falls_short(&[hit, rare, other], stats) && falls_short(&[hit], field));
+
+        // It has been paid by the next review.
+        slow_down(symbolizer, Duration::from_micros(6_000_001));
+        std::thread::sleep(Duration::from_millis(1));
+        assert!(symbolizer.resolve_sparingly(&[], &[field], &share).data.contains_key(&field));
     });
 }
