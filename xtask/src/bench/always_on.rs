@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use spe_common::BYTES_PER_SWITCH;
 use xshell::Shell;
 
-use super::demo::{Demo, Scrape};
+use super::running::{Running, Scrape};
 use super::{judge, median, procfs};
 
 /// What the agent costs on a large host.
@@ -31,19 +31,19 @@ impl Cost {
         const SCRAPE_INTERVAL: Duration = Duration::from_secs(15);
         const RECORD_BYTES: f64 = 64.0;
         let flags = "--demo.cpus=384 --demo.containers=500 --demo.switch-rate=500000";
-        let demo = Demo::start(agent, &format!("--demo.scene={scene} {flags}"), Some(procfs))?;
+        let demo = Running::demo(agent, &format!("--demo.scene={scene} {flags}"), Some(procfs))?;
         sleep(Duration::from_millis(500));
         let before_rings = demo.peak_mib()?;
         settle(&demo, contenders)?;
         let first_passes_seconds = demo.thread_seconds("spe-symbols")?.iter().sum();
 
-        let (first, start, spent) = (demo.scrape()?, Instant::now(), demo.cpu_seconds()?);
+        let (first, start, spent) = (demo.scrape()?, Instant::now(), own_seconds(&demo)?);
         let scrape = |_| {
             sleep(SCRAPE_INTERVAL);
             demo.scrape()
         };
         let scrapes = (0..5).map(scrape).collect::<Result<Vec<_>>>()?;
-        let (total, elapsed) = (demo.cpu_seconds()?, start.elapsed().as_secs_f64());
+        let (total, elapsed) = (own_seconds(&demo)?, start.elapsed().as_secs_f64());
         let [user_percent, system_percent] =
             [0, 1].map(|mode| 100.0 * (total[mode] - spent[mode]) / elapsed);
 
@@ -69,8 +69,14 @@ impl Cost {
     }
 }
 
+/// The user and the system time of all threads but the one that stands in for the hardware.
+fn own_seconds(demo: &Running) -> Result<[f64; 2]> {
+    let (all, simulator) = (demo.cpu_seconds()?, demo.thread_seconds("simulator")?);
+    Ok([0, 1].map(|mode| all[mode] - simulator[mode]))
+}
+
 /// Waits for a minute, and until each binary has been parsed, which waits for a verdict.
-fn settle(demo: &Demo, contenders: usize) -> Result<()> {
+fn settle(demo: &Running, contenders: usize) -> Result<()> {
     let deadline = Instant::now() + Duration::from_mins(5);
     sleep(Duration::from_mins(1));
     while demo.named_findings() < contenders && Instant::now() < deadline {
@@ -117,7 +123,7 @@ pub fn host(sh: &Shell, agent: &Path) -> Result<()> {
 }
 
 /// One scrape for each step of the simulated host, until it has run for `seconds`.
-fn watch(demo: &Demo, seconds: f64) -> Result<Vec<Scrape>> {
+fn watch(demo: &Running, seconds: f64) -> Result<Vec<Scrape>> {
     let mut scrapes = vec![demo.scrape()?];
     while let Some(last) = scrapes.last().map(Scrape::seconds).filter(|&last| last < seconds) {
         sleep(Duration::from_millis(200));
@@ -136,7 +142,7 @@ pub fn surge(agent: &Path) -> Result<()> {
     );
     let flags = format!("--demo.scene=surge --demo.containers=40 --demo.cpus={CPUS}");
     let flags = format!("{flags} --sampling.max-rate={BUDGET} --demo.spike-after={STEP}s");
-    let scrapes = watch(&Demo::start(agent, &flags, None)?, STEP + 15.0)?;
+    let scrapes = watch(&Running::demo(agent, &flags, None)?, STEP + 15.0)?;
     let steps = scrapes.iter().zip(&scrapes[1..]);
 
     let mut over = steps.clone().filter(|(from, to)| to.rate(from, "spe_records_total") > BUDGET);
@@ -170,7 +176,7 @@ pub fn haystack(agent: &Path) -> Result<()> {
     const START: f64 = 3.0;
     println!("\nTwo stalled CPUs that falsely share a line, among 382 that hit L1");
     let flags = format!("--demo.scene=haystack --demo.cpus=384 --demo.spike-after={START}s");
-    let scrapes = watch(&Demo::start(agent, &flags, None)?, START + 15.0)?;
+    let scrapes = watch(&Running::demo(agent, &flags, None)?, START + 15.0)?;
     let found = scrapes.iter().find(|scrape| scrape.sum("spe_false_sharing_lines") > 0.0);
     let after = found.map_or(f64::INFINITY, |scrape| scrape.seconds() - START);
     judge(format!("the verdict comes after {after:.1} s"), "10 s", after <= 10.0);

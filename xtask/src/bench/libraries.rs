@@ -2,16 +2,18 @@
 
 use std::fs::{self, File};
 use std::io::BufWriter;
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 use serde_json::Value;
-use spe_sim::{Host, PerfData, Record, Session, TEXT, hip12};
+use spe_sim::{Host, PerfData, Record, Session, Switch, TEXT, hip12};
 use xshell::{Shell, cmd};
 
 use super::cost::Cost;
 use super::procfs::dwarf_bytes;
+use super::running::Running;
 use crate::tools::{Arch, Dependencies, debian};
 
 const SUITE: &str = "bookworm";
@@ -24,7 +26,10 @@ const LIBRARIES: [(&str, [&str; 2]); 3] = [
         ["openjdk-17-jre-headless", "openjdk-17-dbg"],
     ),
 ];
+/// The variables that the first cgroup falsely shares.
 const LINES: usize = 8;
+/// After it, so many cgroups have one line each on the heap, and as many one in a variable.
+const LATER: usize = 16;
 const THREADS: [u32; 2] = [0, 1];
 
 pub fn run(sh: &Shell, agent: &Path) -> Result<()> {
@@ -35,29 +40,51 @@ pub fn run(sh: &Shell, agent: &Path) -> Result<()> {
         let (library, recording) = (Library::read(&root, path)?, super::recording(name)?);
         library.record(path, File::create(&recording)?)?;
 
-        let report =
-            |root: &Path| cmd!(sh, "{agent} report --format=json --symfs {root} {recording}");
+        let report = |root: &Path| {
+            cmd!(sh, "{agent} report --format=json --cgroup=/0 --symfs {root} {recording}")
+        };
         let cost = |root| Cost::of(&report(root).into(), 3);
         let (with, without) = (cost(&root)?, cost(empty.path())?);
-        let named = with_source_lines(&serde_json::from_str(&report(&root).read()?)?)?;
+        let named = with_source_lines(&report(&root).read()?, LINES)?;
         println!(
             "  {name}, with {} MiB of .debug_info: {:.2} s and {:.1} MiB, for {named} lines of source",
             library.dwarf_bytes >> 20,
             with.seconds - without.seconds,
             with.peak_mib - without.peak_mib,
         );
+        let replay = Running::start(cmd!(sh, "{agent} replay --symfs {root} {recording}").into())?;
+        let [heap, variable] = later_passes(sh, agent, &replay)?;
+        println!("    each further line: {heap:.0} ms on the heap, {variable:.0} ms in a variable");
     }
     Ok(())
 }
 
+/// The mean CPU time of a report on one more cgroup, in milliseconds, for either kind of line.
+fn later_passes(sh: &Shell, agent: &Path, replay: &Running) -> Result<[f64; 2]> {
+    let socket = replay.socket();
+    let mean = |cgroups: Range<usize>, variables| -> Result<f64> {
+        let spent = || replay.cpu_seconds().map(|[user, system]| user + system);
+        let before = spent()?;
+        for cgroup in cgroups.clone().map(|n| format!("--cgroup=/{n}")) {
+            let report =
+                cmd!(sh, "{agent} report --format=json {cgroup} --control.socket {socket}");
+            ensure!(with_source_lines(&report.read()?, variables)? > 0, "{cgroup} lacks lines");
+        }
+        Ok(1e3 * (spent()? - before) / cgroups.len() as f64)
+    };
+    mean(0..1, LINES)?;
+    Ok([mean(1..1 + LATER, 0)?, mean(1 + LATER..1 + 2 * LATER, 1)?])
+}
+
 /// How many accesses in a whole report have one.
-fn with_source_lines(report: &Value) -> Result<usize> {
+fn with_source_lines(report: &str, variables: usize) -> Result<usize> {
     fn all(list: &Value) -> impl Iterator<Item = &Value> {
         list.as_array().into_iter().flatten()
     }
+    let report: Value = serde_json::from_str(report)?;
     ensure!(all(&report["notes"]).next().is_none(), "the report lacks names: {}", report["notes"]);
     let named = all(&report["lines"]).filter(|line| line["variable"].is_string()).count();
-    ensure!(named == LINES, "{named} of {LINES} variables are named");
+    ensure!(named == variables, "{named} of {variables} variables are named");
     let accesses = all(&report["lines"]).flat_map(|line| all(&line["accesses"]));
     Ok(accesses.filter(|access| access["line"].is_u64()).count())
 }
@@ -66,7 +93,7 @@ fn with_source_lines(report: &Value) -> Result<usize> {
 struct Library {
     code_end: u64,
     dwarf_bytes: u64,
-    /// Those of 8-byte loads and of such stores, one for each thread on each line.
+    /// Those of its 8-byte loads, and of such stores.
     accesses: [Vec<u64>; 2],
     /// Each has a word for each thread within its first line.
     variables: Vec<u64>,
@@ -84,8 +111,7 @@ impl Library {
         let words = text.data()?.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word));
         let code = (text.address()..).step_by(4).zip(words);
         let accesses = LDR_AND_STR.map(|opcode| {
-            let all = code.clone().filter(|(_, word)| word & OPCODE == opcode).map(|(pc, _)| pc);
-            spread(&Vec::from_iter(all), LINES * THREADS.len())
+            code.clone().filter(|(_, word)| word & OPCODE == opcode).map(|(pc, _)| pc).collect()
         });
 
         let id = elf.build_id()?.context("the library has no build id")?;
@@ -105,37 +131,63 @@ impl Library {
             code_end: text.address() + text.size(),
             dwarf_bytes: dwarf_bytes(&debug_bytes)?,
             accesses,
-            variables: spread(&variables, LINES),
+            variables,
         })
     }
 
-    /// Each thread has a CPU, and keeps updating its own word of each variable.
+    /// So many lines from all over it.
+    fn lines(&self, count: usize, batch: usize) -> Vec<Line> {
+        let [loads, stores] =
+            self.accesses.each_ref().map(|pcs| spread(pcs, count * THREADS.len(), batch));
+        let line = |(n, address)| {
+            let code = THREADS.map(|thread| n * THREADS.len() + thread as usize);
+            Line { address, code: code.map(|own| [loads[own], stores[own]]) }
+        };
+        spread(&self.variables, count, batch).into_iter().enumerate().map(line).collect()
+    }
+
+    /// Each cgroup's process runs in turn. Each of its threads has a CPU, and keeps updating its own
+    /// word of each line.
     fn record(&self, path: &str, out: File) -> Result<()> {
-        const PID: u32 = 1000;
         const READ_AND_EXECUTE: u32 = 5;
+        const HEAP: u64 = 1 << 32;
+        const TURN: u64 = 1_000_000;
+        let on_heap = self.lines(LATER, 1).into_iter().map(|line| Line { address: HEAP, ..line });
+        let later = on_heap.chain(self.lines(LATER, 2)).map(|line| vec![line]);
+
         let mut file = PerfData::new(BufWriter::new(out), Session::hip12(THREADS.len()))?;
-        file.mapping(0, PID, [TEXT, self.code_end, 0], READ_AND_EXECUTE, path)?;
-        for thread in THREADS {
-            file.thread(PID, PID + thread, b"server")?;
-            let mut trace = Vec::new();
-            for (turn, line) in (0..100 * LINES).map(|turn| (turn as u64, turn % LINES)) {
-                let va = TEXT + self.variables[line] + 8 * u64::from(thread);
-                let own = line * THREADS.len() + thread as usize;
-                let [load, store] = self.accesses.each_ref().map(|pcs| TEXT + pcs[own]);
-                let load = Record::load(load, va, hip12::PEER_CPU_HITM, 100);
-                let time = Host::EPOCH + 1000 * turn + 100 * u64::from(thread);
-                for record in [load, Record::store(store, va)] {
-                    Record { context: Some(PID + thread), ..record.at(time) }.encode(&mut trace);
+        for (n, lines) in (0..).zip([self.lines(LINES, 0)].into_iter().chain(later)) {
+            let (pid, cgroup, start) = (1000 + 10 * n as u32, 100 + n, Host::EPOCH + TURN * n);
+            file.cgroup(cgroup, format!("/{n}").as_bytes())?;
+            file.mapping(0, pid, [TEXT, self.code_end, 0], READ_AND_EXECUTE, path)?;
+            for thread in THREADS {
+                let (tid, mut trace) = (pid + thread, Vec::new());
+                for (step, line) in (1..).zip(lines.iter().cycle().take(100 * lines.len())) {
+                    let va = TEXT + line.address + 8 * u64::from(thread);
+                    let [load, store] = line.code[thread as usize].map(|pc| TEXT + pc);
+                    let time = start + 1000 * step + 100 * u64::from(thread);
+                    let load = Record::load(load, va, hip12::PEER_CPU_HITM, 100);
+                    for record in [load, Record::store(store, va)] {
+                        record.at(time).encode(&mut trace);
+                    }
                 }
+                let (time, from, to) = (start + TURN, (pid, tid), (pid + 10, tid + 10));
+                file.switch(thread, &Switch { time, from, cgroup, comm: "server", to })?;
+                file.trace(thread, &trace)?;
             }
-            file.trace(thread, &trace)?;
         }
         file.finish()?.into_inner()?;
         Ok(())
     }
 }
 
-/// So many of `all`, at even distances.
-fn spread(all: &[u64], count: usize) -> Vec<u64> {
-    (0..count).map(|n| all[(2 * n + 1) * all.len() / (2 * count)]).collect()
+struct Line {
+    address: u64,
+    /// Each thread's load and store.
+    code: [[u64; 2]; THREADS.len()],
+}
+
+/// So many of `all`, at even distances. Each of three batches has others.
+fn spread(all: &[u64], count: usize, batch: usize) -> Vec<u64> {
+    (0..count).map(|n| all[(4 * n + [2, 1, 3][batch]) * all.len() / (4 * count)]).collect()
 }

@@ -4,11 +4,11 @@
 
 mod always_on;
 pub mod cost;
-mod demo;
 mod instructions;
 mod libraries;
 mod procfs;
 mod recordings;
+mod running;
 
 use std::path::PathBuf;
 

@@ -50,9 +50,13 @@ impl Program {
         let (path, mut args) = (folder.path().join("app"), Vec::new());
         if bulk > 0 {
             let unit = folder.path().join("unit.o");
-            let copies = bulk.div_ceil(unit_of_types(sh, &unit)?) as usize;
+            let half = vec![&unit; bulk.div_ceil(2 * unit_of_types(sh, &unit)?) as usize];
+            // A library is linked before the standard one, which has the code, and an argument after.
+            let (library, folder) = (folder.path().join("libhalf.a"), folder.path().display());
+            args.extend(half.iter().map(|unit| format!("-Clink-arg={}", unit.display())));
+            cmd!(sh, "ar -qc {library} {half...}").quiet().run()?;
+            args.extend([format!("-L{folder}"), "-lstatic:+whole-archive=half".into()]);
             args.push("-Clink-arg=-Wl,--no-gc-sections,--compress-debug-sections=zlib".into());
-            args.extend(vec![format!("-Clink-arg={}", unit.display()); copies]);
         }
         cmd!(sh, "rustc -g -o {path} {args...} -").stdin("fn main() {}").quiet().run()?;
         let mut bytes = fs::read(path)?;

@@ -1,4 +1,4 @@
-//! A running `demo`, seen from outside.
+//! A running agent, seen from outside.
 
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -12,11 +12,13 @@ use std::{fs, thread};
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-pub struct Demo {
+const SOCKET: &str = "control.sock";
+
+pub struct Running {
     process: Child,
     url: String,
     findings: Arc<AtomicUsize>,
-    _folder: tempfile::TempDir,
+    sockets: tempfile::TempDir,
 }
 
 pub struct Scrape {
@@ -24,20 +26,25 @@ pub struct Scrape {
     pub took: Duration,
 }
 
-impl Demo {
-    pub fn start(agent: &Path, flags: &str, procfs: Option<&Path>) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
+impl Running {
+    pub fn demo(agent: &Path, flags: &str, procfs: Option<&Path>) -> Result<Self> {
         let mut command = Command::new(agent);
-        command.args(["demo", "--log.format=json", "--web.inspect-address=off"]);
-        command.args(["--web.listen-address=127.0.0.1:0", "--control.socket"]);
-        command.arg(folder.path().join("control.sock")).args(flags.split_whitespace());
+        command.arg("demo").args(flags.split_whitespace());
         command.envs(procfs.map(|path| ("SPE_DEMO_PROCFS", path)));
+        Self::start(command)
+    }
+
+    pub fn start(mut command: Command) -> Result<Self> {
+        let sockets = tempfile::tempdir()?;
+        command.args(["--log.format=json", "--web.inspect-address=off"]);
+        command.args(["--web.listen-address=127.0.0.1:0", "--control.socket"]);
+        command.arg(sockets.path().join(SOCKET));
         let mut process = command.stderr(Stdio::piped()).spawn()?;
         let log = process.stderr.take().context("no log")?;
         let mut log = BufReader::new(log).lines().map_while(Result::ok);
         let address =
             |line: String| Some(line.parse::<Value>().ok()?["address"].as_str()?.to_owned());
-        let url = format!("http://{}/metrics", log.find_map(address).context("the demo ended")?);
+        let url = format!("http://{}/metrics", log.find_map(address).context("the agent ended")?);
         let findings = Arc::new(AtomicUsize::new(0));
         let count = findings.clone();
         let named = log.filter(|line| {
@@ -46,7 +53,11 @@ impl Demo {
                 && !line.contains("\"notes\"")
         });
         thread::spawn(move || named.for_each(|_| _ = count.fetch_add(1, Relaxed)));
-        Ok(Self { process, url, findings, _folder: folder })
+        Ok(Self { process, url, findings, sockets })
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.sockets.path().join(SOCKET)
     }
 
     /// The findings that it has logged with the name of a function, and no note on missing names.
@@ -63,10 +74,9 @@ impl Demo {
         Ok(Scrape { text: std::io::read_to_string(flate2::read::GzDecoder::new(&body[..]))?, took })
     }
 
-    /// The user and the system time of all threads but the one that stands in for the hardware.
+    /// Its user and its system time.
     pub fn cpu_seconds(&self) -> Result<[f64; 2]> {
-        let (all, simulator) = (cpu_seconds(&self.folder())?, self.thread_seconds("simulator")?);
-        Ok([0, 1].map(|mode| all[mode] - simulator[mode]))
+        cpu_seconds(&self.folder())
     }
 
     /// The same of one thread.
@@ -97,7 +107,7 @@ fn cpu_seconds(folder: &Path) -> Result<[f64; 2]> {
     Ok(ticks.map(|ticks| ticks / rustix::param::clock_ticks_per_second() as f64))
 }
 
-impl Drop for Demo {
+impl Drop for Running {
     fn drop(&mut self) {
         // It may have ended already.
         let _ = self.process.kill().and_then(|()| self.process.wait());
