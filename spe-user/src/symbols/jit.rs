@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::hash::BuildHasher;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
@@ -19,6 +20,8 @@ pub struct Jit {
     map: Option<File>,
     /// The map as it was last seen. An address that it does not list is kept without a name.
     version: Option<(FileId, Ending)>,
+    /// What its last line covers, if that has no end yet. The name there may be half written.
+    unfinished: Range<u64>,
     names: HashMap<u64, Option<Arc<str>>>,
 }
 
@@ -31,14 +34,15 @@ struct Ending {
 }
 
 impl Ending {
-    fn of(map: &File, len: u64) -> io::Result<Self> {
+    /// With those bytes.
+    fn of(map: &File, len: u64) -> io::Result<(Self, Vec<u8>)> {
         let mut bytes = vec![0; (len - Self::start(len)) as usize];
         map.read_exact_at(&mut bytes, Self::start(len))?;
-        Ok(Self { len, hash: FixedState::default().hash_one(bytes) })
+        Ok((Self { len, hash: FixedState::default().hash_one(&bytes) }, bytes))
     }
 
     fn is_in(self, map: &File) -> bool {
-        Self::of(map, self.len).is_ok_and(|it| it == self)
+        Self::of(map, self.len).is_ok_and(|(it, _)| it == self)
     }
 
     /// Before the last line, which may be half written.
@@ -66,7 +70,7 @@ impl Jit {
         if self.names() > Self::MAX_NAMES {
             self.names.retain(|pc, _| pcs.binary_search(pc).is_ok());
         }
-        pcs.retain(|&pc| self.name(pc).is_none());
+        pcs.retain(|&pc| self.name(pc).is_none() || self.unfinished.contains(&pc));
         if !pcs.is_empty() {
             self.hold(root, own_pid);
             self.catch_up(&pcs)?;
@@ -75,21 +79,23 @@ impl Jit {
         Ok(pcs)
     }
 
-    /// If the map has changed, forgets what it did not list. If it has only grown, those of them
-    /// that are `wanted` are sought in the new part.
+    /// If the map has changed, forgets what it did not list in full. If it has only grown, those of
+    /// them that are `wanted` are sought in the new part.
     fn catch_up(&mut self, wanted: &[u64]) -> Result<(), Fault> {
         let map = self.map.as_ref().ok_or(Fault::Missing)?;
         let id = FileId::of(map)?;
         if self.version.is_some_and(|(known, _)| known == id) {
             return Ok(());
         }
-        let now = Ending::of(map, id.size())?;
+        let (now, end) = Ending::of(map, id.size())?;
         let has_grown = |&(known, then): &(FileId, Ending)| {
             known.has_inode_of(id) && then.len < now.len && then.is_in(map)
         };
         let before = self.version.replace((id, now)).filter(has_grown);
         let pcs: Vec<_> = wanted.iter().copied().filter(|pc| self.names.contains_key(pc)).collect();
-        self.names.retain(|_, name| name.is_some());
+        self.names.retain(|pc, name| name.is_some() && !self.unfinished.contains(pc));
+        let last_line = end.rsplit(|&byte| byte == b'\n').next();
+        self.unfinished = last_line.and_then(perf_map::entry).map_or(0..0, |(code, _)| code);
         match before {
             Some((_, then)) if !pcs.is_empty() => self.search(&pcs, Ending::start(then.len)),
             _ => Ok(()),
@@ -104,7 +110,8 @@ impl Jit {
     fn search(&mut self, pcs: &[u64], from: u64) -> Result<(), Fault> {
         let mut file = self.map.as_ref().ok_or(Fault::Missing)?;
         file.seek(SeekFrom::Start(from))?;
-        let mut lines = BufReader::new(file.take(perf_map::MAX_BYTES.saturating_sub(from)));
+        let end = self.version.map_or(0, |(_, ending)| ending.len.min(perf_map::MAX_BYTES));
+        let mut lines = BufReader::new(file.take(end.saturating_sub(from)));
         if from > 0 {
             lines.skip_until(b'\n')?;
         }
@@ -227,6 +234,26 @@ mod tests {
             runtime.jit.learn(&[0x20]).unwrap();
             runtime.write(&format!("20 8 g\n{rest}\n"), 2);
             assert_eq!(runtime.lacks(&[0x20]), [0x20]);
+        }
+    }
+
+    #[test]
+    fn a_name_that_was_half_written_is_completed() {
+        for before in [String::new(), "90 8 a\n".repeat(1000)] {
+            let mut runtime = Runtime::new();
+            for (second, name) in (0..).zip(["Cart", "Cart.a", "Cart.add\n"]) {
+                runtime.write(&format!("{before}10 8 {name}"), second);
+                assert_eq!(runtime.learn(&[0x14]).len(), usize::from(second == 0));
+                assert_eq!(runtime.jit.name(0x14).as_deref(), Some(name.trim()));
+            }
+
+            // One that is begun between the look at the map and its search waits for the next look.
+            assert_eq!(runtime.lacks(&[0x20]), [0x20]);
+            runtime.write(&format!("{before}10 8 Cart.add\n20 8 Cart"), 3);
+            runtime.jit.learn(&[0x20]).unwrap();
+            runtime.write(&format!("{before}10 8 Cart.add\n20 8 Cart.pay\n"), 4);
+            runtime.learn(&[0x20]);
+            assert_eq!(runtime.jit.name(0x20).as_deref(), Some("Cart.pay"));
         }
     }
 

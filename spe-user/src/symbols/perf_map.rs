@@ -1,6 +1,7 @@
 //! The names that a JIT compiler lists in `/tmp/perf-PID.map`: `START SIZE name`, in hex.
 
 use std::io::{self, BufRead};
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::text;
@@ -17,7 +18,7 @@ pub fn find(map: impl BufRead, pcs: &[u64]) -> io::Result<Vec<Option<Arc<str>>>>
     let mut tree: Vec<Option<(u64, Arc<str>)>> = vec![None; 2 * pcs.len()];
     let mut serial = 0;
     text::for_each_line(map, MAX_BYTES, |line| {
-        let Some((start, end, name)) = entry(line) else { return };
+        let Some((Range { start, end }, name)) = entry(line) else { return };
         let leaf = |address| pcs.len() + pcs.partition_point(|&pc| pc < address);
         let (mut low, mut high) = (leaf(start), leaf(end));
         let mark = (low < high).then(|| (serial, text::name(name)));
@@ -39,10 +40,11 @@ pub fn find(map: impl BufRead, pcs: &[u64]) -> io::Result<Vec<Option<Arc<str>>>>
     Ok((pcs.len()..tree.len()).map(latest).collect())
 }
 
-fn entry(mut line: &[u8]) -> Option<(u64, u64, &[u8])> {
+/// The addresses that a line covers, and their name.
+pub(super) fn entry(mut line: &[u8]) -> Option<(Range<u64>, &[u8])> {
     let start = text::hex(text::word(&mut line))?;
     let size = text::hex(text::word(&mut line))?;
-    (!line.is_empty()).then_some((start, start.saturating_add(size), line))
+    (!line.is_empty()).then_some((start..start.saturating_add(size), line))
 }
 
 #[cfg(test)]
