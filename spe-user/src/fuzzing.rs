@@ -49,6 +49,8 @@ pub fn binary(bytes: &[u8]) -> usize {
     let (code, data) = (Vec::from_iter(every(16)), Vec::from_iter(every(24)));
     assert_eq!(symbolizer.measure(&code).len(), code.len());
 
+    // The second pass goes by the first one's index.
+    symbolizer.resolve(&code[..code.len() / 2], &data[..data.len() / 2]);
     let names = symbolizer.resolve(&code, &data);
     let of_code = names.code.values().flat_map(|code| [&code.function, &code.file]).flatten();
     let of_data = names.data.values().flat_map(|datum| [&datum.variable, &datum.member]);

@@ -38,6 +38,8 @@ pub enum Fault {
     TooLarge,
     #[error("has damaged debug information")]
     BadDwarf,
+    #[error("made its parser panic, which is a bug in spe-exporter")]
+    Panicked,
     #[error("has no debug information, so there are no source lines or members")]
     NoDwarf,
     #[error(

@@ -175,7 +175,7 @@ impl Image {
         let subject = Subject { file, debug_file, build_id: build_id.as_deref(), search, limits };
         // The parsers are not ours, and their input is a stranger's.
         let look = std::panic::AssertUnwindSafe(|| found.look_up(subject, index));
-        let outcome = std::panic::catch_unwind(look).unwrap_or(Err(Fault::BadDwarf));
+        let outcome = std::panic::catch_unwind(look).unwrap_or(Err(Fault::Panicked));
         let Faults { code, data } = outcome.unwrap_or_else(Faults::both);
         learned.faults.extend(found.code.keys().filter_map(|&pc| Some((pc, code.clone()?))));
         learned.faults.extend(found.data.keys().filter_map(|&va| Some((va, data.clone()?))));

@@ -215,7 +215,7 @@ fn damage_anywhere_in_a_library_costs_only_names() {
     for _ in 0..500 {
         fs::write(library.path(), damaged(&library.bytes, &mut rng)).unwrap();
         let (names, notes) = library.describe(&mut library.recorded(None));
-        assert!(!names.contains(char::is_control), "{names:?}");
+        assert_harmless(&names, &notes);
         outcomes.insert(notes);
     }
     for fault in ["is not a sound arm64 ELF file", "has damaged debug information"] {

@@ -31,7 +31,7 @@ use crate::testing::lacks;
 use super::budget::Limits;
 use super::history::History;
 use super::process::Process;
-use super::{Backend, Names, Source, Symbolizer};
+use super::{Backend, Fault, Names, Source, Symbolizer};
 
 pub const PID: Pid = Pid(4242);
 const BASE: u64 = 0xffff_0000_0000;
@@ -187,6 +187,12 @@ fn damaged(whole: &[u8], rng: &mut fastrand::Rng) -> Vec<u8> {
     }
     bytes.truncate(rng.usize(..10 * whole.len()));
     bytes
+}
+
+#[track_caller]
+fn assert_harmless(names: &str, notes: &str) {
+    assert!(!names.contains(char::is_control), "{names:?}");
+    assert!(!notes.contains(&Fault::Panicked.to_string()), "{notes}");
 }
 
 fn complete() -> (String, String) {

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{Backend, Fixture, Symbolizer, damaged, lacks, statement};
+use super::{Backend, Fixture, Symbolizer, assert_harmless, damaged, lacks, statement};
 
 /// Builds `shards.cc`, and then runs a script. The debug information takes the root for `/`.
 pub fn shards(compiler: &str, then: &str) -> Fixture {
@@ -246,7 +246,8 @@ fn damage_in_a_companion_costs_only_names() {
         for _ in 0..30 {
             fs::write(&path, damaged(&whole, &mut rng)).unwrap();
             let (found, note) = names(&library);
-            assert!(found.contains(" shards") && !found.contains(char::is_control), "{found:?}");
+            assert!(found.contains(" shards"), "{found:?}");
+            assert_harmless(&found, &note);
             notes += &note;
         }
         assert!(notes.contains(&format!("/{companion}, which is not a sound")), "{notes}");
