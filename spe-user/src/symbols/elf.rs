@@ -16,6 +16,9 @@ use super::store::{Extent, Metered, Origin, Store};
 
 type SectionHeader = SectionHeader64<LE>;
 
+/// Older Go marks a compressed `.debug_` section by this name, and not by a flag.
+const ZDEBUG: &[u8] = b".zdebug_";
+
 /// A file whose section headers have been read. The sections that are taken from it outlast it.
 pub struct Elf<'f, 'a> {
     pub file: &'f File,
@@ -62,7 +65,12 @@ impl<'f, 'a> Elf<'f, 'a> {
     }
 
     fn all_named(&self, name: Option<&str>) -> impl Iterator<Item = &'f SectionHeader> {
-        self.named.iter().filter(move |it| Some(it.0) == name.map(str::as_bytes)).map(|it| it.1)
+        let name = name.map(str::as_bytes);
+        let is_wanted = move |it: &[u8]| match it.strip_prefix(ZDEBUG) {
+            Some(rest) => name.and_then(|name| name.strip_prefix(b".debug_")) == Some(rest),
+            None => name == Some(it),
+        };
+        self.named.iter().filter(move |it| is_wanted(it.0)).map(|it| it.1)
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -133,6 +141,9 @@ impl<'f, 'a> Elf<'f, 'a> {
         if offset.saturating_add(size) > self.data.len().unwrap_or(0) {
             return Err(Fault::BadDwarf);
         }
+        if self.table.section_name(LE, header).is_ok_and(|name| name.starts_with(ZDEBUG)) {
+            return self.store.explain(self.stored_as_zdebug(offset, size).ok_or(Fault::BadDwarf));
+        }
         let compressed = header.compression(LE, self.data).or(Err(Fault::BadDwarf));
         Ok(match self.store.explain(compressed)? {
             None => Stored { offset, size, compression: None, len: size },
@@ -142,6 +153,18 @@ impl<'f, 'a> Elf<'f, 'a> {
                 compression: Some(it.ch_type.get(LE)),
                 len: it.ch_size.get(LE),
             },
+        })
+    }
+
+    /// The stream comes after a magic word and its length, most significant byte first.
+    fn stored_as_zdebug(&self, offset: u64, size: u64) -> Option<Stored> {
+        const HEADER: u64 = 12;
+        let len = self.data.read_bytes_at(offset, HEADER).ok()?.strip_prefix(b"ZLIB")?;
+        Some(Stored {
+            offset: offset + HEADER,
+            size: size.checked_sub(HEADER)?,
+            compression: Some(elf::ELFCOMPRESS_ZLIB),
+            len: u64::from_be_bytes(len.try_into().ok()?),
         })
     }
 
