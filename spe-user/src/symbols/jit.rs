@@ -110,7 +110,7 @@ impl Jit {
     fn search(&mut self, pcs: &[u64], from: u64) -> Result<(), Fault> {
         let mut file = self.map.as_ref().ok_or(Fault::Missing)?;
         file.seek(SeekFrom::Start(from))?;
-        let end = self.version.map_or(0, |(_, ending)| ending.len.min(perf_map::MAX_BYTES));
+        let end = self.version.map_or(u64::MAX, |(_, ending)| ending.len).min(perf_map::MAX_BYTES);
         let mut lines = BufReader::new(file.take(end.saturating_sub(from)));
         if from > 0 {
             lines.skip_until(b'\n')?;
@@ -235,6 +235,17 @@ mod tests {
             runtime.write(&format!("20 8 g\n{rest}\n"), 2);
             assert_eq!(runtime.lacks(&[0x20]), [0x20]);
         }
+    }
+
+    #[test]
+    fn a_map_that_changes_under_one_search_is_read_whole_by_the_next() {
+        let mut runtime = Runtime::new();
+        runtime.write("10 8 f\n", 0);
+        assert_eq!(runtime.lacks(&[0x10, 0x20]), [0x10, 0x20]);
+        runtime.write("10 8 g\n20 8 h\n", 1);
+        runtime.jit.learn(&[0x10]).unwrap();
+        runtime.jit.learn(&[0x20]).unwrap();
+        assert_eq!(runtime.jit.name(0x20).as_deref(), Some("h"));
     }
 
     #[test]
