@@ -68,6 +68,10 @@ impl Learned {
         }
     }
 
+    pub fn into_debt(self) -> Self {
+        Self { debt: self.debt, ..Self::default() }
+    }
+
     pub fn forget_names(&mut self) {
         (self.code, self.data, self.faults, self.trail) = Default::default();
     }

@@ -26,7 +26,7 @@ pub struct Images {
     /// For so many open ones.
     room: usize,
     /// Oldest first. A closed file's inode can become another's, so its build id must match too.
-    shelf: IndexMap<(FileId, Vec<u8>), Learned>,
+    shelf: IndexMap<(FileId, Option<Vec<u8>>), Learned>,
     earnings: Earnings,
 }
 
@@ -57,17 +57,16 @@ impl Images {
             Entry::Vacant(place) => {
                 let headers =
                     Headers::of(&file).filter(|it| it.is_arm64).ok_or(Fault::Malformed)?;
-                let key = headers.build_id.clone().map(|build_id| (id, build_id));
-                let learned = key.and_then(|key| self.shelf.shift_remove(&key)).unwrap_or_default();
-                place.insert(Image::new(file, headers, learned, home))
+                let learned = self.shelf.shift_remove(&(id, headers.build_id.clone()));
+                place.insert(Image::new(file, headers, learned.unwrap_or_default(), home))
             }
         };
         recorded.is_none_or(|build| image.is_build(build)).then_some(id).ok_or(Fault::WrongBuild)
     }
 
     pub fn repay_debts(&mut self, now: Instant) {
-        let all = self.open.values_mut().map(|it| &mut it.learned).chain(self.shelf.values_mut());
-        self.earnings.repay(all.map(|learned| &mut learned.debt), now);
+        let open = self.open.values_mut().map(|image| &mut image.learned.debt);
+        self.earnings.repay(open, self.shelf.values_mut().map(|learned| &mut learned.debt), now);
     }
 
     pub fn fit_indexes(&mut self) {
@@ -77,8 +76,9 @@ impl Images {
     /// Closes all others, and forgets the names that there is no room for.
     pub fn keep_only(&mut self, used: &HashSet<FileId>) {
         let closed = self.open.extract_if(|id, _| !used.contains(id));
-        for (id, image) in closed.filter(|(_, image)| image.learned.is_final()) {
-            self.shelf.extend(image.build_id.map(|build_id| ((id, build_id), image.learned)));
+        for (id, Image { build_id, learned, .. }) in closed {
+            let lasts = build_id.is_some() && learned.is_final();
+            self.shelf.insert((id, build_id), if lasts { learned } else { learned.into_debt() });
         }
         while self.shelf.len() > Self::MAX_SHELVED
             || self.shelf.values().map(Learned::names).sum::<usize>() > Self::MAX_SHELVED_NAMES

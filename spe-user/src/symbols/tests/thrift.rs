@@ -148,6 +148,25 @@ fn a_file_with_too_many_names_keeps_those_that_are_still_asked_for() {
 }
 
 #[test]
+fn a_debt_outlasts_the_closing_of_its_binary_and_is_paid_meanwhile() {
+    for build_id in ["sha1", "none"] {
+        let library = Fixture::build(&format!("{C} -Wl,--build-id={build_id}"));
+        let procfs = Procfs::new(library.root.path());
+        procfs.load(PID, &library, "/lib.so");
+        let named_after = |wait| {
+            let (mut symbolizer, hit) = (procfs.symbolizer(), library.address("hit"));
+            symbolizer.resolve(&[hit], &[]);
+            slow_down(&mut symbolizer, Duration::from_mins(1));
+            symbolizer.keep_only(&[]);
+            let Backend::Host(host, ..) = &mut symbolizer.0 else { unreachable!() };
+            host.images.repay_debts(Instant::now() + wait);
+            has_name(&symbolizer.resolve_sparingly(&[hit.plus(1)], &[], &|_| 1.0), hit.plus(1))
+        };
+        assert_eq!([1, 4].map(Duration::from_hours).map(named_after), [false, true], "{build_id}");
+    }
+}
+
+#[test]
 fn a_binary_is_charged_for_reviews_after_the_first_and_then_holds_back_only_what_is_new() {
     with_host(|library, symbolizer| {
         let (hit, stats) = (library.address("hit"), library.address("stats"));
