@@ -29,6 +29,10 @@ impl Index {
 /// Shrinks those that are largest for the DWARF that they stand for, until all fit.
 pub fn fit<'a>(indexes: impl Iterator<Item = &'a mut Index>) {
     let mut indexes = Vec::from_iter(indexes.map(|index| (index.bytes(), index)));
+    // The others need not make room for one that cannot fit.
+    for (bytes, index) in indexes.iter_mut().filter(|(_, it)| it.outline.bytes() > MAX_BYTES) {
+        (*bytes, **index) = Default::default();
+    }
     // A section can claim any size.
     let price = |(bytes, index): &&mut (usize, &mut Index)| {
         (bytes << 30) / index.outline.dwarf_bytes.clamp(1, 1 << 30)

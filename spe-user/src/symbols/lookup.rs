@@ -109,15 +109,15 @@ impl Found {
             .store()
             .step(limits.member_reads, || variables::name(&mut units, variables, &mut self.data));
         let (known, of_companion) = units.finish();
+        *outline = known;
+        if members.is_err() {
+            outline.forget_data();
+        }
         let [code, data] = [lines, members].map(|outcome| match (outcome, &of_companion) {
             // References into a file that could not be used look like damage.
             (Ok(()) | Err(Fault::BadDwarf), Some(fault)) => Some(fault.clone()),
             (outcome, _) => outcome.err(),
         });
-        *outline = known;
-        if data.is_some() {
-            outline.forget_data();
-        }
         Faults { code, data }
     }
 

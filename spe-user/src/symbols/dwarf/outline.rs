@@ -58,7 +58,7 @@ pub struct Outline {
     pub code: HashMap<UnitId, Footprint>,
     /// Of the units that have been searched to their end.
     pub variables: HashMap<UnitId, Footprint>,
-    /// For the declarations of classes that have been asked about.
+    /// For the declarations of classes that have been asked about. Every unit has a say in them.
     pub(super) definitions: RefCell<HashMap<Place, Option<Place>>>,
 }
 
@@ -80,8 +80,6 @@ impl Outline {
         self.signatures.retain(|_, (id, _)| lasts(id));
         self.code.retain(|id, _| lasts(id));
         self.variables.retain(|id, _| lasts(id));
-        let definitions = self.definitions.get_mut();
-        definitions.retain(|(from, _), to| lasts(from) && to.is_none_or(|(to, _)| lasts(&to)));
         self.signatures.shrink_to_fit();
         self.variables.shrink_to_fit();
     }

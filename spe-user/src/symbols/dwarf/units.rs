@@ -101,6 +101,9 @@ impl<'a> Units<'a> {
 
     /// What holds for the next pass, and the fault of the first file that could not be used whole.
     pub fn finish(mut self) -> (Outline, Option<Fault>) {
+        if self.files.len() > self.info.files.len() || self.info.fault.get().is_some() {
+            self.outline.definitions.take();
+        }
         self.outline.forget_split_units();
         (self.outline, self.info.fault.into_inner())
     }

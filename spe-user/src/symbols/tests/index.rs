@@ -1,13 +1,14 @@
 //! Passes that go by what earlier ones have left.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{Seek, SeekFrom, Write};
 
 use super::scattered::shards;
 use super::*;
 use crate::symbols::dwarf::Outline;
 use crate::symbols::host::Host;
 use crate::symbols::index::{Index, MAX_BYTES};
+use crate::symbols::root::FileId;
 
 fn host(symbolizer: &mut Symbolizer) -> &mut Host {
     let Backend::Host(host, ..) = &mut symbolizer.0 else { unreachable!() };
@@ -62,6 +63,36 @@ fn each_pass_finds_what_a_first_one_would() {
     }
 }
 
+#[test]
+fn a_pass_that_is_cut_short_anywhere_misleads_no_later_one() {
+    const LIVE: Limits = Limits::LIVE;
+    for compiler in
+        ["c++ -gz", "clang++"].into_iter().filter(|_| !lacks("c++") && !lacks("clang++"))
+    {
+        let library = shards(compiler, "");
+        let [hit, shards, cache] = ["3hit", "6shards", "5cache"].map(|it| library.address(it));
+        let later = |symbolizer: &mut Symbolizer| {
+            host(symbolizer).limits = LIVE;
+            let names = symbolizer.resolve(&[hit.plus(1)], &[shards.plus(88), cache.plus(8)]);
+            (names.code, names.data)
+        };
+        let expected = later(&mut library.recorded(None));
+        for n in (0..56).map(|power| 1.25f64.powi(power) as u64) {
+            for few in [
+                Limits { bytes: n, ..LIVE },
+                Limits { loads: n, ..LIVE },
+                Limits { unit_reads: n, ..LIVE },
+                Limits { line_reads: n, ..LIVE },
+                Limits { member_reads: n, ..LIVE },
+            ] {
+                let mut running = library.limited(few);
+                running.resolve(&[hit], &[shards.plus(80), cache]);
+                assert_eq!(later(&mut running), expected, "{compiler}, {n}");
+            }
+        }
+    }
+}
+
 /// `shards.cc` after 300 units that have functions and variables of their own.
 fn crowded(compiler: &str) -> Fixture {
     let then = format!(
@@ -90,7 +121,27 @@ fn a_later_pass_reads_only_the_units_that_it_needs() {
         assert_eq!(later(|_| {}), (Some(15), "[2].hits".into()), "{compiler}");
         assert_eq!(later(|it| *it = Outline::default()), (None, "+88".into()), "{compiler}");
         assert_eq!(later(Outline::forget_data), (Some(15), "+88".into()), "{compiler}");
+
+        // A search that is cut short may have skipped a variable in any unit that it got through.
+        let mut running = library.limited(Limits { member_reads: 20_000, ..Limits::LIVE });
+        running.resolve(&[], &[shards]);
+        assert!(indexes(&mut running).next().unwrap().outline.variables.is_empty());
     }
+}
+
+#[test]
+fn a_missing_split_file_does_not_keep_the_other_units_out_of_the_index() {
+    if lacks("c++") {
+        return;
+    }
+    let library = shards(
+        "c++",
+        "echo 'int lost;' > lost.cc; c++ -g -gsplit-dwarf -fPIC -c lost.cc; rm lost.dwo
+         c++ -shared lost.o obj/user.o obj/home.o -o lib.so",
+    );
+    let mut running = library.recorded(None);
+    assert_eq!(running.resolve(&[], &[library.address("lost")]).notes.all().len(), 1);
+    assert_eq!(indexes(&mut running).next().unwrap().outline.variables.len(), 3);
 }
 
 #[test]
@@ -111,45 +162,74 @@ fn a_debug_file_that_takes_the_place_of_another_is_not_read_by_the_old_outline()
 }
 
 #[test]
-fn a_class_whose_file_was_missing_is_looked_for_again() {
+fn a_class_whose_file_was_missing_or_blank_is_looked_for_again() {
     if lacks("c++") {
         return;
     }
     let library = shards(
         "c++ -gsplit-dwarf",
         "c++ -g -O1 -fPIC -c $SOURCES/shards.cc -o obj/user.o
-         c++ -shared obj/user.o obj/home.o -o lib.so; mv obj/home.dwo away",
+         c++ -shared obj/user.o obj/home.o -o lib.so",
     );
-    let (mut running, at) = (library.recorded(None), library.address("6shards").plus(88));
-    assert_eq!(&*running.resolve(&[], &[at]).data[&at].member, "+88");
-    let root = library.root.path();
-    fs::rename(root.join("away"), root.join("obj/home.dwo")).unwrap();
-    assert_eq!(&*running.resolve(&[], &[at]).data[&at].member, "[2].hits");
+    let path = library.root.path().join("obj/home.dwo");
+    let whole = fs::read(&path).unwrap();
+    let elf = object::File::parse(&*whole).unwrap();
+    let (at, len) = elf.section_by_name(".debug_info.dwo").unwrap().file_range().unwrap();
+    let mut blank = whole.clone();
+    blank[at as usize..][64..len as usize].fill(0);
+
+    for is_missing in [true, false] {
+        if is_missing { fs::remove_file(&path) } else { fs::write(&path, &blank) }.unwrap();
+        let (mut running, at) = (library.recorded(None), library.address("6shards").plus(88));
+        assert_eq!(&*running.resolve(&[], &[at]).data[&at].member, "+88");
+        fs::write(&path, &whole).unwrap();
+        assert_eq!(&*running.resolve(&[], &[at.plus(8)]).data[&at.plus(8)].member, "[2].misses[0]");
+    }
+}
+
+/// A library whose own unit is followed by a blank one of so many MiB, and then by `more` empty ones.
+fn padded(mib: u32, more: usize) -> Fixture {
+    let header = |len: u32| [&len.to_le_bytes()[..], &[4, 0, 0, 0, 0, 0, 8]].concat();
+    let mut units = tempfile::NamedTempFile::new().unwrap();
+    units.write_all(&header(mib << 20)).unwrap();
+    units.seek(SeekFrom::Start(4 + u64::from(mib << 20))).unwrap();
+    units.write_all(&header(7).repeat(more)).unwrap();
+    Fixture::script(&format!(
+        "(cd $SOURCES; {C} -o $0); objcopy --dump-section .debug_info=real lib.so; cat real {} > all
+         objcopy --update-section .debug_info=all lib.so; objcopy --compress-debug-sections lib.so",
+        units.path().display()
+    ))
+}
+
+/// The size of each library's index, once a copy of each has been read in turn.
+fn sizes<const N: usize>(libraries: [&Fixture; N]) -> [usize; N] {
+    let (mut running, mut pids) = (libraries[0].unmapped(), (1..).map(Pid));
+    let files = libraries.map(|library| {
+        let pid = pids.next().unwrap();
+        let copy = libraries[0].root.path().join(format!("{pid}.so"));
+        fs::copy(library.path(), &copy).unwrap();
+        let path = format!("/{pid}.so").into();
+        let mapping = Mapping { pid: Some(pid), path, ..library.mapping() };
+        running.record(PerfTime(0), ProcessEvent::Map(mapping));
+        let hit = Address::new(Some(pid), library.address("hit").va);
+        assert_eq!(statement(&running.resolve(&[hit], &[]), hit), "hit counters.c:7");
+        FileId::of(&File::open(copy).unwrap()).unwrap()
+    });
+    files.map(|file| host(&mut running).images.open[&file].index.bytes())
 }
 
 #[test]
 fn the_indexes_of_all_binaries_stay_within_a_limit_and_each_keeps_its_part() {
-    // One unit of 40 MiB with no entries, after the real one.
-    let unit = tempfile::NamedTempFile::new().unwrap();
-    let header = [&(40u32 << 20).to_le_bytes()[..], &[4, 0, 0, 0, 0, 0, 8]].concat();
-    File::create(&unit).and_then(|mut file| file.write_all(&header)).unwrap();
-    unit.as_file().set_len(4 + (40 << 20)).unwrap();
-    let library = Fixture::script(&format!(
-        "(cd $SOURCES; {C} -o $0); objcopy --dump-section .debug_info=real lib.so
-         (cat real {}; printf '\\7\\0\\0\\0\\4\\0\\0\\0\\0\\0\\10') > all
-         objcopy --update-section .debug_info=all lib.so; objcopy --compress-debug-sections lib.so",
-        unit.path().display()
-    ));
-    let mut running = library.unmapped();
-    for pid in (1..=3).map(Pid) {
-        let path = format!("/{}.so", pid.0);
-        fs::copy(library.path(), library.root.path().join(&path[1..])).unwrap();
-        let mapping = Mapping { pid: Some(pid), path: path.into(), ..library.mapping() };
-        running.record(PerfTime(0), ProcessEvent::Map(mapping));
-        let hit = Address::new(Some(pid), library.address("hit").va);
-        assert_eq!(statement(&running.resolve(&[hit], &[]), hit), "hit counters.c:7");
-    }
-    let sizes = Vec::from_iter(indexes(&mut running).map(|index| index.bytes()));
+    let (small, large) = (padded(20, 1), padded(80, 1));
+    let sizes @ [first, large, last] = sizes([&small, &large, &small]);
     assert!(sizes.iter().sum::<usize>() <= MAX_BYTES, "{sizes:?}");
-    assert!(sizes.len() == 3 && sizes.iter().all(|&bytes| bytes > MAX_BYTES / 6), "{sizes:?}");
+    assert!([first, last].iter().all(|it| (large / 9..large * 2 / 3).contains(it)), "{sizes:?}");
+}
+
+#[test]
+fn an_index_that_cannot_fit_costs_the_others_nothing() {
+    let small = Fixture::build(C);
+    let [alone] = sizes([&small]);
+    assert!(alone > 0);
+    assert_eq!(sizes([&small, &padded(80, 60_000)]), [alone, 0]);
 }
