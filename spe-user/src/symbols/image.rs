@@ -28,13 +28,13 @@ pub struct Image {
     /// Its debug information, where that was split off.
     debug_file: Result<Companion, Fault>,
     pub learned: Learned,
-    pub index: Index,
 }
 
 /// What has been read from a binary so far.
 #[derive(Default)]
 pub struct Learned {
     pub debt: Debt,
+    pub index: Index,
     locking: OnceCell<Vec<Range<u64>>>,
     is_go: OnceCell<bool>,
     code: HashMap<u64, Code>,
@@ -94,8 +94,7 @@ impl Image {
 
     pub fn new(file: File, headers: Headers, learned: Learned, home: &Home) -> Self {
         let Headers { segments, build_id, .. } = headers;
-        let (debug_file, index) = (Err(Fault::Missing), Index::default());
-        let mut image = Self { file, segments, build_id, debug_file, learned, index };
+        let mut image = Self { file, segments, build_id, debug_file: Err(Fault::Missing), learned };
         image.hold_debug_file(home);
         image
     }
@@ -174,11 +173,11 @@ impl Image {
     pub fn learn(&mut self, code: BTreeSet<u64>, data: BTreeSet<u64>, home: &Home, limits: Limits) {
         self.hold_debug_file(home);
         let mut found = Found::new(code, data);
-        let Self { file, debug_file, build_id, learned, index, .. } = self;
+        let Self { file, debug_file, build_id, learned, .. } = self;
         let search = Search { home, trail: &learned.trail };
         let subject = Subject { file, debug_file, build_id: build_id.as_deref(), search, limits };
         // The parsers are not ours, and their input is a stranger's.
-        let look = std::panic::AssertUnwindSafe(|| found.look_up(subject, index));
+        let look = std::panic::AssertUnwindSafe(|| found.look_up(subject, &mut learned.index));
         let outcome = std::panic::catch_unwind(look).unwrap_or(Err(Fault::Panicked));
         let Faults { code, data } = outcome.unwrap_or_else(Faults::both);
         learned.faults.extend(found.code.keys().filter_map(|&pc| Some((pc, code.clone()?))));

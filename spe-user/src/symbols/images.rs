@@ -69,8 +69,9 @@ impl Images {
         self.earnings.repay(open, self.shelf.values_mut().map(|learned| &mut learned.debt), now);
     }
 
-    pub fn fit_indexes(&mut self) {
-        index::fit(self.open.values_mut().map(|image| &mut image.index));
+    pub fn fit_indexes(&mut self, now: Instant) {
+        let all = self.open.values_mut().map(|it| &mut it.learned).chain(self.shelf.values_mut());
+        index::fit(all.map(|learned| &mut learned.index), now);
     }
 
     /// Closes all others, and forgets the names that there is no room for.
@@ -80,10 +81,13 @@ impl Images {
             let lasts = build_id.is_some() && learned.is_final();
             self.shelf.insert((id, build_id), if lasts { learned } else { learned.into_debt() });
         }
-        while self.shelf.len() > Self::MAX_SHELVED
-            || self.shelf.values().map(Learned::names).sum::<usize>() > Self::MAX_SHELVED_NAMES
-        {
-            self.shelf.shift_remove_index(0);
+        self.shelf.drain(..self.shelf.len().saturating_sub(Self::MAX_SHELVED));
+        let mut names = 0;
+        for learned in self.shelf.values_mut().rev() {
+            names += learned.names();
+            if names > Self::MAX_SHELVED_NAMES {
+                learned.forget_names();
+            }
         }
         let open = self.open.values_mut().map(|image| &mut image.learned);
         excess(open, Learned::names).for_each(Learned::forget_names);

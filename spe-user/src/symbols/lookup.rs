@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::CStr;
 use std::fs::File;
 use std::mem::take;
+use std::time::Instant;
 
 use object::elf::{SHT_SYMTAB, STB_LOCAL, STT_OBJECT};
 
@@ -92,7 +93,7 @@ impl Found {
             })?;
             Ok(self.read_dwarf(info, &mut index.outline, variables, subject.limits))
         });
-        index.marks = store.marks.take();
+        (index.marks, index.used) = (store.marks.take(), Some(Instant::now()));
         outcome
     }
 

@@ -181,7 +181,7 @@ impl<'a> Batch<'a> {
                 self.note([at], &text::path(&linked.home.path), &fault);
             }
             if passed.is_some() {
-                self.host.images.fit_indexes();
+                self.host.images.fit_indexes(Instant::now());
             }
         }
     }

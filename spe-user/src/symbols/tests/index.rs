@@ -2,12 +2,14 @@
 
 use std::fs::File;
 use std::io::{Seek, SeekFrom, Write};
+use std::time::Duration;
 
+use super::procfs::Procfs;
 use super::scattered::shards;
 use super::*;
 use crate::symbols::dwarf::Outline;
 use crate::symbols::host::Host;
-use crate::symbols::index::{Index, MAX_BYTES};
+use crate::symbols::index::{self, Index, MAX_BYTES};
 use crate::symbols::root::FileId;
 
 fn host(symbolizer: &mut Symbolizer) -> &mut Host {
@@ -16,7 +18,7 @@ fn host(symbolizer: &mut Symbolizer) -> &mut Host {
 }
 
 fn indexes(symbolizer: &mut Symbolizer) -> impl Iterator<Item = &mut Index> {
-    host(symbolizer).images.open.values_mut().map(|image| &mut image.index)
+    host(symbolizer).images.open.values_mut().map(|image| &mut image.learned.index)
 }
 
 /// A few of the library's instructions and variables, each pass's own.
@@ -215,7 +217,7 @@ fn sizes<const N: usize>(libraries: [&Fixture; N]) -> [usize; N] {
         assert_eq!(statement(&running.resolve(&[hit], &[]), hit), "hit counters.c:7");
         FileId::of(&File::open(copy).unwrap()).unwrap()
     });
-    files.map(|file| host(&mut running).images.open[&file].index.bytes())
+    files.map(|file| host(&mut running).images.open[&file].learned.index.bytes())
 }
 
 #[test]
@@ -232,4 +234,44 @@ fn an_index_that_cannot_fit_costs_the_others_nothing() {
     let [alone] = sizes([&small]);
     assert!(alone > 0);
     assert_eq!(sizes([&small, &padded(80, 60_000)]), [alone, 0]);
+}
+
+#[test]
+fn an_index_that_has_long_been_idle_makes_room_for_a_smaller_binary() {
+    let libraries = [padded(100, 1), padded(30, 1)];
+    let stay_whole_after = |idle| {
+        let [mut large, mut small] = libraries.each_ref().map(|library| {
+            let mut running = library.recorded(None);
+            running.resolve(&[library.address("hit")], &[]);
+            std::mem::take(indexes(&mut running).next().unwrap())
+        });
+        let now = large.used.unwrap() + idle;
+        small.used = Some(now);
+        let before = [large.bytes(), small.bytes()];
+        index::fit([&mut large, &mut small].into_iter(), now);
+        [large.bytes() == before[0], small.bytes() == before[1]]
+    };
+    assert_eq!(
+        [0, 60].map(Duration::from_mins).map(stay_whole_after),
+        [[true, false], [false, true]]
+    );
+}
+
+#[test]
+fn an_index_outlasts_the_closing_of_its_binary_and_counts_towards_the_limit() {
+    let library = padded(20, 1);
+    let (procfs, pids) = (Procfs::new(library.root.path()), [1, 2, 3, 4, 5].map(Pid));
+    let (mut running, Mapping { start, offset, .. }) = (procfs.symbolizer(), library.mapping());
+    for pid in pids {
+        fs::copy(library.path(), library.root.path().join(pid.to_string())).unwrap();
+        procfs.map(pid, &[(start, start + 4096, offset, &format!("/{pid}"))]);
+        // Together, they are more names than closed binaries have room for.
+        let code = Vec::from_iter((start..start + 4096).map(|pc| Address::new(Some(pid), pc)));
+        running.resolve(&code, &[]);
+        running.keep_only(&[]);
+    }
+    running.measure(&pids.map(|pid| Address::new(Some(pid), start)));
+    let sizes = Vec::from_iter(indexes(&mut running).map(|index| index.bytes()));
+    assert!(sizes.iter().sum::<usize>() <= MAX_BYTES, "{sizes:?}");
+    assert!(sizes.len() == 5 && sizes.iter().all(|&bytes| bytes > MAX_BYTES / 10), "{sizes:?}");
 }
