@@ -8,14 +8,8 @@ use super::procfs::Procfs;
 use super::scattered::shards;
 use super::*;
 use crate::symbols::dwarf::Outline;
-use crate::symbols::host::Host;
 use crate::symbols::index::{self, Index, MAX_BYTES};
 use crate::symbols::root::FileId;
-
-fn host(symbolizer: &mut Symbolizer) -> &mut Host {
-    let Backend::Host(host, ..) = &mut symbolizer.0 else { unreachable!() };
-    host
-}
 
 fn indexes(symbolizer: &mut Symbolizer) -> impl Iterator<Item = &mut Index> {
     host(symbolizer).images.open.values_mut().map(|image| &mut image.learned.index)
@@ -68,9 +62,10 @@ fn each_pass_finds_what_a_first_one_would() {
 #[test]
 fn a_pass_that_is_cut_short_anywhere_misleads_no_later_one() {
     const LIVE: Limits = Limits::LIVE;
-    for compiler in
-        ["c++ -gz", "clang++"].into_iter().filter(|_| !lacks("c++") && !lacks("clang++"))
-    {
+    if lacks("c++") || lacks("clang++") {
+        return;
+    }
+    for compiler in ["c++ -gz", "clang++"] {
         let library = shards(compiler, "");
         let [hit, shards, cache] = ["3hit", "6shards", "5cache"].map(|it| library.address(it));
         let later = |symbolizer: &mut Symbolizer| {

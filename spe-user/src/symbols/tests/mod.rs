@@ -30,6 +30,7 @@ use crate::testing::lacks;
 
 use super::budget::Limits;
 use super::history::History;
+use super::host::Host;
 use super::process::Process;
 use super::{Backend, Fault, Names, Source, Symbolizer};
 
@@ -129,8 +130,7 @@ impl Fixture {
 
     fn limited(&self, limits: Limits) -> Symbolizer {
         let mut symbolizer = self.recorded(None);
-        let Backend::Host(host, ..) = &mut symbolizer.0 else { unreachable!() };
-        host.limits = limits;
+        host(&mut symbolizer).limits = limits;
         symbolizer
     }
 
@@ -165,10 +165,14 @@ impl Fixture {
     }
 }
 
+fn host(symbolizer: &mut Symbolizer) -> &mut Host {
+    let Backend::Host(host, ..) = &mut symbolizer.0 else { unreachable!() };
+    host
+}
+
 /// From now on, to read a binary finds no names.
 fn starve(symbolizer: &mut Symbolizer) {
-    let Backend::Host(host, ..) = &mut symbolizer.0 else { unreachable!() };
-    host.limits.bytes = 0;
+    host(symbolizer).limits.bytes = 0;
 }
 
 fn statement(names: &Names, at: Address) -> String {

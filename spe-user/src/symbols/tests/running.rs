@@ -208,8 +208,7 @@ fn names_stay_within_their_limits_while_binaries_are_open_and_after() {
     let mut remembered = |kept: &[Pid]| {
         symbolizer.keep_only(kept);
         symbolizer.measure(&firsts);
-        let Backend::Host(host, ..) = &symbolizer.0 else { unreachable!() };
-        host.images.open.values().map(|image| image.learned.names()).sum::<usize>()
+        host(&mut symbolizer).images.open.values().map(|image| image.learned.names()).sum::<usize>()
     };
     assert_eq!([remembered(&pids), remembered(&[])], [65_536, 16_384]);
 }
@@ -238,6 +237,6 @@ fn the_names_of_jit_code_have_a_limit_in_all() {
         symbolizer.resolve(&Vec::from_iter((0..4096).map(|pc| Address::new(Some(pid), pc))), &[]);
     }
     symbolizer.keep_only(&pids);
-    let Backend::Host(host, ..) = &symbolizer.0 else { unreachable!() };
-    assert_eq!(host.processes.values().map(|it| it.jit.names()).sum::<usize>(), 65_536);
+    let processes = host(&mut symbolizer).processes.values();
+    assert_eq!(processes.map(|it| it.jit.names()).sum::<usize>(), 65_536);
 }

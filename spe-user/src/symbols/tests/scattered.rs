@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{Backend, Fixture, Symbolizer, assert_harmless, damaged, lacks, statement};
+use super::{Fixture, Symbolizer, assert_harmless, damaged, host, lacks, statement};
 
 /// Builds `shards.cc`, and then runs a script. The debug information takes the root for `/`.
 pub fn shards(compiler: &str, then: &str) -> Fixture {
@@ -116,8 +116,7 @@ fn type_units_that_share_their_abbreviations_cost_few_reads() {
          c++ $flags -c $SOURCES/shards.cc -DHOME -o home.o; c++ $flags -shared many.cc home.o -o lib.so",
     );
     let (mut symbolizer, field) = (library.recorded(None), library.address("6shards").plus(88));
-    let Backend::Host(host, ..) = &mut symbolizer.0 else { unreachable!() };
-    host.limits.member_reads = 300_000;
+    host(&mut symbolizer).limits.member_reads = 300_000;
     assert_eq!(symbolizer.resolve(&[], &[field]).data[&field].to_string(), "shop::shards[2].hits");
 }
 

@@ -35,8 +35,7 @@ pub fn overspend(symbolizer: &mut Symbolizer) {
 
 /// As if each open binary had taken `time`.
 pub fn slow_down(symbolizer: &mut Symbolizer, time: Duration) {
-    let Backend::Host(host, ..) = &mut symbolizer.0 else { unreachable!() };
-    for image in host.images.open.values_mut() {
+    for image in host(symbolizer).images.open.values_mut() {
         image.learned.debt = Debt::of(time);
     }
 }
@@ -158,8 +157,7 @@ fn a_debt_outlasts_the_closing_of_its_binary_and_is_paid_meanwhile() {
             symbolizer.resolve(&[hit], &[]);
             slow_down(&mut symbolizer, Duration::from_mins(1));
             symbolizer.keep_only(&[]);
-            let Backend::Host(host, ..) = &mut symbolizer.0 else { unreachable!() };
-            host.images.repay_debts(Instant::now() + wait);
+            host(&mut symbolizer).images.repay_debts(Instant::now() + wait);
             has_name(&symbolizer.resolve_sparingly(&[hit.plus(1)], &[], &|_| 1.0), hit.plus(1))
         };
         assert_eq!([1, 4].map(Duration::from_hours).map(named_after), [false, true], "{build_id}");
@@ -170,9 +168,8 @@ fn a_debt_outlasts_the_closing_of_its_binary_and_is_paid_meanwhile() {
 fn a_binary_is_charged_for_reviews_after_the_first_and_then_holds_back_only_what_is_new() {
     with_host(|library, symbolizer| {
         let (hit, stats) = (library.address("hit"), library.address("stats"));
-        let own = |symbolizer: &Symbolizer| {
-            let Backend::Host(host, ..) = &symbolizer.0 else { unreachable!() };
-            host.images.open.values().next().unwrap().learned.debt
+        let own = |symbolizer: &mut Symbolizer| {
+            host(symbolizer).images.open.values().next().unwrap().learned.debt
         };
         symbolizer.measure(&[hit]);
         let fresh = own(symbolizer);
