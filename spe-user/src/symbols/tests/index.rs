@@ -181,6 +181,10 @@ fn a_class_whose_file_was_missing_or_blank_is_looked_for_again() {
         assert_eq!(&*running.resolve(&[], &[at]).data[&at].member, "+88");
         fs::write(&path, &whole).unwrap();
         assert_eq!(&*running.resolve(&[], &[at.plus(8)]).data[&at.plus(8)].member, "[2].misses[0]");
+        // A blank file is no fault, so nothing watches it, and the first answer stays.
+        if is_missing {
+            assert_eq!(&*running.resolve(&[], &[at]).data[&at].member, "[2].hits");
+        }
     }
 }
 
