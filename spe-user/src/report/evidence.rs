@@ -125,8 +125,9 @@ pub struct Selection<'a> {
 }
 
 impl Selection<'_> {
-    pub fn code(&self, address: Address) -> Code {
-        self.names.code.get(&address).cloned().unwrap_or_default()
+    pub fn code(&self, address: Address) -> &Code {
+        static UNKNOWN: LazyLock<Code> = LazyLock::new(Code::default);
+        self.names.code.get(&address).unwrap_or(&UNKNOWN)
     }
 
     /// A line's listed accesses, but for those whose names were put off.

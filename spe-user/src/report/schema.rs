@@ -177,13 +177,6 @@ pub struct Access {
     pub counts: Counts,
 }
 
-impl Access {
-    /// Its place in a line's list.
-    pub fn order(&self) -> impl Ord + use<> {
-        (self.fields.first().map(|field| field.offset), self.tid, self.cpu, self.op, self.pc)
-    }
-}
-
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
 )]

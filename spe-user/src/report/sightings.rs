@@ -1,13 +1,11 @@
 //! The sites of one moment, each small enough to be kept for a day.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crate::symbols::{Note, Symbolizer};
 
 use super::evidence::{Effort, Selection};
-use super::schema::{Access, Line, Site};
-use super::turns::take_turns;
+use super::schema::{Line, Site};
 use super::{Evidence, Query, lines, sites};
 
 /// A site in the kernel or in one set of workloads, with all that is needed to report it later.
@@ -41,28 +39,10 @@ fn sightings_in(selection: &Selection<'_>) -> Vec<Sighting> {
     groups
         .map(|group| {
             let site = group.describe(selection);
-            let mut line = lines::describe(selection, group.lines[0], Some(site.id.clone()));
-            abridge(&mut line);
+            let line = lines::describe_briefly(selection, group.lines[0], &site);
             Sighting { site, line, notes: selection.notes_on(&group.lines) }
         })
         .collect()
-}
-
-/// Keeps the costliest accesses of each instruction, so that both sides of a line stay.
-fn abridge(line: &mut Line) {
-    const MAX_ACCESSES: usize = 32;
-    const MAX_FIELDS: usize = 128;
-    line.accesses.sort_by_key(|a| Reverse((a.counts.cycles, a.counts.samples)));
-    take_turns(&mut line.accesses, |access| access.pc.0);
-    line.accesses.truncate(MAX_ACCESSES);
-    let mut fields = 0;
-    line.accesses.retain(|access| {
-        fields += access.fields.len();
-        fields <= MAX_FIELDS
-    });
-    line.accesses.sort_by_key(Access::order);
-    // A copy leaves the long list's memory whole, for the next line.
-    line.accesses = line.accesses.drain(..).collect();
 }
 
 #[cfg(test)]

@@ -3,8 +3,10 @@
 //! Sampling shows each instance a different subset of its instructions. So a line joins the first
 //! site that already knows the code behind most of its samples, costliest lines first.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use crate::model::{Verdict, Workload};
 use crate::sharing::{Address, Line, Tally};
@@ -22,11 +24,12 @@ pub struct Place(u64);
 
 impl Place {
     pub fn of(code: &Code, pc: u64) -> Self {
-        let name = |part: &Option<Arc<str>>| part.as_deref().map_or("", basename).to_owned();
+        let [file, module] =
+            [&code.file, &code.module].map(|path| path.as_deref().map_or("", basename));
         let function = code.function.as_deref().unwrap_or_default();
         Self(fnv(match (code.line, code.module_offset) {
-            (Some(line), _) => format!("{function} {}:{line}", name(&code.file)),
-            (None, Some(offset)) => format!("{}+{offset}", name(&code.module)),
+            (Some(line), _) => format!("{function} {file}:{line}"),
+            (None, Some(offset)) => format!("{module}+{offset}"),
             (None, None) if code.function.is_some() => function.to_owned(),
             (None, None) => pc.to_string(),
         }
@@ -110,7 +113,7 @@ impl<'a> Group<'a> {
             uses.sort_by_key(|(_, tally)| std::cmp::Reverse((tally.cycles, tally.samples)));
             let describe = |&(at, tally): &(Address, Tally)| Use {
                 pc: Hex(at.va),
-                code: selection.code(at),
+                code: selection.code(at).clone(),
                 counts: tally.into(),
             };
             uses.iter().take(Self::MAX_USES).map(describe).collect()
@@ -136,11 +139,11 @@ impl<'a> Group<'a> {
 /// The sites of `lines`, which are in order of cost, and of the selection's strays.
 pub fn group<'a>(selection: &Selection<'_>, lines: &[&'a Line]) -> Vec<Group<'a>> {
     let evidence = selection.evidence;
-    let mut places = HashMap::new();
+    let mut places = HashMap::default();
     let mut place =
-        |at: Address| *places.entry(at).or_insert_with(|| Place::of(&selection.code(at), at.va));
+        |at: Address| *places.entry(at).or_insert_with(|| Place::of(selection.code(at), at.va));
     let mut judged: Vec<Group<'a>> = Vec::new();
-    let mut by_place: HashMap<Place, Vec<usize>> = HashMap::new();
+    let mut by_place: HashMap<Place, Vec<usize>> = HashMap::default();
     let mut unjudged: BTreeMap<Place, Group<'a>> = BTreeMap::new();
     let undetermined = || Group::new(Verdict::Undetermined, None);
 

@@ -184,6 +184,7 @@ impl Detector {
     /// Takes instructions, and forgets those that no line refers to any more.
     pub fn learn(&mut self, learned: Instructions) {
         let known = std::mem::take(&mut self.instructions);
+        self.instructions.reserve(known.len());
         self.table.for_each_followed(|line| {
             if !line.is_candidate() {
                 return;

@@ -24,8 +24,9 @@ pub struct Ruler<'a> {
     starts: Bytes,
     written: Bytes,
     read_as_integer: Bytes,
-    /// For each instruction, the bits that are set in any of its offsets. Sorted.
-    offset_bits: Vec<(Address, u8)>,
+    /// For each instruction whose width may have to be inferred, the bits that are set in any of its
+    /// offsets.
+    offset_bits: BTreeMap<Address, u8>,
     /// What the lumps are taken to be made of.
     usual: BTreeMap<(Form, u8), Instruction>,
 }
@@ -43,7 +44,8 @@ impl<'a> Ruler<'a> {
         let mut ruler =
             Self { instructions, size, starts, written, read_as_integer, offset_bits, usual };
         for (party, access) in line.accesses() {
-            if ruler.is_probe(party, access) {
+            let Instruction { width, is_probe, .. } = ruler.instruction(party, access);
+            if is_probe {
                 continue;
             }
             ruler.starts |= access.starts;
@@ -52,14 +54,9 @@ impl<'a> Ruler<'a> {
             } else if !access.form.is_simd() {
                 ruler.read_as_integer |= access.starts;
             }
-            if access.is_lump() {
-                continue;
-            }
-            let bits = access.starts.iter().fold(0, |bits, offset| bits | offset);
-            let code = party.code(access);
-            match ruler.offset_bits.binary_search_by_key(&code, |&(code, _)| code) {
-                Ok(index) => ruler.offset_bits[index].1 |= bits,
-                Err(index) => ruler.offset_bits.insert(index, (code, bits)),
+            if !access.is_lump() && !matches!(width, Some(Width::Bytes(_))) {
+                let bits = ruler.offset_bits.entry(party.code(access)).or_default();
+                access.starts.iter().for_each(|offset| *bits |= offset);
             }
         }
         ruler
@@ -70,21 +67,22 @@ impl<'a> Ruler<'a> {
         self.starts
     }
 
-    fn instruction(&self, party: &Party, access: &Access) -> Option<&Instruction> {
-        match access.is_lump() {
-            true => self.usual.get(&(access.form, access.starts.first()?)),
+    fn instruction(&self, party: &Party, access: &Access) -> Instruction {
+        let known = match access.is_lump() {
+            true => access.starts.first().and_then(|first| self.usual.get(&(access.form, first))),
             false => self.instructions.get(&party.code(access)),
-        }
+        };
+        known.copied().unwrap_or_default()
     }
 
     pub fn is_probe(&self, party: &Party, access: &Access) -> bool {
-        self.instruction(party, access).is_some_and(|it| it.is_probe)
+        self.instruction(party, access).is_probe
     }
 
     /// The size of `access` where it begins at `offset`, as far as it lies in this line.
     pub fn extent(&self, party: &Party, access: &Access, offset: u8) -> Extent {
         let vector = access.form.vector_bytes().filter(|_| !access.partial);
-        let decoded = match self.instruction(party, access).and_then(|it| it.width) {
+        let decoded = match self.instruction(party, access).width {
             Some(Width::Bytes(bytes)) => Some(bytes.into()),
             Some(Width::VectorEighths(eighths)) => vector.map(|v| v / 8 * u16::from(eighths)),
             None => None,
@@ -99,8 +97,7 @@ impl<'a> Ruler<'a> {
 
     /// Data is aligned to its size, and a field ends where the next one begins.
     fn infer(&self, party: &Party, access: &Access, offset: u8) -> (u8, bool) {
-        let found = self.offset_bits.binary_search_by_key(&party.code(access), |&(code, _)| code);
-        let bits = found.map_or(offset, |index| self.offset_bits[index].1);
+        let bits = self.offset_bits.get(&party.code(access)).copied().unwrap_or(offset);
         let alignment = 1 << (bits | Self::QUAD).trailing_zeros();
         let room = self.starts.after(offset).first().map_or(u8::MAX, |next| next - offset);
         let narrow = alignment.min(room).min(Self::WORD);

@@ -1,11 +1,13 @@
 //! An executable or a library, and the names that have been found in it.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
 
 use crate::model::BuildId;
 use crate::sharing::Instruction;

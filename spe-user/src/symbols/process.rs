@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::model::{BuildId, Mapping, Pid};
+use crate::sharing::Address;
 
 use super::jit::Jit;
 use super::root::{self, FileId, Root};
@@ -169,6 +170,16 @@ impl Process {
 
     pub fn region_of_code(&self, pc: u64) -> Option<&Region> {
         self.regions.range(..=pc).next_back().map(|(_, region)| region).filter(|r| pc < r.end)
+    }
+
+    /// Splits `code`, which is in ascending order, into stretches that lie in one region or in none.
+    pub fn stretches<'a>(&self, mut code: &'a [Address]) -> Vec<(Option<Region>, &'a [Address])> {
+        let next = || {
+            let region = self.region_of_code(code.first()?.va);
+            let len = region.map_or(1, |region| code.partition_point(|at| at.va < region.end));
+            Some((region.cloned(), code.split_off(..len)?))
+        };
+        std::iter::from_fn(next).collect()
     }
 
     /// A binary's variables follow its code, the zeroed ones in memory that names no file. The

@@ -3,9 +3,10 @@
 //! Listing a process's mappings takes the kernel ten times as long as telling their total size, and a
 //! hundred times as long as confirming one. So a reading is believed while those two bear it out.
 
-use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
+
+use foldhash::{HashMap, HashSet};
 
 use crate::model::Pid;
 use crate::sharing::Address;
@@ -45,7 +46,7 @@ impl Reading {
             if now >= self.made + STALE || !process.has_as_much_code() {
                 return false;
             }
-            (self.checked, self.confirmed) = (now, HashSet::new());
+            (self.checked, self.confirmed) = (now, HashSet::default());
         }
         code.iter().all(|at| match process.region_of_code(at.va) {
             Some(region) => !self.confirmed.insert(region.start) || process.still_maps(region),
@@ -58,7 +59,7 @@ impl Readings {
     const MAX_MAPPINGS: usize = 65_536;
 
     pub fn new(procfs: PathBuf, room: usize) -> Self {
-        Self { procfs, all: HashMap::new(), refusals: Refusals::default(), room }
+        Self { procfs, all: HashMap::default(), refusals: Refusals::default(), room }
     }
 
     /// Reads a process, unless what is known of it holds for `code`. One that has gone stays as it was.
@@ -83,7 +84,8 @@ impl Readings {
         }
         self.all.remove(&pid);
         self.make_room(processes);
-        let reading = Reading { made: now, is_repeatable, checked: now, confirmed: HashSet::new() };
+        let reading =
+            Reading { made: now, is_repeatable, checked: now, confirmed: HashSet::default() };
         self.all.insert(pid, reading);
         Ok(())
     }

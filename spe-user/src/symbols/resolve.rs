@@ -9,7 +9,7 @@ use crate::sharing::Address;
 
 use super::host::{Host, Linked};
 use super::kallsyms::Kallsyms;
-use super::process::Process;
+use super::process::{Process, Region};
 use super::root::FileId;
 use super::thrift::Thrift;
 use super::{Code, Fault, Names, text, toolchain};
@@ -47,7 +47,10 @@ impl<'a> Batch<'a> {
         let (mut kernel_code, mut kernel_data) = (Vec::new(), Vec::new());
         for &at in code.iter().filter(|at| at.is_kernel()) {
             match batch.host.link_kernel(at.va) {
-                Ok(linked) => batch.want(at, linked, "vmlinux".into(), None),
+                Ok(linked) => {
+                    batch.place(at, "vmlinux".into(), None);
+                    batch.wanted.entry(linked.image).or_default().code.push((at, linked));
+                }
                 Err(Fault::Missing) => kernel_code.push(at.va),
                 Err(fault) => batch.note([at], "vmlinux", &fault),
             }
@@ -80,15 +83,14 @@ impl<'a> Batch<'a> {
         self.names.notes.add(on, &format!("{subject} {fault}{hint}."));
     }
 
-    fn want(&mut self, at: Address, linked: Linked, module: Arc<str>, module_offset: Option<u64>) {
-        self.wanted.entry(linked.image).or_default().code.push((at, linked));
+    fn place(&mut self, at: Address, module: Arc<str>, module_offset: Option<u64>) {
         self.names.code.insert(at, Code { module: Some(module), module_offset, ..Code::default() });
     }
 
     fn place_code(&mut self, pid: Pid, code: &[Address]) {
         let (is_live, all) = (self.host.is_live(), code.iter().copied());
-        let regions: Vec<_> = match self.host.process(pid, code) {
-            Ok(process) => code.iter().map(|at| process.region_of_code(at.va).cloned()).collect(),
+        let stretches = match self.host.process(pid, code) {
+            Ok(process) => process.stretches(code),
             Err(Fault::Missing) => {
                 let note = match is_live {
                     true => "Some processes exited before their symbols were read.",
@@ -99,29 +101,30 @@ impl<'a> Batch<'a> {
             Err(fault) => return self.note(all, "A process", &fault),
         };
         let mut jitted = Vec::new();
-        for (&at, region) in code.iter().zip(regions) {
-            let Some(region) = region else {
-                jitted.push(at);
-                continue;
-            };
-            let module = text::path(&region.path);
-            let module_offset = Some(region.offset_of(at.va));
-            match self.host.link(pid, &region, at.va) {
-                Ok(linked) => self.want(at, linked, module, module_offset),
-                Err(fault) => {
-                    self.note([at], &module, &fault);
-                    self.names.code.insert(
-                        at,
-                        Code { module: Some(module), module_offset, ..Code::default() },
-                    );
-                }
+        for (region, code) in stretches {
+            match region {
+                Some(region) => self.place_in_region(pid, &region, code),
+                None => jitted.extend(code),
             }
         }
-
         if self.host.processes.get(&pid).is_some_and(Process::is_full) {
             self.names.notes.add(all, "A process has more mappings than are kept.");
         }
         self.read_perf_map(pid, jitted);
+    }
+
+    fn place_in_region(&mut self, pid: Pid, region: &Region, code: &[Address]) {
+        let module = text::path(&region.path);
+        for &at in code {
+            self.place(at, module.clone(), Some(region.offset_of(at.va)));
+        }
+        match self.host.link(pid, region, region.start) {
+            Ok(start) => {
+                let linked = code.iter().map(|&at| (at, start.plus(at.va - region.start)));
+                self.wanted.entry(start.image).or_default().code.extend(linked);
+            }
+            Err(fault) => self.note(code.iter().copied(), &module, &fault),
+        }
     }
 
     fn read_perf_map(&mut self, pid: Pid, mut code: Vec<Address>) {

@@ -4,8 +4,9 @@
 //! shows new instructions for hours, ever rarer ones, so each review would make one for each file.
 //! And a pass over a large binary takes seconds, so even those that matter have a limit.
 
-use std::collections::HashSet;
 use std::time::{Duration, Instant};
+
+use foldhash::HashSet;
 
 use crate::sharing::Address;
 
@@ -85,7 +86,8 @@ impl<'a> Thrift<'a> {
     pub fn new(spare: &'a mut Spare, share: Option<Share<'a>>) -> Self {
         let rivals = share.map_or(0, |_| std::mem::take(&mut spare.rivals));
         let turn = fastrand::usize(..rivals.max(1));
-        Self { spare, turn, asked: 0, share, put_off: HashSet::new(), held_back: HashSet::new() }
+        let (asked, put_off, held_back) = Default::default();
+        Self { spare, turn, asked, share, put_off, held_back }
     }
 
     /// Makes the `pass` that would name this `code`, and perhaps data, unless that is nothing, or is

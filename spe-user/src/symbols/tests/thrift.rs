@@ -184,7 +184,7 @@ fn a_binary_is_charged_for_reviews_after_the_first_and_then_holds_back_only_what
         let ([rare, other], field) = ([hit.plus(1), hit.plus(2)], stats.plus(8));
         let share = |at| if at == hit { 0.8 } else { 0.06 };
         let names = symbolizer.resolve_sparingly(&[hit, rare, other], &[stats, field], &share);
-        assert!(has_name(&names, hit) && names.put_off == [rare, other].into());
+        assert!(has_name(&names, hit) && names.put_off == [rare, other].into_iter().collect());
         let falls_short = |code: &[Address], datum| {
             names.falls_short(code.iter().copied(), [datum].into_iter(), &share)
         };
