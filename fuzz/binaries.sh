@@ -14,7 +14,8 @@ classes() {
 	c++ $link lib.o -o lib.so
 }
 
-for format in -gdwarf-4 -gdwarf-5 -Wl,--compress-debug-sections=zlib-gnu -gz; do
+compress=-Wl,--compress-debug-sections
+for format in -gdwarf-4 -gdwarf-5 $compress=zlib-gnu $compress=zstd -gz; do
 	cc $small $link $format "$sources/counters.c" "$sources/locks.c" -o lib.so
 	seed "c$format"
 done

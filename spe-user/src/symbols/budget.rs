@@ -76,6 +76,11 @@ impl Budget {
         self.0.get().map(drop)
     }
 
+    /// Spends on what can be done without, and so only if as much is left afterwards.
+    pub fn spare(&self, amount: u64) -> Option<()> {
+        (self.0.get()? / 2 >= amount).then(|| self.spend(amount))?
+    }
+
     /// Runs `work`, which exhausts the whole budget if it spends more than `most`.
     pub fn at_most<T>(&self, most: u64, work: impl FnOnce() -> T) -> T {
         let withheld = self.0.get().map_or(0, |left| left.saturating_sub(most));

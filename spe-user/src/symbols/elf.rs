@@ -119,8 +119,8 @@ impl<'f, 'a> Elf<'f, 'a> {
         match compression {
             None => Ok(self.store.add(Origin::Plain(extent))),
             Some(elf::ELFCOMPRESS_ZLIB) => Ok(self.store.add(Origin::Zlib(extent, len as usize))),
-            // The state of zstd's decoder cannot be copied.
-            Some(_) => self.in_memory([header]),
+            Some(elf::ELFCOMPRESS_ZSTD) => Ok(self.store.add(Origin::Zstd(extent, len as usize))),
+            Some(_) => Err(Fault::BadDwarf),
         }
     }
 

@@ -34,28 +34,44 @@ const THREADS: [u32; 2] = [0, 1];
 
 pub fn run(sh: &Shell, agent: &Path) -> Result<()> {
     println!("\n`report` on {LINES} falsely shared variables of a library: the cost of the names");
-    let empty = tempfile::tempdir()?;
+    debian::install(sh, &["binutils-aarch64-linux-gnu"])?;
     for (path, packages @ [name, _]) in LIBRARIES {
         let root = debian::unpack(sh, SUITE, Arch::Arm64, &packages, Dependencies::Without)?;
         let (library, recording) = (Library::read(&root, path)?, super::recording(name)?);
         library.record(path, File::create(&recording)?)?;
+        println!("  {name}, with {} MiB of .debug_info", library.dwarf_bytes >> 20);
+        measure(sh, agent, &recording, "zlib", &root)?;
 
-        let report = |root: &Path| {
-            cmd!(sh, "{agent} report --format=json --cgroup=/0 --symfs {root} {recording}")
-        };
-        let cost = |root| Cost::of(&report(root).into(), 3);
-        let (with, without) = (cost(&root)?, cost(empty.path())?);
-        let named = with_source_lines(&report(&root).read()?, LINES)?;
-        println!(
-            "  {name}, with {} MiB of .debug_info: {:.2} s and {:.1} MiB, for {named} lines of source",
-            library.dwarf_bytes >> 20,
-            with.seconds - without.seconds,
-            with.peak_mib - without.peak_mib,
-        );
-        let replay = Running::start(cmd!(sh, "{agent} replay --symfs {root} {recording}").into())?;
-        let [heap, variable] = later_passes(sh, agent, &replay)?;
-        println!("    each further line: {heap:.0} ms on the heap, {variable:.0} ms in a variable");
+        // One frame for each section is what costs most.
+        let (copy, debug) =
+            (tempfile::tempdir_in(crate::root().join("target"))?, &library.debug_file);
+        let _cwd = sh.push_dir(&root);
+        let (relative, copy) = (&path[1..], copy.path());
+        cmd!(sh, "cp --parents {relative} {debug} {copy}").quiet().run()?;
+        for flag in ["--decompress-debug-sections", "--compress-debug-sections=zstd"] {
+            cmd!(sh, "aarch64-linux-gnu-objcopy {flag} {copy}/{debug}").quiet().run()?;
+        }
+        measure(sh, agent, &recording, "zstd", copy)?;
     }
+    Ok(())
+}
+
+fn measure(sh: &Shell, agent: &Path, recording: &Path, format: &str, root: &Path) -> Result<()> {
+    let empty = tempfile::tempdir()?;
+    let report = |root: &Path| {
+        cmd!(sh, "{agent} report --format=json --cgroup=/0 --symfs {root} {recording}")
+    };
+    let cost = |root| Cost::of(&report(root).into(), 3);
+    let (with, without) = (cost(root)?, cost(empty.path())?);
+    let named = with_source_lines(&report(root).read()?, LINES)?;
+    println!(
+        "    {format}: {:.2} s and {:.1} MiB, for {named} lines of source",
+        with.seconds - without.seconds,
+        with.peak_mib - without.peak_mib,
+    );
+    let replay = Running::start(cmd!(sh, "{agent} replay --symfs {root} {recording}").into())?;
+    let [heap, variable] = later_passes(sh, agent, &replay)?;
+    println!("      each further line: {heap:.0} ms on the heap, {variable:.0} ms in a variable");
     Ok(())
 }
 
@@ -92,6 +108,8 @@ fn with_source_lines(report: &str, variables: usize) -> Result<usize> {
 /// Addresses from all over a library, which lies in memory as it does in its file.
 struct Library {
     code_end: u64,
+    /// Within its root.
+    debug_file: String,
     dwarf_bytes: u64,
     /// Those of its 8-byte loads, and of such stores.
     accesses: [Vec<u64>; 2],
@@ -116,8 +134,8 @@ impl Library {
 
         let id = elf.build_id()?.context("the library has no build id")?;
         let id = String::from_iter(id.iter().map(|byte| format!("{byte:02x}")));
-        let debug = format!("usr/lib/debug/.build-id/{}/{}.debug", &id[..2], &id[2..]);
-        let debug_bytes = fs::read(root.join(debug))?;
+        let debug_file = format!("usr/lib/debug/.build-id/{}/{}.debug", &id[..2], &id[2..]);
+        let debug_bytes = fs::read(root.join(&debug_file))?;
         let debug = object::File::parse(&*debug_bytes)?;
         let bss = debug.section_by_name(".bss").map(|it| it.index());
         let variables = debug.symbols().filter(|it| {
@@ -129,6 +147,7 @@ impl Library {
         variables.sort_unstable();
         Ok(Self {
             code_end: text.address() + text.size(),
+            debug_file,
             dwarf_bytes: dwarf_bytes(&debug_bytes)?,
             accesses,
             variables,

@@ -12,7 +12,7 @@ use miniz_oxide::inflate::core::inflate_flags::{
 };
 use miniz_oxide::inflate::core::{TINFL_LZ_DICT_SIZE, decompress_with_limit};
 
-use super::marks::{Mark, State, StreamId};
+use super::marks::{Mark, State};
 use super::{Extent, PAGE, Store};
 
 /// In one stream. Each takes 43 KiB.
@@ -39,7 +39,7 @@ impl Inflater {
     }
 
     pub fn page(&mut self, index: usize, store: &Store) -> Option<Vec<u8>> {
-        let (id, mut marks) = (self.id(), store.marks.borrow_mut());
+        let (id, mut marks) = (self.stream.id(), store.marks.borrow_mut());
         let mark = marks.before(id, index);
         let marked = mark.map_or(0, |mark| mark.page);
         let latest = self.latest.take().filter(|it| (marked..=index).contains(&it.page));
@@ -56,10 +56,6 @@ impl Inflater {
                 return Some(page);
             }
         }
-    }
-
-    fn id(&self) -> StreamId {
-        (self.stream.file_id, self.stream.offset)
     }
 
     /// Inflates a page, and tells where in the window it lies.

@@ -1,4 +1,4 @@
-//! The points from which zlib streams can be inflated.
+//! The points from which compressed streams can be read.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use crate::symbols::root::FileId;
 /// A file, and where in it the stream begins.
 pub type StreamId = (FileId, u64);
 
-/// A decoder that has come to the start of a page.
+/// A zlib decoder that has come to the start of a page.
 #[derive(Clone)]
 pub struct Mark {
     pub page: usize,
@@ -31,29 +31,57 @@ impl Mark {
     }
 }
 
-/// Those of a stream lie at the multiples of some power of two.
+/// How far a zstd decoder has come.
+#[derive(Clone, Copy, Default)]
+pub struct Progress {
+    pub consumed: usize,
+    pub produced: usize,
+}
+
 #[derive(Default)]
-pub struct Marks(BTreeMap<(StreamId, usize), Mark>);
+pub struct Marks {
+    /// By page. Those of a stream lie at the multiples of some power of two.
+    states: BTreeMap<(StreamId, usize), Mark>,
+    /// Where zstd's frames begin, by what has been produced.
+    frames: BTreeMap<(StreamId, usize), Progress>,
+}
 
 impl Marks {
+    /// In a tree that is about half full.
+    pub(super) const FRAME_BYTES: usize = 2 * size_of::<((StreamId, usize), Progress)>();
+
     /// The last one that is not beyond `page`.
     pub(super) fn before(&self, stream: StreamId, page: usize) -> Option<&Mark> {
-        self.0.range((stream, 0)..=(stream, page)).next_back().map(|(_, mark)| mark)
+        self.states.range((stream, 0)..=(stream, page)).next_back().map(|(_, mark)| mark)
     }
 
     pub(super) fn add(&mut self, stream: StreamId, mark: Mark) {
-        self.0.insert((stream, mark.page), mark);
+        self.states.insert((stream, mark.page), mark);
+    }
+
+    /// The start of the last known frame that is not beyond `offset`.
+    pub(super) fn frame_before(&self, stream: StreamId, offset: usize) -> Progress {
+        let mut known = self.frames.range((stream, 0)..=(stream, offset));
+        known.next_back().map(|(_, &start)| start).unwrap_or_default()
+    }
+
+    pub(super) fn add_frame(&mut self, stream: StreamId, start: Progress) {
+        self.frames.insert((stream, start.produced), start);
     }
 
     pub fn bytes(&self) -> usize {
-        self.0.len() * size_of::<State>()
+        self.states.len() * size_of::<State>() + self.frames.len() * Self::FRAME_BYTES
     }
 
-    /// Drops every second one from where they lie closest. Returns whether there were any.
+    /// Drops every second state from where they lie closest, or else every second frame. Returns
+    /// whether there were any.
     pub fn thin(&mut self) -> bool {
+        let (before, mut stays) = (self.bytes(), [false, true].into_iter().cycle());
         let rank = |page: usize| page.trailing_zeros();
-        let lowest = self.0.values().map(|mark| rank(mark.page)).min();
-        self.0.retain(|_, mark| Some(rank(mark.page)) > lowest);
-        lowest.is_some()
+        match self.states.values().map(|mark| rank(mark.page)).min() {
+            Some(lowest) => self.states.retain(|_, mark| rank(mark.page) > lowest),
+            None => self.frames.retain(|_, _| stays.next() == Some(true)),
+        }
+        before > 0
     }
 }

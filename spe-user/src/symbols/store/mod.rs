@@ -11,6 +11,7 @@ mod section;
 #[cfg(test)]
 mod tests;
 mod text;
+mod unpack;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;

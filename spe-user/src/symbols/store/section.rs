@@ -6,6 +6,8 @@ use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 
 use super::inflate::Inflater;
+use super::marks::StreamId;
+use super::unpack::Unpacker;
 use super::{PAGE, Page, Position, Store};
 use crate::symbols::root::FileId;
 
@@ -18,6 +20,10 @@ pub struct Extent {
 }
 
 impl Extent {
+    pub(super) fn id(&self) -> StreamId {
+        (self.file_id, self.offset)
+    }
+
     /// A page's worth from `start` on, or what is left.
     pub(super) fn read(&self, start: usize, store: &Store) -> Option<Vec<u8>> {
         store.loads.spend(PAGE as u64)?;
@@ -31,13 +37,15 @@ impl Extent {
 pub enum Origin {
     Memory(Vec<u8>),
     Plain(Extent),
-    /// With its length once it is inflated.
+    /// These have their length once they are decompressed.
     Zlib(Extent, usize),
+    Zstd(Extent, usize),
 }
 
 enum Pager {
     Plain(Extent),
     Zlib(RefCell<Inflater>),
+    Zstd(RefCell<Unpacker>),
 }
 
 pub struct Section {
@@ -56,6 +64,9 @@ impl Section {
             Origin::Plain(extent) => (extent.len, Some(Pager::Plain(extent)), Vec::new()),
             Origin::Zlib(extent, len) => {
                 (len, Some(Pager::Zlib(Inflater::new(extent, len).into())), Vec::new())
+            }
+            Origin::Zstd(extent, len) => {
+                (len, Some(Pager::Zstd(Unpacker::new(extent, len).into())), Vec::new())
             }
         };
         Self { id, len, pager, window: (0, first.into()).into() }
@@ -82,6 +93,7 @@ impl Section {
             let load = || match pager {
                 Pager::Plain(extent) => extent.read(index * PAGE, store),
                 Pager::Zlib(inflater) => inflater.borrow_mut().page(index, store),
+                Pager::Zstd(unpacker) => unpacker.borrow_mut().page(index, store),
             };
             *page = store.page(Position { section: self.id, offset: index * PAGE }, load)?;
             *start = index * PAGE;

@@ -38,6 +38,15 @@ fn zlib(bytes: &[u8]) -> Origin {
     Origin::Zlib(extent(&deflate(bytes)), bytes.len())
 }
 
+/// In frames of so many bytes.
+fn pack(bytes: &[u8], frame: usize) -> Vec<u8> {
+    bytes.chunks(frame).flat_map(|part| zstd::bulk::compress(part, 1).unwrap()).collect()
+}
+
+fn zstd(bytes: &[u8], frame: usize) -> Origin {
+    Origin::Zstd(extent(&pack(bytes, frame)), bytes.len())
+}
+
 fn read(mut section: Metered<'_>, at: usize, len: usize) -> gimli::Result<Vec<u8>> {
     let mut buffer = vec![0; len];
     section.skip(at).and_then(|()| section.read_slice(&mut buffer)).map(|()| buffer)
@@ -48,7 +57,14 @@ fn any_part_of_a_section_reads_as_its_bytes_do_in_any_order() {
     let mut rng = fastrand::Rng::with_seed(1);
     for len in [0, 1, PAGE, PAGE + 1, 3 * PAGES * PAGE + 5] {
         let (bytes, store) = (bytes(len, &mut rng), Store::new(Limits::LIVE));
-        let origins = [Origin::Memory(bytes.clone()), Origin::Plain(extent(&bytes)), zlib(&bytes)];
+        let origins = [
+            Origin::Memory(bytes.clone()),
+            Origin::Plain(extent(&bytes)),
+            zlib(&bytes),
+            zstd(&bytes, usize::MAX),
+            zstd(&bytes, 1 << 20),
+            zstd(&bytes, 100_003),
+        ];
         let sections = origins.map(|origin| store.add(origin));
         for _ in 0..60 {
             let at = (rng.usize(..=len / PAGE + 1) * PAGE + rng.usize(..16)).saturating_sub(8);
@@ -131,6 +147,76 @@ fn each_block_counts_though_it_is_empty() {
 }
 
 #[test]
+fn each_zstd_block_counts_though_it_is_empty() {
+    // The magic number, and a header that gives only a window. The last block is raw, with 4 bytes.
+    let (header, last) = (b"\x28\xb5\x2f\xfd\0\0", b"\x21\0\0text");
+    let padded = [&header[..], &[0; 3 * 100], last].concat();
+    for (pages, expected) in [(120, Ok(b"text".into())), (100, Err(Error::Io))] {
+        let store = Store::new(Limits { loads: pages * PAGE as u64, ..Limits::LIVE });
+        assert_eq!(read(store.add(Origin::Zstd(extent(&padded), 4)), 0, 4), expected);
+    }
+}
+
+#[test]
+fn frames_serve_a_later_store_and_stay_evenly_spread() {
+    let bytes = bytes(520 * PAGE, &mut fastrand::Rng::with_seed(1));
+    let (stream, mut marks) = (extent(&pack(&bytes, 64 * PAGE)), Marks::default());
+    let reads_within = |marks: &mut Marks, pages: u64, page: usize| {
+        let store = Store::new(Limits { loads: pages * PAGE as u64, ..Limits::LIVE });
+        let same = Origin::Zstd(Extent { file: stream.file.clone(), ..stream }, bytes.len());
+        store.marks.replace(std::mem::take(marks));
+        let found = read(store.add(same), page * PAGE, PAGE);
+        *marks = store.marks.take();
+        found.is_ok_and(|found| found == bytes[page * PAGE..][..PAGE])
+    };
+    assert!(!reads_within(&mut marks, 20, 512) && reads_within(&mut marks, 5000, 512));
+    for kept in [&[64, 128, 192, 256, 320, 384, 448, 512][..], &[128, 256, 384, 512], &[256, 512]] {
+        let pages = (64..520).step_by(64).filter(|&page| reads_within(&mut marks, 20, page));
+        assert_eq!(Vec::from_iter(pages), kept);
+        assert!(marks.thin());
+    }
+    assert!(marks.thin() && !marks.thin() && marks.bytes() == 0);
+}
+
+#[test]
+fn small_frames_are_not_all_marked() {
+    let store = Store::new(Limits::LIVE);
+    assert!(read(store.add(zstd(&vec![1; 4 << 20], 1 << 10)), (4 << 20) - 1, 1).is_ok());
+    assert_eq!(store.marks.borrow().bytes(), 8 * Marks::FRAME_BYTES);
+}
+
+#[test]
+fn one_long_frame_is_kept_if_it_is_read_backwards_and_there_is_room() {
+    const LEN: usize = 8 << 20;
+    let bytes = Vec::from_iter((0..LEN).map(|at| (at / PAGE) as u8));
+    // Whether the first page is then had for nothing.
+    let is_kept = |frame, room: usize, pages: &mut dyn Iterator<Item = usize>| {
+        let store = Store::new(Limits { bytes: room as u64, ..Limits::LIVE });
+        let section = store.add(zstd(&bytes, frame));
+        pages.for_each(|page| assert_eq!(read(section, page * PAGE, 1), Ok(vec![page as u8])));
+        assert!(!store.bytes.ran_out());
+        store.loads.refill(0);
+        read(section, 0, 1) == Ok(vec![0])
+    };
+    let pages = 1..LEN / PAGE;
+    assert!(is_kept(LEN, 3 * LEN, &mut pages.clone().rev().take(20)));
+    assert!(!is_kept(LEN, 3 * LEN, &mut pages.clone().rev().take(15)));
+    assert!(!is_kept(LEN, 2 * LEN, &mut pages.clone().rev().take(20)));
+    assert!(!is_kept(LEN, 3 * LEN, &mut pages.clone()));
+    assert!(!is_kept(1 << 20, 3 * LEN, &mut pages.rev()));
+}
+
+#[test]
+fn a_window_counts_as_memory() {
+    let within = |bytes| {
+        let store = Store::new(Limits { bytes, ..Limits::LIVE });
+        let found = read(store.add(zstd(&vec![1; 4 << 20], usize::MAX)), 3 << 20, 1);
+        store.explain(found)
+    };
+    assert_eq!([2 << 20, 400 << 10].map(within), [Ok(vec![1]), Err(Fault::TooLarge)]);
+}
+
+#[test]
 fn marks_count_as_memory() {
     let store = Store::new(Limits { bytes: 100 << 10, ..Limits::LIVE });
     let section = store.add(zlib(&vec![1; 4 << 20]));
@@ -141,12 +227,14 @@ fn marks_count_as_memory() {
 fn what_lies_before_the_damage_in_a_section_can_be_read_before_and_after() {
     let bytes = bytes(8 * PAGE, &mut fastrand::Rng::with_seed(1));
     let (stream, store) = (deflate(&bytes), Store::new(Limits::LIVE));
-    let shrunk = extent(&bytes);
+    let (packed, shrunk) = (pack(&bytes, PAGE), extent(&bytes));
     shrunk.file.set_len(4 * PAGE as u64).unwrap();
     for origin in [
         Origin::Plain(shrunk),
         Origin::Zlib(extent(&stream[..stream.len() / 2]), bytes.len()),
         Origin::Zlib(extent(&deflate(&bytes[..4 * PAGE])), usize::MAX),
+        Origin::Zstd(extent(&packed[..packed.len() / 2]), bytes.len()),
+        Origin::Zstd(extent(&pack(&bytes[..4 * PAGE], usize::MAX)), usize::MAX),
     ] {
         let section = store.add(origin);
         for page in [1, 7, 2, 6, 0] {

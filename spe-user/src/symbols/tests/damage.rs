@@ -152,10 +152,16 @@ fn a_companion_that_lacks_a_section_is_named() {
 #[test]
 fn names_that_cannot_be_inflated_leave_a_note() {
     const STREAM: u64 = size_of::<object::elf::CompressionHeader64<object::LittleEndian>>() as u64;
-    let library = Fixture::build(&format!("{C} -gz"));
-    overwrite(&library.path(), ".debug_str", STREAM, 0);
-    let names = library.recorded(None).resolve(&[], &[library.address("stats").plus(8)]);
-    assert_eq!(names.notes.all().concat(), "/lib.so has damaged debug information.");
+    for format in ["zlib", "zstd"] {
+        let library = Fixture::build(&format!("{C} -Wl,--compress-debug-sections={format}"));
+        overwrite(&library.path(), ".debug_str", STREAM, 0);
+        let names = library.recorded(None).resolve(&[], &[library.address("stats").plus(8)]);
+        assert_eq!(
+            names.notes.all().concat(),
+            "/lib.so has damaged debug information.",
+            "{format}"
+        );
+    }
 }
 
 #[test]

@@ -35,6 +35,12 @@ fn each_pass_finds_what_a_first_one_would() {
                  c++ -shared obj/user.o obj/home.o -o lib.so";
     for (compiler, then, tool) in [
         ("c++ -gz", "", "c++"),
+        ("c++", "objcopy --compress-debug-sections=zstd lib.so", "c++"),
+        (
+            "c++ -gsplit-dwarf",
+            "ls obj/*.dwo | xargs -n1 objcopy --compress-debug-sections=zstd",
+            "c++",
+        ),
         ("clang++", "", "clang++"),
         ("c++ -gdwarf-4 -fdebug-types-section", "", "c++"),
         ("c++ -gsplit-dwarf -fdebug-types-section", "", "c++"),

@@ -86,6 +86,23 @@ fn a_program_has_its_statements_with_many_times_the_dwarf_that_may_be_held() {
 }
 
 #[test]
+fn zstd_has_packed_more_dwarf_than_may_be_held() {
+    let build = |format: &str| {
+        Fixture::script(&format!(
+            r#"seq -f 'struct type%g {{ long a, b, c; }};' 2000 > types.c
+               cc -g -fno-eliminate-unused-debug-types -c types.c
+               half=$(yes types.o | head -n 80)
+               seq -f 'int add%g(int x) {{ return x + 1; }}' 50 > code.c
+               cc -g -shared -fPIC -fdebug-prefix-map=$PWD=/ $half code.c $half -o lib.so \
+                 -Wl,--compress-debug-sections={format}"#
+        ))
+    };
+    let (plain, limits) = (build("none"), Limits { bytes: 6 << 20, ..Limits::LIVE });
+    assert!(plain.elf().section_by_name(".debug_info").unwrap().size() > 2 * limits.bytes);
+    assert_agrees(&build("zstd"), &plain, limits);
+}
+
+#[test]
 fn discarded_code_hides_no_lines_whichever_address_the_linker_gives_it() {
     if lacks("ld.lld") {
         return;

@@ -31,9 +31,9 @@ fn statements(program: &Fixture, functions: &[&str]) -> (BTreeSet<String>, Strin
 
 #[test]
 fn c_has_functions_lines_members_and_widths_in_each_dwarf_format() {
-    for flags in
-        ["-gdwarf-4", "-gdwarf-5", "-gz", "-Wl,--compress-debug-sections=zlib-gnu", "-flto"]
-    {
+    let [zdebug, zstd] =
+        ["zlib-gnu", "zstd"].map(|it| format!("-Wl,--compress-debug-sections={it}"));
+    for flags in ["-gdwarf-4", "-gdwarf-5", "-gz", &zdebug, &zstd, "-flto"] {
         let library = Fixture::build(&format!("{C} {flags}"));
         assert_eq!(library.describe(&mut library.recorded(None)), complete(), "{flags}");
         assert_eq!(
