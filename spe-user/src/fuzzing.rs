@@ -43,8 +43,10 @@ pub fn recording(bytes: &[u8]) {
 pub fn binary(bytes: &[u8]) -> usize {
     const BASE: u64 = 1 << 20;
     let procfs = process_with(bytes, BASE).expect("the temporary folder can be written");
-    let mut symbolizer =
-        symbols::Symbolizer::new(symbols::Source::Live { procfs: procfs.path().into() });
+    let mut symbolizer = symbols::Symbolizer::new(symbols::Source::Live {
+        procfs: procfs.path().into(),
+        reserved: 0,
+    });
     let every = |step| (BASE..BASE + 4096).step_by(step).map(|va| Address::new(Some(Pid(1)), va));
     let (code, data) = (Vec::from_iter(every(16)), Vec::from_iter(every(24)));
     assert_eq!(symbolizer.measure(&code).len(), code.len());

@@ -84,7 +84,7 @@ pub fn run(args: Args) -> Result<()> {
         evidence: Span::Recent,
         symbols: match args.procfs {
             _ if !args.counting.symbols.is_on() => Source::None,
-            Some(procfs) => Source::Live { procfs },
+            Some(procfs) => Source::Live { procfs, reserved: 0 },
             None => Source::Table(table(&symbols)),
         },
     });

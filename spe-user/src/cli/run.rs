@@ -56,6 +56,7 @@ pub fn run(args: Args) -> Result<()> {
     let listeners = args.listen.bind(Mode::Live)?;
     let paths = args.paths.paths();
     let (config, absent) = args.config(&paths);
+    let reserved = config.descriptors(paths.present_cpus().unwrap_or_default().len());
     let collectors = Collectors::start(config, absent, args.is_optional);
     let sampler = Box::new(collectors.context("cannot collect on this host")?);
 
@@ -64,7 +65,7 @@ pub fn run(args: Args) -> Result<()> {
         line_size: args.counting.line_size.or_else(own_line_size).unwrap_or_default(),
         evidence: Span::Recent,
         symbols: if args.counting.symbols.is_on() {
-            Source::Live { procfs: paths.procfs }
+            Source::Live { procfs: paths.procfs, reserved }
         } else {
             Source::None
         },

@@ -7,13 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use rustix::process::{Resource, getrlimit};
-
 use crate::host::INITIAL_PID_NAMESPACE;
 use crate::model::{Mapping, PerfTime, Pid, ProcessEvent};
 use crate::sharing::Address;
 
-use super::Fault;
 use super::budget::{Limits, excess};
 use super::companions::Home;
 use super::history::History;
@@ -22,6 +19,7 @@ use super::jit::Jit;
 use super::process::{Process, Processes, Region};
 use super::readings::Readings;
 use super::root::{self, FileId, Root};
+use super::{Fault, room};
 
 enum Origin {
     Live(Readings),
@@ -52,26 +50,19 @@ pub struct Host {
 }
 
 impl Host {
-    /// The binaries that may be open, and the live processes. Each holds one or two descriptors, so
-    /// the least fits the usual limit of 1,024.
-    const MIN_ROOM: usize = 192;
-    const MAX_ROOM: usize = 2048;
-
-    pub fn live(procfs: PathBuf) -> Result<Self, Fault> {
+    pub fn live(procfs: PathBuf, reserved: u64) -> Result<Self, Fault> {
         let namespace =
             ["1/ns/pid", "self/ns/pid"].iter().find_map(|ns| procfs.join(ns).metadata().ok());
         if namespace.is_some_and(|namespace| namespace.ino() != INITIAL_PID_NAMESPACE) {
             return Err(Fault::ForeignPids);
         }
-        // Together they take a quarter of the hard limit, to which the sampler raises the soft one.
-        let descriptors = getrlimit(Resource::Nofile).maximum.map_or(usize::MAX, |it| it as usize);
-        let room = (descriptors / 16).clamp(Self::MIN_ROOM, Self::MAX_ROOM);
+        let room = room::beside(reserved);
         Ok(Self::new(Origin::Live(Readings::new(procfs, room)), Limits::LIVE, room))
     }
 
     pub fn recording(symfs: &Path) -> Result<Self, Fault> {
         let origin = Origin::Recording { history: History::new(Root::new(symfs)?), kernel: None };
-        Ok(Self::new(origin, Limits::RECORDING, Self::MIN_ROOM))
+        Ok(Self::new(origin, Limits::RECORDING, room::USUAL))
     }
 
     fn new(origin: Origin, limits: Limits, room: usize) -> Self {

@@ -28,6 +28,7 @@ mod process;
 mod readings;
 mod refusals;
 mod resolve;
+mod room;
 mod root;
 mod statements;
 mod store;
@@ -68,6 +69,8 @@ pub enum Source {
     /// The running processes, each in its own root.
     Live {
         procfs: PathBuf,
+        /// The descriptors that the rest of the agent needs.
+        reserved: u64,
     },
     /// The files that a recording names, under `symfs` or else on this machine.
     Recording {
@@ -155,7 +158,7 @@ impl Symbolizer {
         let (host, path) = match source {
             Source::None => return Self(Backend::Absent(None)),
             Source::Table(table) => return Self(Backend::Table(table)),
-            Source::Live { procfs } => (Host::live(procfs.clone()), procfs),
+            Source::Live { procfs, reserved } => (Host::live(procfs.clone(), reserved), procfs),
             Source::Recording { symfs } => {
                 let symfs = symfs.unwrap_or_else(|| "/".into());
                 (Host::recording(&symfs), symfs)

@@ -143,7 +143,8 @@ fn a_finding_keeps_the_notes_on_its_own_names() {
     let maps = "800-900 r-xp 0 00:2a 6 /data.so\n400000-500000 r-xp 0 00:2a 7 /shop\n";
     fs::write(folder.join("maps"), maps).unwrap();
     fs::write(folder.join("status"), "").unwrap();
-    let mut symbolizer = Symbolizer::new(Source::Live { procfs: procfs.path().into() });
+    let mut symbolizer =
+        Symbolizer::new(Source::Live { procfs: procfs.path().into(), reserved: 0 });
     let mut findings = none();
     findings.note(report::review(&evidence, &mut symbolizer), at(0));
 

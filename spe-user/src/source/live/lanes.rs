@@ -57,7 +57,7 @@ impl Lanes {
             return Err(Error::NoCpus);
         }
         let first = online.iter().find(|&cpu| config.selects(cpu)).or(online.iter().next());
-        rlimits::raise(present.len() * (2 + config.counters().len()))?;
+        rlimits::raise(config.descriptors(present.len()))?;
         // This comes first, so that a try which perf refuses has disturbed nothing.
         let timebase = match config.sampling {
             Some(_) => Timebase::find(first.ok_or(Error::NoCpus)?)?,

@@ -50,6 +50,13 @@ impl Config {
         self.cpus.as_ref().is_none_or(|cpus| cpus.contains(cpu))
     }
 
+    /// Those that the agent cannot do without, once so many CPUs are online.
+    pub fn descriptors(&self, cpus: usize) -> u64 {
+        /// For the eBPF objects, the listeners, their connections, and files being read.
+        const SPARE: usize = 128;
+        (cpus * (2 + self.counters().len()) + SPARE) as u64
+    }
+
     fn counters(&self) -> &[EventCode] {
         self.counting.as_ref().map_or(&[], |set| &set.events)
     }

@@ -4,11 +4,8 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::Error;
 
-/// For the eBPF objects, the listeners, their connections, and files being read.
-const SPARE_DESCRIPTORS: u64 = 128;
-
-/// Raises the limits as far as we may, and checks that `events` descriptors will fit.
-pub fn raise(events: usize) -> Result<(), Error> {
+/// Raises the limits as far as we may, and checks that the `needed` descriptors will fit.
+pub fn raise(needed: u64) -> Result<(), Error> {
     for resource in [Resource::Nofile, Resource::Memlock] {
         let maximum = getrlimit(resource).maximum;
         setrlimit(resource, Rlimit { current: maximum, maximum })
@@ -17,7 +14,6 @@ pub fn raise(events: usize) -> Result<(), Error> {
     // Only CAP_SYS_RESOURCE allows this. CAP_IPC_LOCK does as well, but for maps before Linux 5.11.
     let _ = setrlimit(Resource::Memlock, Rlimit { current: None, maximum: None });
 
-    let needed = events as u64 + SPARE_DESCRIPTORS;
     match getrlimit(Resource::Nofile).current {
         Some(limit) if limit < needed => Err(Error::Descriptors { needed, limit }),
         _ => Ok(()),

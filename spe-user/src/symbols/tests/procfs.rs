@@ -38,6 +38,10 @@ impl<'a> Procfs<'a> {
     }
 
     pub fn symbolizer(&self) -> Symbolizer {
-        Symbolizer::new(Source::Live { procfs: self.folder.path().into() })
+        self.symbolizer_beside(0)
+    }
+
+    pub fn symbolizer_beside(&self, reserved: u64) -> Symbolizer {
+        Symbolizer::new(Source::Live { procfs: self.folder.path().into(), reserved })
     }
 }

@@ -122,19 +122,26 @@ fn only_the_processes_beyond_a_limit_are_read_at_every_round() {
     }
 }
 
+/// So many processes with a copy each, and an instruction in each.
+fn with_copies(library: &Fixture, count: u32) -> (Procfs<'_>, Vec<Address>) {
+    let procfs = Procfs::new(library.root.path());
+    let start = |pid: Pid| {
+        fs::write(library.root.path().join(pid.to_string()), &library.bytes).unwrap();
+        procfs.load(pid, library, &format!("/{pid}"));
+        Address { pid: Some(pid), ..library.address("hit") }
+    };
+    let code = (0..count).map(Pid).map(start).collect();
+    (procfs, code)
+}
+
 #[test]
 fn hundreds_of_processes_with_binaries_of_their_own_have_each_read_once() {
     if getrlimit(Resource::Nofile).maximum.is_some_and(|most| most < 4096) {
         return writeln!(io::stderr(), "SKIPPED a test: it needs 4,096 descriptors").unwrap();
     }
     let library = Fixture::build(C);
-    let (procfs, pids) = (Procfs::new(library.root.path()), Vec::from_iter((0..250).map(Pid)));
-    for &pid in &pids {
-        fs::write(library.root.path().join(pid.to_string()), &library.bytes).unwrap();
-        procfs.load(pid, &library, &format!("/{pid}"));
-    }
-    let hit = library.address("hit");
-    let code = Vec::from_iter(pids.iter().map(|&pid| Address { pid: Some(pid), ..hit }));
+    let (procfs, code) = with_copies(&library, 250);
+    let pids = Vec::from_iter(code.iter().filter_map(|at| at.pid));
     let mut symbolizer = procfs.symbolizer();
     for _ in 0..2 {
         let names = symbolizer.resolve(&code, &[]);
@@ -142,6 +149,16 @@ fn hundreds_of_processes_with_binaries_of_their_own_have_each_read_once() {
         symbolizer.keep_only(&pids);
         starve(&mut symbolizer);
     }
+}
+
+#[test]
+fn binaries_leave_the_reserved_descriptors_alone_and_a_note_says_so() {
+    let library = Fixture::build(C);
+    let (procfs, code) = with_copies(&library, 20);
+    let limit = getrlimit(Resource::Nofile).maximum.unwrap();
+    let names = procfs.symbolizer_beside(limit - 40).resolve(&code, &[]);
+    assert_eq!(code.iter().filter(|&&at| statement(&names, at) == "hit counters.c:7").count(), 10);
+    assert!(names.notes.all().concat().contains("too many other binaries"));
 }
 
 #[test]
