@@ -76,9 +76,9 @@ impl Budget {
         self.0.get().map(drop)
     }
 
-    /// Spends on what can be done without, and so only if as much is left afterwards.
-    pub fn spare(&self, amount: u64) -> Option<()> {
-        (self.0.get()? / 2 >= amount).then(|| self.spend(amount))?
+    /// Spends on what can be done without: if that is too much, the budget stays as it is.
+    pub fn afford(&self, amount: u64) -> Option<()> {
+        (self.0.get()? >= amount).then(|| self.spend(amount))?
     }
 
     /// Runs `work`, which exhausts the whole budget if it spends more than `most`.

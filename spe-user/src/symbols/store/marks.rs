@@ -65,8 +65,12 @@ impl Marks {
         known.next_back().map(|(_, &start)| start).unwrap_or_default()
     }
 
+    /// Unless a known one is near, so that they take a tiny part of what has been unpacked.
     pub(super) fn add_frame(&mut self, stream: StreamId, start: Progress) {
-        self.frames.insert((stream, start.produced), start);
+        const SPACING: usize = 512 << 10;
+        if start.produced - self.frame_before(stream, start.produced).produced >= SPACING {
+            self.frames.insert((stream, start.produced), start);
+        }
     }
 
     pub fn bytes(&self) -> usize {

@@ -186,7 +186,19 @@ fn small_frames_are_not_all_marked() {
 }
 
 #[test]
-fn one_long_frame_is_kept_if_it_is_read_backwards_and_there_is_room() {
+fn a_step_forwards_passes_over_known_frames_and_pays_for_the_pages_of_others() {
+    let store = Store::new(Limits::LIVE);
+    let section = store.add(zstd(&vec![1; 512 * PAGE], 64 * PAGE));
+    let takes_at_most = |pages: u64, page: usize| {
+        store.loads.refill(pages * PAGE as u64);
+        read(section, page * PAGE, 1).is_ok()
+    };
+    assert!(takes_at_most(6 * 512, 511) && takes_at_most(10, 0) && takes_at_most(10, 448));
+    assert!(!takes_at_most(4 * 50, 500));
+}
+
+#[test]
+fn a_zstd_stream_is_kept_if_it_is_unpacked_over_and_over_and_fits() {
     const LEN: usize = 8 << 20;
     let bytes = Vec::from_iter((0..LEN).map(|at| (at / PAGE) as u8));
     // Whether the first page is then had for nothing.
@@ -198,22 +210,25 @@ fn one_long_frame_is_kept_if_it_is_read_backwards_and_there_is_room() {
         store.loads.refill(0);
         read(section, 0, 1) == Ok(vec![0])
     };
-    let pages = 1..LEN / PAGE;
-    assert!(is_kept(LEN, 3 * LEN, &mut pages.clone().rev().take(20)));
-    assert!(!is_kept(LEN, 3 * LEN, &mut pages.clone().rev().take(15)));
-    assert!(!is_kept(LEN, 2 * LEN, &mut pages.clone().rev().take(20)));
-    assert!(!is_kept(LEN, 3 * LEN, &mut pages.clone()));
-    assert!(!is_kept(1 << 20, 3 * LEN, &mut pages.rev()));
+    let (pages, room) = (1..LEN / PAGE, LEN + (2 << 20));
+    assert!(is_kept(LEN, room, &mut pages.clone().rev().take(20)));
+    assert!(is_kept(LEN, room, &mut (1..20).flat_map(|n| [n, LEN / PAGE - n])));
+    assert!(is_kept(1 << 20, room, &mut pages.clone().rev()));
+    assert!(!is_kept(LEN, room, &mut pages.clone().rev().take(15)));
+    assert!(!is_kept(LEN, LEN, &mut pages.clone().rev().take(20)));
+    assert!(!is_kept(LEN, room, &mut pages.clone()));
 }
 
 #[test]
-fn a_window_counts_as_memory() {
-    let within = |bytes| {
+fn a_window_counts_as_memory_as_far_as_its_stream_can_fill_it() {
+    let within = |bytes, len| {
+        // One that is written as it comes cannot fit its window to its length.
+        let stream = zstd::encode_all(&vec![1; len][..], 3).unwrap();
         let store = Store::new(Limits { bytes, ..Limits::LIVE });
-        let found = read(store.add(zstd(&vec![1; 4 << 20], usize::MAX)), 3 << 20, 1);
-        store.explain(found)
+        store.explain(read(store.add(Origin::Zstd(extent(&stream), len)), len - 1, 1))
     };
-    assert_eq!([2 << 20, 400 << 10].map(within), [Ok(vec![1]), Err(Fault::TooLarge)]);
+    assert_eq!([within(3 << 20, 4 << 20), within(1 << 20, 300)], [Ok(vec![1]), Ok(vec![1])]);
+    assert_eq!(within(1 << 20, 4 << 20), Err(Fault::TooLarge));
 }
 
 #[test]
