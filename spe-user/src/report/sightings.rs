@@ -48,8 +48,36 @@ fn sightings_in(selection: &Selection<'_>) -> Vec<Sighting> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::report::build;
     use crate::sharing::tests::falsely_shared_line;
+    use crate::sharing::{Access, Bytes, Instruction, Tally, Width};
     use crate::symbols::Source;
+
+    #[test]
+    fn a_sighting_has_the_line_of_a_report_with_its_costliest_accesses() {
+        // The costliest are in the middle, and all but the cheapest have known widths.
+        let cycles = |pc: u64| 100 - pc.abs_diff(25);
+        for (offsets, pcs) in [(1, 10..42), (8, 18..34)] {
+            let mut line = falsely_shared_line();
+            line.parties.truncate(1);
+            let like =
+                Access { starts: Bytes::span(0, offsets), ..line.parties[0].accesses[0].clone() };
+            let tally = |pc| Tally { cycles: cycles(pc), samples: pc, ..Tally::default() }.into();
+            let access = |pc| Access { pc, tally: tally(pc), ..like.clone() };
+            line.parties[0].accesses = (0..50).rev().map(access).collect();
+            let known = Instruction { width: Some(Width::Bytes(1)), ..Instruction::default() };
+            let instructions = line.code().filter(|at| at.va > 0).map(|at| (at, known)).collect();
+            let evidence = Evidence { lines: vec![line], instructions, ..Evidence::default() };
+
+            let (query, symbolizer) = (Query::default(), &mut Symbolizer::new(Source::None));
+            let mut whole = build(&evidence, &query, symbolizer).lines.remove(0);
+            assert!(whole.advice.is_some() && whole.evidence.widths_inferred);
+            assert!(whole.accesses.is_sorted_by_key(|access| access.pc));
+            whole.accesses.retain(|access| pcs.contains(&access.pc.0));
+            let brief = sightings(&evidence, &query, symbolizer).remove(0).line;
+            assert_eq!(serde_json::json!(brief), serde_json::json!(whole));
+        }
+    }
 
     #[test]
     fn a_crowd_of_costly_readers_does_not_hide_the_writers() {

@@ -141,3 +141,24 @@ fn usual(line: &Line, instructions: &Instructions) -> BTreeMap<(Form, u8), Instr
     let decided = votes.into_iter().filter(|&(_, (_, lead))| lead > 0);
     decided.map(|(kind, (leader, _))| (kind, leader)).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sharing::tests::falsely_shared_line;
+
+    #[test]
+    fn a_width_that_is_not_known_in_bytes_is_inferred_from_all_offsets_of_its_instruction() {
+        let mut line = falsely_shared_line();
+        line.parties[0].accesses[0].starts = Bytes::at(20) | Bytes::at(32);
+        let (party, access) = line.accesses().next().unwrap();
+        for (width, bytes) in
+            [(None, 4), (Some(Width::VectorEighths(8)), 4), (Some(Width::Bytes(2)), 2)]
+        {
+            let known = [(party.code(access), Instruction { width, ..Instruction::default() })];
+            let known = Instructions::from_iter(known);
+            let ruler = Ruler::new(&line, &known, LineSize::default());
+            assert_eq!(ruler.extent(party, access, 32).bytes, bytes, "{width:?}");
+        }
+    }
+}

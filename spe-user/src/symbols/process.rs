@@ -276,6 +276,19 @@ mod tests {
     }
 
     #[test]
+    fn a_stretch_ends_with_its_region() {
+        let mut process = Process::recorded(Pid(1), Root::new("/".as_ref()).unwrap().into());
+        for (start, end) in [(10, 20), (20, 30)] {
+            let path = Path::new("/app").into();
+            process.insert(Region { start, end, offset: 0, path, build_id: None });
+        }
+        let code = [9, 10, 19, 20, 29, 30].map(|va| Address::new(Some(Pid(1)), va));
+        let found = process.stretches(&code).into_iter();
+        let found = Vec::from_iter(found.map(|(it, code)| (it.map(|it| it.start), code.len())));
+        assert_eq!(found, [(None, 1), (Some(10), 2), (Some(20), 2), (None, 1)]);
+    }
+
+    #[test]
     fn the_kernel_bears_out_a_reading_of_this_very_process() {
         let process = Process::live(Pid(std::process::id()), "/proc".as_ref()).unwrap();
         assert!(process.library_kib.is_some() && process.has_as_much_code());
