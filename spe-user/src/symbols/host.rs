@@ -33,13 +33,6 @@ pub struct Linked {
     pub address: u64,
 }
 
-impl Linked {
-    /// One that lies further on in the same region.
-    pub fn plus(&self, distance: u64) -> Self {
-        Self { home: self.home.clone(), address: self.address.wrapping_add(distance), ..*self }
-    }
-}
-
 pub struct Host {
     origin: Origin,
     pub limits: Limits,

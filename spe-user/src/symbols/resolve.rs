@@ -1,12 +1,14 @@
 //! Names a batch of addresses, reading each binary at most once.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
 use crate::model::Pid;
 use crate::sharing::Address;
 
+use super::companions::Home;
 use super::host::{Host, Linked};
 use super::kallsyms::Kallsyms;
 use super::process::{Process, Region};
@@ -14,11 +16,26 @@ use super::root::FileId;
 use super::thrift::Thrift;
 use super::{Code, Fault, Names, text, toolchain};
 
-/// The addresses that are wanted of one binary. Each process may have its own path to it.
-#[derive(Default)]
+/// The addresses that are wanted of one binary.
 struct Wanted {
-    code: Vec<(Address, Linked)>,
-    data: Vec<(Address, Linked)>,
+    /// That of its first process alone, since each holds a descriptor.
+    home: Home,
+    code: Vec<Ask>,
+    data: Vec<Ask>,
+}
+
+struct Ask {
+    at: Address,
+    /// As the linker knew it.
+    linked: u64,
+    /// Each process may have its own path to the binary.
+    path: Arc<Path>,
+}
+
+impl Ask {
+    fn new(at: Address, Linked { home, address, .. }: &Linked) -> Self {
+        Self { at, linked: *address, path: home.path.clone() }
+    }
 }
 
 pub struct Batch<'a> {
@@ -49,7 +66,7 @@ impl<'a> Batch<'a> {
             match batch.host.link_kernel(at.va) {
                 Ok(linked) => {
                     batch.place(at, "vmlinux".into(), None);
-                    batch.wanted.entry(linked.image).or_default().code.push((at, linked));
+                    batch.wanted_of(&linked).code.push(Ask::new(at, &linked));
                 }
                 Err(Fault::Missing) => kernel_code.push(at.va),
                 Err(fault) => batch.note([at], "vmlinux", &fault),
@@ -57,9 +74,7 @@ impl<'a> Batch<'a> {
         }
         for &at in data {
             match batch.host.link_data(at) {
-                Some(Ok(linked)) => {
-                    batch.wanted.entry(linked.image).or_default().data.push((at, linked));
-                }
+                Some(Ok(linked)) => batch.wanted_of(&linked).data.push(Ask::new(at, &linked)),
                 Some(Err((path, fault))) => batch.note([at], &text::path(&path), &fault),
                 None if at.is_kernel() => kernel_data.push(at.va),
                 None => {}
@@ -81,6 +96,11 @@ impl<'a> Batch<'a> {
             false => "",
         };
         self.names.notes.add(on, &format!("{subject} {fault}{hint}."));
+    }
+
+    fn wanted_of(&mut self, Linked { image, home, .. }: &Linked) -> &mut Wanted {
+        let new = || Wanted { home: home.clone(), code: Vec::new(), data: Vec::new() };
+        self.wanted.entry(*image).or_insert_with(new)
     }
 
     fn place(&mut self, at: Address, module: Arc<str>, module_offset: Option<u64>) {
@@ -120,8 +140,11 @@ impl<'a> Batch<'a> {
         }
         match self.host.link(pid, region, region.start) {
             Ok(start) => {
-                let linked = code.iter().map(|&at| (at, start.plus(at.va - region.start)));
-                self.wanted.entry(start.image).or_default().code.extend(linked);
+                let ask = |&at: &Address| Ask {
+                    linked: start.address.wrapping_add(at.va - region.start),
+                    ..Ask::new(at, &start)
+                };
+                self.wanted_of(&start).code.extend(code.iter().map(ask));
             }
             Err(fault) => self.note(code.iter().copied(), &module, &fault),
         }
@@ -144,31 +167,30 @@ impl<'a> Batch<'a> {
 
     fn read_images(&mut self) {
         self.host.images.repay_debts(Instant::now());
-        for (id, Wanted { code, data }) in std::mem::take(&mut self.wanted) {
+        for (id, Wanted { home, code, data }) in std::mem::take(&mut self.wanted) {
             let Some(image) = self.host.images.open.get_mut(&id) else { continue };
-            let Some((_, first)) = code.first().or(data.first()) else { continue };
             let [mut new_code, mut new_data] =
-                [&code, &data].map(|all| BTreeSet::from_iter(all.iter().map(|(_, it)| it.address)));
-            image.keep_new(&mut new_code, &mut new_data, &first.home);
+                [&code, &data].map(|all| BTreeSet::from_iter(all.iter().map(|it| it.linked)));
+            image.keep_new(&mut new_code, &mut new_data, &home);
             let asking = [(&code, &new_code), (&data, &new_data)].map(|(all, new)| {
-                all.iter().filter(|(_, it)| new.contains(&it.address)).map(|&(at, _)| at).collect()
+                all.iter().filter(|it| new.contains(&it.linked)).map(|it| it.at).collect()
             });
             let mut debt = image.learned.debt;
             let passed = self.thrift.pass_over_binary(&mut debt, asking, || {
-                image.learn(new_code, new_data, &first.home, self.host.limits);
+                image.learn(new_code, new_data, &home, self.host.limits);
             });
             image.learned.debt = debt;
 
             let (learned, mut faults) = (&image.learned, Vec::new());
-            for (at, linked) in code.iter().chain(&data) {
-                faults.extend(learned.fault(linked.address).map(|it| (*at, linked, it.clone())));
+            for ask in code.iter().chain(&data) {
+                faults.extend(learned.fault(ask.linked).map(|fault| (ask, fault.clone())));
             }
-            for (at, linked) in &code {
+            for ask in &code {
                 if let (Some(code), Some(found)) =
-                    (self.names.code.get_mut(at), learned.code(linked.address))
+                    (self.names.code.get_mut(&ask.at), learned.code(ask.linked))
                 {
                     if found.function.as_deref().is_some_and(toolchain::is_outlined_atomic) {
-                        faults.push((*at, linked, Fault::OutlinedAtomics));
+                        faults.push((ask, Fault::OutlinedAtomics));
                     }
                     *code = Code {
                         module: code.module.take(),
@@ -178,10 +200,10 @@ impl<'a> Batch<'a> {
                 }
             }
             let found =
-                data.iter().filter_map(|(at, it)| Some((*at, learned.datum(it.address)?.clone())));
+                data.iter().filter_map(|it| Some((it.at, learned.datum(it.linked)?.clone())));
             self.names.data.extend(found);
-            for (at, linked, fault) in faults {
-                self.note([at], &text::path(&linked.home.path), &fault);
+            for (ask, fault) in faults {
+                self.note([ask.at], &text::path(&ask.path), &fault);
             }
             if passed.is_some() {
                 self.host.images.fit_indexes(Instant::now());

@@ -1,5 +1,6 @@
 //! A running host: what is read again, and what is kept.
 
+use std::cell::Cell;
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
@@ -156,9 +157,31 @@ fn binaries_leave_the_reserved_descriptors_alone_and_a_note_says_so() {
     let library = Fixture::build(C);
     let (procfs, code) = with_copies(&library, 20);
     let limit = getrlimit(Resource::Nofile).maximum.unwrap();
-    let names = procfs.symbolizer_beside(limit - 40).resolve(&code, &[]);
+    let names = procfs.symbolizer_beside(limit - 50).resolve(&code, &[]);
     assert_eq!(code.iter().filter(|&&at| statement(&names, at) == "hit counters.c:7").count(), 10);
     assert!(names.notes.all().concat().contains("too many other binaries"));
+}
+
+#[test]
+fn replicas_that_there_is_no_room_for_get_their_names_and_hold_no_descriptors() {
+    let library = Fixture::build(C);
+    let procfs = Procfs::new(library.root.path());
+    let start = |pid| {
+        procfs.load(pid, &library, "/lib.so");
+        Address { pid: Some(pid), ..library.address("hit") }
+    };
+    let (code, roots) = (Vec::from_iter((0..40).map(Pid).map(start)), Cell::new(0));
+    // This is asked for in the midst of the look-up.
+    let share = |_| {
+        let open = fs::read_dir("/proc/self/fd").unwrap().flatten();
+        let targets = open.filter_map(|fd| fd.path().read_link().ok());
+        roots.set(targets.filter(|it| it == library.root.path()).count());
+        1.0
+    };
+    let limit = getrlimit(Resource::Nofile).maximum.unwrap();
+    let names = procfs.symbolizer_beside(limit - 50).resolve_sparingly(&code, &[], &share);
+    assert!(code.iter().all(|&at| statement(&names, at) == "hit counters.c:7"));
+    assert_eq!(roots.get(), 10);
 }
 
 #[test]
