@@ -13,6 +13,7 @@ use miniz_oxide::inflate::core::inflate_flags::{
 use miniz_oxide::inflate::core::{TINFL_LZ_DICT_SIZE, decompress_with_limit};
 
 use super::marks::{Mark, State};
+use super::packed::Decoded;
 use super::{Extent, PAGE, Store};
 
 /// In one stream. Each takes 43 KiB.
@@ -38,12 +39,13 @@ impl Inflater {
         Self { stream, len, spacing, latest: None }
     }
 
-    pub fn page(&mut self, index: usize, store: &Store) -> Option<Vec<u8>> {
+    pub fn page(&mut self, index: usize, store: &Store) -> Option<Decoded> {
         let (id, mut marks) = (self.stream.id(), store.marks.borrow_mut());
         let mark = marks.before(id, index);
         let marked = mark.map_or(0, |mark| mark.page);
         let latest = self.latest.take().filter(|it| (marked..=index).contains(&it.page));
         let mut at = latest.or_else(|| mark.cloned()).unwrap_or_else(Mark::at_start);
+        let from = at.page;
         loop {
             if at.page > marked && at.page.is_multiple_of(self.spacing) {
                 store.charge::<State>().ok()?;
@@ -53,7 +55,7 @@ impl Inflater {
             if at.page > index {
                 let page = at.state.window[page].into();
                 self.latest = Some(at);
-                return Some(page);
+                return Some((page, (index + 1 - from) * PAGE));
             }
         }
     }

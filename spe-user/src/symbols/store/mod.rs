@@ -6,6 +6,7 @@
 
 mod inflate;
 mod marks;
+mod packed;
 mod reader;
 mod section;
 #[cfg(test)]

@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use super::inflate::Inflater;
 use super::marks::StreamId;
+use super::packed::{Decoder, Packed};
 use super::unpack::Unpacker;
 use super::{PAGE, Page, Position, Store};
 use crate::symbols::root::FileId;
@@ -44,8 +45,7 @@ pub enum Origin {
 
 enum Pager {
     Plain(Extent),
-    Zlib(RefCell<Inflater>),
-    Zstd(RefCell<Unpacker>),
+    Packed(RefCell<Packed>),
 }
 
 pub struct Section {
@@ -59,15 +59,13 @@ pub struct Section {
 
 impl Section {
     pub fn new(id: usize, origin: Origin) -> Self {
+        let packed =
+            |decoder, len| (len, Some(Pager::Packed(Packed::new(decoder, len).into())), Vec::new());
         let (len, pager, first) = match origin {
             Origin::Memory(bytes) => (bytes.len(), None, bytes),
             Origin::Plain(extent) => (extent.len, Some(Pager::Plain(extent)), Vec::new()),
-            Origin::Zlib(extent, len) => {
-                (len, Some(Pager::Zlib(Inflater::new(extent, len).into())), Vec::new())
-            }
-            Origin::Zstd(extent, len) => {
-                (len, Some(Pager::Zstd(Unpacker::new(extent, len).into())), Vec::new())
-            }
+            Origin::Zlib(extent, len) => packed(Decoder::Zlib(Inflater::new(extent, len)), len),
+            Origin::Zstd(extent, len) => packed(Decoder::Zstd(Unpacker::new(extent, len)), len),
         };
         Self { id, len, pager, window: (0, first.into()).into() }
     }
@@ -92,8 +90,7 @@ impl Section {
             let (index, pager) = (offset / PAGE, self.pager.as_ref()?);
             let load = || match pager {
                 Pager::Plain(extent) => extent.read(index * PAGE, store),
-                Pager::Zlib(inflater) => inflater.borrow_mut().page(index, store),
-                Pager::Zstd(unpacker) => unpacker.borrow_mut().page(index, store),
+                Pager::Packed(packed) => packed.borrow_mut().page(index, store),
             };
             *page = store.page(Position { section: self.id, offset: index * PAGE }, load)?;
             *start = index * PAGE;

@@ -197,26 +197,44 @@ fn a_step_forwards_passes_over_known_frames_and_pays_for_the_pages_of_others() {
     assert!(!takes_at_most(4 * 50, 500));
 }
 
+/// Whether a section's first page is had for nothing after these, which do not include it.
+fn is_held(origin: Origin, room: usize, pages: impl Iterator<Item = usize>) -> bool {
+    let store = Store::new(Limits { bytes: room as u64, ..Limits::LIVE });
+    let section = store.add(origin);
+    pages.for_each(|page| assert_eq!(read(section, page * PAGE, 1), Ok(vec![page as u8])));
+    assert!(!store.bytes.ran_out());
+    store.loads.refill(0);
+    read(section, 0, 1) == Ok(vec![0])
+}
+
+/// Each is filled with its number.
+fn numbered(pages: usize) -> Vec<u8> {
+    Vec::from_iter((0..pages).map(|page| [page as u8; PAGE])).into_flattened()
+}
+
 #[test]
-fn a_zstd_stream_is_kept_if_it_is_unpacked_over_and_over_and_fits() {
-    const LEN: usize = 8 << 20;
-    let bytes = Vec::from_iter((0..LEN).map(|at| (at / PAGE) as u8));
-    // Whether the first page is then had for nothing.
-    let is_kept = |frame, room: usize, pages: &mut dyn Iterator<Item = usize>| {
-        let store = Store::new(Limits { bytes: room as u64, ..Limits::LIVE });
-        let section = store.add(zstd(&bytes, frame));
-        pages.for_each(|page| assert_eq!(read(section, page * PAGE, 1), Ok(vec![page as u8])));
-        assert!(!store.bytes.ran_out());
-        store.loads.refill(0);
-        read(section, 0, 1) == Ok(vec![0])
-    };
-    let (pages, room) = (1..LEN / PAGE, LEN + (2 << 20));
-    assert!(is_kept(LEN, room, &mut pages.clone().rev().take(20)));
-    assert!(is_kept(LEN, room, &mut (1..20).flat_map(|n| [n, LEN / PAGE - n])));
-    assert!(is_kept(1 << 20, room, &mut pages.clone().rev()));
-    assert!(!is_kept(LEN, room, &mut pages.clone().rev().take(15)));
-    assert!(!is_kept(LEN, LEN, &mut pages.clone().rev().take(20)));
-    assert!(!is_kept(LEN, room, &mut pages.clone()));
+fn a_section_is_held_once_a_lot_and_many_times_its_length_has_been_decoded_if_it_fits() {
+    for (pages, steps_back, spare, expected) in [
+        (512, 75, 1 << 20, true),
+        (512, 60, 1 << 20, false),
+        (512, 75, 0, false),
+        (4096, 18, 1 << 20, true),
+        (4096, 15, 1 << 20, false),
+    ] {
+        let (origin, room) = (zstd(&numbered(pages), usize::MAX), pages * PAGE + spare);
+        let found = is_held(origin, room, (0..pages).rev().take(steps_back));
+        assert_eq!(found, expected, "{steps_back} steps in {pages} pages");
+    }
+}
+
+#[test]
+fn that_goes_for_each_format_and_for_short_steps_back_between_long_ones_forwards() {
+    let (bytes, room) = (numbered(512), 10 << 20);
+    let zigzag = (1..100).flat_map(|n| [n, 512 - n]);
+    assert!(is_held(zstd(&bytes, usize::MAX), room, zigzag));
+    for origin in [zstd(&bytes, 1 << 20), zlib(&bytes)] {
+        assert!(is_held(origin, room, (1..512).rev().cycle().take(1100)));
+    }
 }
 
 #[test]
