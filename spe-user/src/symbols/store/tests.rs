@@ -99,24 +99,29 @@ fn a_page_is_loaded_again_only_after_many_others_and_inflated_from_a_mark_nearby
 }
 
 #[test]
-fn marks_serve_a_later_store_and_stay_evenly_spread() {
+fn marks_and_frames_serve_a_later_store_and_stay_evenly_spread() {
     let bytes = bytes(520 * PAGE, &mut fastrand::Rng::with_seed(1));
-    let (stream, mut marks) = (extent(&deflate(&bytes)), Marks::default());
-    let reads_within = |marks: &mut Marks, pages: u64, page: usize| {
-        let store = Store::new(Limits { loads: pages * 10 * PAGE as u64, ..Limits::LIVE });
-        let same = Origin::Zlib(Extent { file: stream.file.clone(), ..stream }, bytes.len());
-        store.marks.replace(std::mem::take(marks));
-        let found = read(store.add(same), page * PAGE, PAGE);
-        *marks = store.marks.take();
-        found.is_ok_and(|found| found == bytes[page * PAGE..][..PAGE])
-    };
-    assert!(!reads_within(&mut marks, 2, 512) && reads_within(&mut marks, 600, 512));
-    for kept in [&[64, 128, 192, 256, 320, 384, 448, 512][..], &[128, 256, 384, 512], &[256, 512]] {
-        let pages = (64..520).step_by(64).filter(|&page| reads_within(&mut marks, 2, page));
-        assert_eq!(Vec::from_iter(pages), kept);
-        assert!(marks.thin());
+    let as_zlib: fn(_, _) -> _ = Origin::Zlib;
+    for (stream, origin) in [(deflate(&bytes), as_zlib), (pack(&bytes, 64 * PAGE), Origin::Zstd)] {
+        let (stream, mut marks) = (extent(&stream), Marks::default());
+        let reads_within = |marks: &mut Marks, pages: u64, page: usize| {
+            let store = Store::new(Limits { loads: pages * 10 * PAGE as u64, ..Limits::LIVE });
+            let same = origin(Extent { file: stream.file.clone(), ..stream }, bytes.len());
+            store.marks.replace(std::mem::take(marks));
+            let found = read(store.add(same), page * PAGE, PAGE);
+            *marks = store.marks.take();
+            found.is_ok_and(|found| found == bytes[page * PAGE..][..PAGE])
+        };
+        assert!(!reads_within(&mut marks, 2, 512) && reads_within(&mut marks, 600, 512));
+        for kept in
+            [&[64, 128, 192, 256, 320, 384, 448, 512][..], &[128, 256, 384, 512], &[256, 512]]
+        {
+            let pages = (64..520).step_by(64).filter(|&page| reads_within(&mut marks, 2, page));
+            assert_eq!(Vec::from_iter(pages), kept);
+            assert!(marks.thin());
+        }
+        assert!(marks.thin() && !marks.thin() && marks.bytes() == 0);
     }
-    assert!(marks.thin() && !marks.thin() && marks.bytes() == 0);
 }
 
 #[test]
@@ -155,27 +160,6 @@ fn each_zstd_block_counts_though_it_is_empty() {
         let store = Store::new(Limits { loads: pages * PAGE as u64, ..Limits::LIVE });
         assert_eq!(read(store.add(Origin::Zstd(extent(&padded), 4)), 0, 4), expected);
     }
-}
-
-#[test]
-fn frames_serve_a_later_store_and_stay_evenly_spread() {
-    let bytes = bytes(520 * PAGE, &mut fastrand::Rng::with_seed(1));
-    let (stream, mut marks) = (extent(&pack(&bytes, 64 * PAGE)), Marks::default());
-    let reads_within = |marks: &mut Marks, pages: u64, page: usize| {
-        let store = Store::new(Limits { loads: pages * PAGE as u64, ..Limits::LIVE });
-        let same = Origin::Zstd(Extent { file: stream.file.clone(), ..stream }, bytes.len());
-        store.marks.replace(std::mem::take(marks));
-        let found = read(store.add(same), page * PAGE, PAGE);
-        *marks = store.marks.take();
-        found.is_ok_and(|found| found == bytes[page * PAGE..][..PAGE])
-    };
-    assert!(!reads_within(&mut marks, 20, 512) && reads_within(&mut marks, 5000, 512));
-    for kept in [&[64, 128, 192, 256, 320, 384, 448, 512][..], &[128, 256, 384, 512], &[256, 512]] {
-        let pages = (64..520).step_by(64).filter(|&page| reads_within(&mut marks, 20, page));
-        assert_eq!(Vec::from_iter(pages), kept);
-        assert!(marks.thin());
-    }
-    assert!(marks.thin() && !marks.thin() && marks.bytes() == 0);
 }
 
 #[test]
