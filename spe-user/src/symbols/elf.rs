@@ -104,7 +104,12 @@ impl<'f, 'a> Elf<'f, 'a> {
 
     /// The same, in memory. A `.dwo` file has one for each type unit, and they are put end to end.
     pub fn whole_section(&self, name: Option<&str>) -> Result<Metered<'a>, Fault> {
-        self.in_memory(self.all_named(name))
+        let mut bytes = Vec::new();
+        for header in self.all_named(name) {
+            let read = self.append(self.stored(header)?, &mut bytes);
+            self.store.explain(read.ok_or(Fault::BadDwarf))?;
+        }
+        Ok(self.store.add(Origin::Memory(bytes)))
     }
 
     fn paged(&self, header: &'f SectionHeader) -> Result<Metered<'a>, Fault> {
@@ -122,18 +127,6 @@ impl<'f, 'a> Elf<'f, 'a> {
             Some(elf::ELFCOMPRESS_ZSTD) => Ok(self.store.add(Origin::Zstd(extent, len as usize))),
             Some(_) => Err(Fault::BadDwarf),
         }
-    }
-
-    fn in_memory(
-        &self,
-        headers: impl IntoIterator<Item = &'f SectionHeader>,
-    ) -> Result<Metered<'a>, Fault> {
-        let mut bytes = Vec::new();
-        for header in headers {
-            let read = self.append(self.stored(header)?, &mut bytes);
-            self.store.explain(read.ok_or(Fault::BadDwarf))?;
-        }
-        Ok(self.store.add(Origin::Memory(bytes)))
     }
 
     fn stored(&self, header: &SectionHeader) -> Result<Stored, Fault> {

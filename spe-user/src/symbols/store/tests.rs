@@ -212,7 +212,7 @@ fn a_section_is_held_once_a_lot_and_many_times_its_length_has_been_decoded_if_it
 }
 
 #[test]
-fn that_goes_for_each_format_and_for_short_steps_back_between_long_ones_forwards() {
+fn a_section_is_held_whatever_its_format_and_the_order_of_its_steps() {
     let (bytes, room) = (numbered(512), 10 << 20);
     let zigzag = (1..100).flat_map(|n| [n, 512 - n]);
     assert!(is_held(zstd(&bytes, usize::MAX), room, zigzag));
